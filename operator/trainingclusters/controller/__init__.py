@@ -1,0 +1,1 @@
+"""The running operator: watches, pollers, Kubernetes writes, leader election, probes and metrics."""

@@ -1,0 +1,1 @@
+"""Reads remote clusters. Nothing here can change one."""
