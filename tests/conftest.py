@@ -1,0 +1,23 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def google_data():
+    """Google's public schemas and recordings, which are not ours to ship."""
+    path = Path(__file__).parents[2] / "shared" / "providers" / "data" / "google"
+    if not path.is_dir():
+        pytest.skip("Google's public schemas and recordings are not beside this checkout")
+    return path
