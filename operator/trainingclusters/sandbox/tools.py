@@ -1,0 +1,136 @@
+"""Pinned conda-forge builds of the programs that the sandbox runs, installed when first needed."""
+
+import asyncio
+import os
+import platform
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import platformdirs
+from filelock import AcquireReturnProxy, BaseFileLock, FileLock, Timeout
+
+from trainingclusters.sandbox.processes import Process, SandboxError
+
+CHANNEL = "conda-forge"
+PACKAGES = {
+    "kube-apiserver": ("kubernetes-server", "1.34.3"),
+    "kube-controller-manager": ("kubernetes-server", "1.34.3"),
+    "kubectl": ("kubernetes-client", "1.34.3"),
+    "etcd": ("etcd", "3.4.16"),
+    "helm": ("kubernetes-helm", "4.2.0"),
+    "argocd": ("argocd-cli", "3.4.3"),
+    "prometheus": ("prometheus", "2.34.0"),
+    "promtool": ("prometheus", "2.34.0"),
+}
+INSTALL_TIMEOUT = 1800
+PROGRESS_INTERVAL = 5
+
+_ALTERNATIVE = (
+    "The sandbox needs to download from conda-forge once, and is known to work on Linux x86-64. "
+    "Use a Linux x86-64 container or VM, or run `trainingclusters run` against a kind cluster."
+)
+
+
+def cache_directory() -> Path:
+    override = os.environ.get("TRAININGCLUSTERS_CACHE_DIR")
+    return Path(override or platformdirs.user_cache_dir("trainingclusters")).expanduser().absolute()
+
+
+def tool(name: str) -> Path:
+    """The path of a program in `PACKAGES`. Only the first call on a machine uses the network."""
+    if name not in PACKAGES:
+        raise SandboxError(f"Unknown tool {name!r}. The sandbox has {', '.join(PACKAGES)}.")
+    package, version = PACKAGES[name]
+    prefix = cache_directory() / "tools" / f"{package}-{version}-{sys.platform}-{platform.machine()}"
+    program = prefix / "bin" / name
+    # Written last, so an interrupted install is never mistaken for a whole one.
+    marker = prefix / ".complete"
+
+    def installed() -> bool:
+        return marker.exists() and program.exists()
+
+    if installed():
+        return program
+    try:
+        if os.name != "posix":
+            raise SandboxError("only POSIX systems are supported")
+        prefix.parent.mkdir(parents=True, exist_ok=True)
+        with _acquire(FileLock(f"{prefix}.lock"), package):
+            if not installed():
+                _install(package, version, prefix)
+                if not program.exists():
+                    raise SandboxError(f"the package has no {name}")
+                marker.touch()
+    except OSError as error:
+        raise SandboxError(
+            f"Cannot install {package} {version}: {error}. "
+            "Set TRAININGCLUSTERS_CACHE_DIR to a writable directory with 2 GiB free."
+        ) from error
+    except SandboxError as error:
+        raise SandboxError(
+            f"Cannot install {package} {version} for {platform.system()} {platform.machine()}: {error}. "
+            + _ALTERNATIVE
+        ) from error
+    return program
+
+
+def _acquire(lock: BaseFileLock, package: str) -> AcquireReturnProxy:
+    try:
+        return lock.acquire(blocking=False)
+    except Timeout:
+        _say(f"Waiting for another process to install {package}")
+        return lock.acquire()
+
+
+def _install(package: str, version: str, prefix: Path) -> None:
+    _say(f"Downloading {package} {version} from {CHANNEL} into {prefix.parent}")
+    if prefix.exists():
+        shutil.rmtree(prefix)
+    prefix.mkdir()
+    started = time.monotonic()
+    # In a child, so that Ctrl-C really ends rattler's threads before the lock is released,
+    # and so that callers may be inside an event loop.
+    command = [sys.executable, "-P", "-m", __name__, CHANNEL, f"{package}=={version}", str(prefix)]
+    with Process(command, log=prefix / "install.log") as installer:
+        while (code := installer.wait(PROGRESS_INTERVAL)) is None:
+            elapsed = time.monotonic() - started
+            if elapsed > INSTALL_TIMEOUT:
+                raise SandboxError(f"the download did not finish in {INSTALL_TIMEOUT} s")
+            _say(f"  still downloading {package} ({elapsed:.0f} s)")
+    if code != 0:
+        raise SandboxError(" ".join(installer.tail().split()).rstrip(".") or f"exit code {code}")
+    _say(f"Installed {package} {version} in {time.monotonic() - started:.0f} s")
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+async def _download(channel: str, spec: str, prefix: Path) -> None:
+    import rattler
+
+    # Inside the prefix, so files are hard-linked and an interrupted download goes away with it.
+    with tempfile.TemporaryDirectory(dir=prefix) as scratch:
+        records = await rattler.solve(
+            [channel],
+            [spec],
+            gateway=rattler.Gateway(cache_dir=Path(scratch, "index")),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(
+            records,
+            prefix,
+            cache_dir=Path(scratch, "packages"),
+            execute_link_scripts=False,
+            show_progress=False,
+        )
+
+
+if __name__ == "__main__":
+    try:
+        asyncio.run(_download(sys.argv[1], sys.argv[2], Path(sys.argv[3])))
+    except Exception as failure:  # rattler's errors share no base class
+        sys.exit(str(failure))
