@@ -110,7 +110,7 @@ class ControlPlane:
     def kubeconfig_for(self, namespace: str, service_account: str) -> Path:
         """A kubeconfig that acts as an existing ServiceAccount for a day."""
         token = self.kubectl(
-            "create", "token", f"--namespace={namespace}", "--duration=24h", "--", service_account
+            "create", "token", f"--namespace={namespace}", "--duration=24h", service_account
         ).stdout.strip()
         return self.write_kubeconfig(
             f"kubeconfig_{namespace}_{service_account}", token=token, namespace=namespace

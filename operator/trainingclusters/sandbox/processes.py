@@ -45,7 +45,7 @@ class SandboxError(Exception):
 def free_port() -> int:
     """A loopback TCP port that no other caller, in any process, gets while this process lives."""
     # SystemRandom, because test workers share a seed.
-    for port in random.SystemRandom().sample(PORTS, 200):
+    for port in random.SystemRandom().sample(PORTS, min(200, len(PORTS))):
         # Holding the UDP port of the same number is a machine-wide lock that the kernel releases for us.
         reservation = socket.socket(type=socket.SOCK_DGRAM)
         try:
@@ -82,7 +82,7 @@ class Process:
         env: Mapping[str, str] | None,
         started: Future[subprocess.Popen[bytes]],
     ) -> None:
-        # Linux sends the death signal when the starting *thread* ends, so this one lasts as the child does.
+        # Linux sends the death signal when the starting *thread* ends, so this one waits for the child.
         try:
             with self.log.open("ab") as output:
                 child = subprocess.Popen(

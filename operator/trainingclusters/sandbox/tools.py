@@ -7,10 +7,11 @@ import shutil
 import sys
 import tempfile
 import time
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import platformdirs
-from filelock import AcquireReturnProxy, BaseFileLock, FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from trainingclusters.sandbox.processes import Process, SandboxError
 
@@ -23,7 +24,6 @@ PACKAGES = {
     "helm": ("kubernetes-helm", "4.2.0"),
     "argocd": ("argocd-cli", "3.4.3"),
     "prometheus": ("prometheus", "2.34.0"),
-    "promtool": ("prometheus", "2.34.0"),
 }
 INSTALL_TIMEOUT = 1800
 PROGRESS_INTERVAL = 5
@@ -77,7 +77,7 @@ def tool(name: str) -> Path:
     return program
 
 
-def _acquire(lock: BaseFileLock, package: str) -> AcquireReturnProxy:
+def _acquire(lock: BaseFileLock, package: str) -> AbstractContextManager[object]:
     try:
         return lock.acquire(blocking=False)
     except Timeout:
