@@ -1,0 +1,170 @@
+"""`TrainingCluster`: one remote cluster, discovered or declared."""
+
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field
+
+from trainingclusters.api.base import Count, Line, Model, Paragraph, Time, Word, immutable, matches
+from trainingclusters.api.conditions import TendedStatus
+from trainingclusters.api.facts import (
+    Figures,
+    HistoryEntry,
+    Network,
+    Node,
+    NodeCounts,
+    Orchestrator,
+    Pool,
+    Remote,
+    State,
+    Store,
+    Usage,
+    Workload,
+)
+from trainingclusters.api.names import ClusterId, LocalRef
+from trainingclusters.api.offerings import ANY_LOCATION
+from trainingclusters.api.readiness import Readiness
+
+_RULES: list[Any] = immutable("sourceRef", "location", "clusterId")
+
+
+class ClusterRef(Model):
+    source_ref: LocalRef
+    """The TrainingClusterSource to read through. Immutable."""
+    location: Annotated[
+        str, Field(max_length=63), matches(ANY_LOCATION.pattern, f"locations are {ANY_LOCATION.message}")
+    ]
+    """One of the source's locations. Immutable."""
+    cluster_id: ClusterId
+    """The cluster's ID at the provider; for TIR its number, in quotes. Immutable."""
+
+
+class ClusterSpec(ClusterRef):
+    model_config = ConfigDict(json_schema_extra={"x-kubernetes-validations": _RULES})
+
+    readiness: Readiness | None = None
+    """What Ready means to this consumer. All that is given must hold."""
+
+
+class AcceleratorCounts(Model):
+    total: Count
+    """GPUs or TPU chips on the compute nodes that exist."""
+    ready: Count
+    """Those on ready nodes."""
+    allocated: Count | None = None
+    """Those claimed by workloads, where reported."""
+    free: Count | None = None
+    """Those not claimed, where reported."""
+
+
+class UsageRange(Model):
+    min: Figures
+    """The lowest value of each figure among the nodes."""
+    max: Figures
+    """The highest value of each figure among the nodes."""
+
+
+class TopologyGroup(Model):
+    block: Word | None = None
+    """The block."""
+    subblock: Word | None = None
+    """The sub-block."""
+    slice: Word | None = None
+    """The TPU slice."""
+    node_counts: NodeCounts
+    """The compute nodes here."""
+    maintenance_nodes: Count | None = None
+    """Those with maintenance ahead or under way. Absent when maintenance cannot be seen."""
+    usage: UsageRange | None = None
+    """How evenly the nodes here are used."""
+
+
+class MaintenanceWindow(Model):
+    window_start: Time | None = None
+    """When the window opens."""
+    window_end: Time | None = None
+    """When the window closes."""
+    type: Word | None = None
+    """The provider's word, such as SCHEDULED or UNSCHEDULED."""
+    status: Word | None = None
+    """The provider's word, such as PENDING or ONGOING."""
+    nodes: Count
+    """The nodes affected, login nodes included."""
+    accelerators: Count | None = None
+    """The accelerators on them. Absent when a machine type is not known."""
+
+
+class PoolUsage(Usage):
+    id: Word
+    """The pool."""
+
+
+class ClusterUsage(Usage):
+    pools: tuple[PoolUsage, ...] = ()
+    """The same averages for each pool."""
+
+
+class Summary(Model):
+    nodes: Word | None = None
+    """Ready nodes, of the larger of desired and total."""
+    accelerators: Word | None = None
+    """Ready accelerators, of the total."""
+    machine_types: Line | None = None
+    """The machine types of the compute pools."""
+    consumption: Line | None = None
+    """How the compute pools are paid for."""
+
+
+class ClusterStatus(TendedStatus):
+    state: Word = State.UNKNOWN
+    """Creating, Running, Updating, Stopping, Error, NotFound or Unknown, as of lastSyncTime."""
+    provider_state: Word | None = None
+    """The provider's own word for the state."""
+    detail: Paragraph | None = None
+    """The provider's explanation of the state."""
+    reconciling: bool | None = None
+    """Whether a remote change is in flight. Absent when unknown."""
+    ready: bool | None = None
+    """True exactly when the Ready condition is, for tools that cannot select a condition by type."""
+    provider: Word | None = None
+    """The source's provider."""
+    project: Word | None = None
+    """The source's project."""
+    source_uid: Word | None = Field(default=None, alias="sourceUID")
+    """The source that these facts came through. Those of an earlier source of its name are discarded."""
+    remote: Remote | None = None
+    """The identity of the remote cluster."""
+    pools: tuple[Pool, ...] = ()
+    """The login and compute pools."""
+    orchestrator: Orchestrator | None = None
+    """What schedules work on the cluster."""
+    network: Network | None = None
+    """The cluster's network."""
+    storage: tuple[Store, ...] = ()
+    """The cluster's shared storage."""
+    node_counts: NodeCounts | None = None
+    """Compute nodes only, always exact. Powered-down dynamic nodes count towards max alone."""
+    accelerator_counts: AcceleratorCounts | None = None
+    """GPUs or TPU chips. Absent when nodes cannot be seen or a machine type is not known."""
+    nodes_status: tuple[Node, ...] | None = None
+    """Up to 1,000 nodes, by name. Where there are more, it keeps the login nodes, then the unhealthy,
+    the otherwise unready, the suspect and those due for maintenance."""
+    nodes_omitted: Count | None = None
+    """Nodes left out of nodesStatus. Set nodeObjects on the source to reach every node."""
+    node_source: Word | None = None
+    """The API that the nodes came from."""
+    topology: tuple[TopologyGroup, ...] | None = None
+    """Exact counts, with one entry for each combination of block, sub-block and slice."""
+    maintenance: tuple[MaintenanceWindow, ...] | None = None
+    """Exact counts for each maintenance window. Absent when maintenance cannot be seen."""
+    usage: ClusterUsage | None = None
+    """Averages over the compute nodes that have data."""
+    workloads: tuple[Workload, ...] | None = None
+    """What runs on the cluster. Absent when that cannot be seen."""
+    history: tuple[HistoryEntry, ...] = ()
+    """Up to 50 changes, newest first, with room kept for changes of configuration."""
+    minimums_met_since: Time | None = None
+    """Since when the minimums have been met without a break. stableFor counts from here."""
+    not_found_since: Time | None = None
+    """Since when every read has confirmed that the cluster is gone. pruneAfter counts from here."""
+    summary: Summary | None = None
+    """Strings for the columns of kubectl get."""

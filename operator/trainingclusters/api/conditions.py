@@ -1,0 +1,105 @@
+"""Conditions, their reasons, and the part of a status that sources and clusters share."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from trainingclusters.api.base import Line, Model, Paragraph, Time, Word
+
+
+class Reason(StrEnum):
+    INVALID_SPEC = "InvalidSpec"
+    SOURCE_NOT_FOUND = "SourceNotFound"
+    SUSPENDED = "Suspended"
+    SECRET_NOT_FOUND = "SecretNotFound"
+    PERMISSION_DENIED = "PermissionDenied"
+    API_DISABLED = "ApiDisabled"
+    INVALID_CREDENTIALS = "InvalidCredentials"
+    PROVIDER_UNAVAILABLE = "ProviderUnavailable"
+    RATE_LIMITED = "RateLimited"
+    INVALID_RESPONSE = "InvalidResponse"
+    AWAITING_CLUSTER = "AwaitingCluster"
+    NOT_FOUND = "NotFound"
+    CLUSTER_ERROR = "ClusterError"
+    CREATING = "Creating"
+    UPDATING = "Updating"
+    STOPPING = "Stopping"
+    UNKNOWN_STATE = "UnknownState"
+    CAPACITY_UNKNOWN = "CapacityUnknown"
+    INSUFFICIENT_CAPACITY = "InsufficientCapacity"
+    POOL_NOT_FOUND = "PoolNotFound"
+    STABILIZING = "Stabilizing"
+    RUNNING = "Running"
+    # Ready on a source, and Synced on either kind.
+    SUCCEEDED = "Succeeded"
+    # Degraded.
+    AS_EXPECTED = "AsExpected"
+    NOT_OBSERVED = "NotObserved"
+    NODES_UNHEALTHY = "NodesUnhealthy"
+    BELOW_DESIRED = "BelowDesired"
+    UPDATE_FAILED = "UpdateFailed"
+    CLUSTERS_FAILING = "ClustersFailing"
+    # MaintenanceScheduled.
+    SCHEDULED = "Scheduled"
+    NONE_SCHEDULED = "NoneScheduled"
+    # Entries of `unavailable`.
+    NOT_OFFERED = "NotOffered"
+    TOO_LARGE = "TooLarge"
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """Why something could not be read. The message names the fix and is the same for every attempt."""
+
+    reason: Reason
+    message: str
+
+
+Truth = Literal["True", "False", "Unknown"]
+
+
+class Condition(Model):
+    type: str
+    """Ready, Synced, Degraded, Reconciling, Stalled or MaintenanceScheduled."""
+    status: Truth
+    """True, False or Unknown."""
+    reason: str
+    """One stable word for programs."""
+    message: Paragraph
+    """The cause and, where there is one, the fix."""
+    last_transition_time: Time
+    """When `status` last changed."""
+    observed_generation: int | None = None
+    """The generation of the spec that this condition judges."""
+
+
+class Unavailable(Model):
+    detail: Word
+    """What could not be read, such as Audit."""
+    reason: Word
+    """A reason of the Synced condition, NotOffered or TooLarge."""
+    message: Line
+    """The cause and, where there is one, the fix."""
+
+
+class TendedStatus(Model):
+    observed_generation: int = -1
+    """The generation of the spec that this status answers; -1 until the operator has seen the object."""
+    conditions: Annotated[
+        tuple[Condition, ...],
+        Field(json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}),
+    ] = ()
+    """Ready, Synced and Degraded are always present; Reconciling and Stalled only when True."""
+    last_sync_time: Time | None = None
+    """The last successful read, as of this write. An unchanged read causes no write."""
+    valid_until: Time | None = None
+    """Past this time no operator is tending the object, and nothing in this status should be trusted."""
+    last_handled_reconcile_at: str | None = None
+    """The value of the reconcile.fluxcd.io/requestedAt annotation for which a read was last made."""
+    unavailable: tuple[Unavailable, ...] = ()
+    """What was asked for and could not be read, or the provider does not offer."""
+
+    def condition(self, type_: str) -> Condition | None:
+        return next((each for each in self.conditions if each.type == type_), None)

@@ -1,0 +1,317 @@
+"""What a provider can tell about a cluster, in the words that every provider shares.
+
+The vocabularies are enums here and open strings in the schema, so that a later release can add a word.
+"""
+
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from trainingclusters.api.base import Count, Line, Model, Size, Time, Word
+
+
+class State(StrEnum):
+    CREATING = "Creating"
+    RUNNING = "Running"
+    UPDATING = "Updating"
+    STOPPING = "Stopping"
+    ERROR = "Error"
+    NOT_FOUND = "NotFound"
+    UNKNOWN = "Unknown"
+
+
+class NodeState(StrEnum):
+    PREPARING = "Preparing"
+    RUNNING = "Running"
+    UPDATING = "Updating"
+    STOPPING = "Stopping"
+    STOPPED = "Stopped"
+    ERROR = "Error"
+    UNKNOWN = "Unknown"
+
+
+class Health(StrEnum):
+    HEALTHY = "Healthy"
+    SUSPECT = "Suspect"
+    UNHEALTHY = "Unhealthy"
+    UNKNOWN = "Unknown"
+
+
+class Role(StrEnum):
+    LOGIN = "Login"
+    COMPUTE = "Compute"
+
+
+class Consumption(StrEnum):
+    RESERVATION = "Reservation"
+    SPOT = "Spot"
+    FLEX_START = "FlexStart"
+    ON_DEMAND = "OnDemand"
+    HOURLY = "Hourly"
+    COMMITTED = "Committed"
+
+
+class Origin(StrEnum):
+    OBSERVED = "Observed"
+    PROVIDER = "Provider"
+    AUDIT = "Audit"
+
+
+MAX_LABELS = 64
+
+
+def _first_labels(labels: dict[str, str]) -> dict[str, str]:
+    return dict(sorted(labels.items())[:MAX_LABELS])
+
+
+class Remote(Model):
+    name: Line
+    """The provider's own name for the cluster."""
+    uid: Word | None = None
+    """The provider's unique ID, where it has one."""
+    display_name: Word | None = None
+    """The name shown in the provider's console."""
+    description: Line | None = None
+    """The description given by the cluster's owner."""
+    labels: Annotated[dict[Word, Word], AfterValidator(_first_labels)] | None = None
+    """The labels on the remote cluster."""
+    create_time: Time | None = None
+    """When the remote cluster was created."""
+    update_time: Time | None = None
+    """When the remote cluster was last changed."""
+
+
+class NodeCounts(Model):
+    desired: Count | None = None
+    """Nodes that should always exist."""
+    max: Count | None = None
+    """The desired nodes plus the most dynamic nodes."""
+    total: Count | None = None
+    """Nodes that exist. This and the counts below are absent when nodes cannot be seen."""
+    ready: Count | None = None
+    """Nodes that are Running and not Unhealthy."""
+    unhealthy: Count | None = None
+    """Nodes whose health is Unhealthy."""
+    suspect: Count | None = None
+    """Nodes whose health is Suspect."""
+
+
+class Billing(Model):
+    plan: Word | None = None
+    """The name of the plan."""
+    unit_price: Word | None = None
+    """The plan's price for one node, as a decimal: by the hour, or for the whole term when committed."""
+    currency: Word | None = None
+    """The currency of the price."""
+    committed_days: Size | None = None
+    """The length of the commitment."""
+
+
+class Pool(Model):
+    id: Word
+    """The name of the node pool or node set."""
+    role: Word = Role.COMPUTE
+    """Login or Compute."""
+    zone: Word | None = None
+    """The zone of the pool's nodes."""
+    machine_type: Word | None = None
+    """The machine type of the pool's nodes."""
+    consumption: Word | None = None
+    """Reservation, Spot, FlexStart, OnDemand, Hourly or Committed."""
+    node_counts: NodeCounts = NodeCounts()
+    """The pool's nodes."""
+    accelerator_type: Word | None = None
+    """The GPU or TPU model."""
+    accelerator_count: Size | None = None
+    """GPUs or TPU chips in one node. Absent when the machine type is not known."""
+    accelerator_memory_gb: Size | None = Field(default=None, alias="acceleratorMemoryGB")
+    """The memory of all of one node's accelerators, where given."""
+    cpus: Size | None = None
+    """CPUs in one node, where given."""
+    memory_gb: Size | None = Field(default=None, alias="memoryGB")
+    """Memory in one node, where given."""
+    reservation: Line | None = None
+    """The reservation that the nodes draw on."""
+    image: Line | None = None
+    """The boot image."""
+    billing: Billing | None = None
+    """The plan and its price, where given."""
+
+
+class Partition(Model):
+    id: Word
+    """The name of the Slurm partition."""
+    pools: tuple[Word, ...] = ()
+    """The pools in it."""
+
+
+class Orchestrator(Model):
+    type: Word
+    """Slurm, Kubernetes or ComputeEngine."""
+    partitions: tuple[Partition, ...] = ()
+    """The Slurm partitions."""
+    default_partition: Word | None = None
+    """The partition of a job that names none."""
+
+
+class Network(Model):
+    network: Line | None = None
+    """The VPC network."""
+    subnetwork: Line | None = None
+    """The subnetwork."""
+
+
+class Store(Model):
+    kind: Word
+    """Filestore, Lustre or Bucket."""
+    name: Line
+    """The resource name of the store."""
+    mount: Line | None = None
+    """Where the nodes mount it, where given."""
+
+
+class Placement(Model):
+    block: Word | None = None
+    """The block."""
+    subblock: Word | None = None
+    """The sub-block within the block."""
+    host: Word | None = None
+    """The physical host."""
+    slice: Word | None = None
+    """The TPU slice. Derived by the operator: no API gives a slice ID."""
+
+
+class Maintenance(Model):
+    type: Word | None = None
+    """The provider's word, such as SCHEDULED or UNSCHEDULED."""
+    status: Word | None = None
+    """The provider's word, such as PENDING or ONGOING."""
+    window_start: Time | None = None
+    """When the window opens."""
+    window_end: Time | None = None
+    """When the window closes."""
+    can_reschedule: bool | None = None
+    """Whether the maintenance can be started early."""
+
+
+class Figures(Model):
+    cpu_percent: Count | None = None
+    """CPU use."""
+    memory_percent: Count | None = None
+    """Memory use."""
+    gpu_percent: Count | None = None
+    """GPU use, averaged over a node's GPUs."""
+    gpu_memory_percent: Count | None = None
+    """GPU memory use."""
+    tpu_percent: Count | None = None
+    """TPU duty cycle, averaged over a node's chips."""
+    power_watts: Count | None = None
+    """Power drawn by all of a node's accelerators."""
+    network_receive_bytes_per_second: Count | None = None
+    """Network traffic into a node."""
+    network_send_bytes_per_second: Count | None = None
+    """Network traffic out of a node."""
+    gpu_network_receive_bytes_per_second: Count | None = None
+    """GPU network traffic into a node."""
+    gpu_network_send_bytes_per_second: Count | None = None
+    """GPU network traffic out of a node."""
+    uptime_seconds: Count | None = None
+    """Time since a node started."""
+
+
+class Usage(Figures):
+    sample_time: Time | None = None
+    """The time of the newest sample."""
+
+
+class Allocation(Model):
+    total: Size | None = None
+    """Accelerators in the node."""
+    allocated: Size | None = None
+    """Accelerators claimed by workloads. This is not utilisation."""
+    free: Size | None = None
+    """Accelerators not claimed."""
+
+
+class Node(Model):
+    name: Word
+    """The node's name at the provider."""
+    role: Word | None = None
+    """Login or Compute."""
+    pool: Word | None = None
+    """The pool that the node belongs to."""
+    state: Word = NodeState.UNKNOWN
+    """Preparing, Running, Updating, Stopping, Stopped, Error or Unknown."""
+    provider_state: Word | None = None
+    """The provider's own word for the state."""
+    health: Word = Health.UNKNOWN
+    """Healthy, Suspect, Unhealthy or Unknown. Derived by the operator."""
+    detail: Line | None = None
+    """Why the node is in this state, or why it is suspect."""
+    last_transition_time: Time | None = None
+    """When the provider says that the node last changed, or else when the operator saw it change."""
+    instance_id: Word | None = None
+    """The ID of the VM. It changes when the node is replaced."""
+    internal_ip: Word | None = Field(default=None, alias="internalIP")
+    """The internal address."""
+    external_ip: Word | None = Field(default=None, alias="externalIP")
+    """The external address."""
+    accelerators: Allocation | None = None
+    """The node's accelerators, where the provider reports them node by node."""
+    topology: Placement | None = None
+    """Where the node sits."""
+    maintenance: Maintenance | None = None
+    """The node's next or current maintenance."""
+    usage: Usage | None = None
+    """How busy the node is. A figure without data is absent, never zero."""
+
+    @property
+    def ready(self) -> bool:
+        return self.state == NodeState.RUNNING and self.health != Health.UNHEALTHY
+
+    @property
+    def computes(self) -> bool:
+        return self.role != Role.LOGIN
+
+
+class Workload(Model):
+    kind: Word
+    """TrainingCluster, or the service type that it was listed under."""
+    name: Word | None = None
+    """The workload's name."""
+    id: Word | None = None
+    """The workload's ID."""
+    project: Word | None = None
+    """The project that runs it."""
+    status: Word | None = None
+    """The provider's own word."""
+    nodes: Size | None = None
+    """The nodes that it uses."""
+    accelerators: Size | None = None
+    """The accelerators that it uses, as the provider counts them."""
+
+
+class HistoryEntry(Model):
+    time: Time
+    """When it happened, or when the operator saw it."""
+    action: Word
+    """What happened, in one word."""
+    message: Line
+    """What happened, for people."""
+    origin: Word = Origin.OBSERVED
+    """Observed (by the operator), Provider (its own events) or Audit (its audit log)."""
+    node: Word | None = None
+    """The node concerned."""
+    pool: Word | None = None
+    """The pool concerned."""
+    from_: Word | None = Field(default=None, alias="from")
+    """The value before."""
+    to: Word | None = None
+    """The value after."""
+    actor: Word | None = None
+    """Who did it. Personal data."""
+    client_ip: Word | None = Field(default=None, alias="clientIP")
+    """From where, as logged; not always an address. Personal data."""
+    outcome: Word | None = None
+    """Started, Succeeded or Failed."""

@@ -1,0 +1,122 @@
+"""The three kinds: their names, their models, and how kubectl shows them."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from trainingclusters.api.base import API_VERSION, Model
+from trainingclusters.api.cluster import ClusterSpec, ClusterStatus
+from trainingclusters.api.node import NodeSpec, NodeStatus
+from trainingclusters.api.source import SourceSpec, SourceStatus
+
+SpecT = TypeVar("SpecT", bound=Model)
+StatusT = TypeVar("StatusT", bound=Model)
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    path: str
+    type: str = "string"
+    wide: bool = False
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Kind(Generic[SpecT, StatusT]):
+    name: str
+    short_name: str
+    description: str
+    spec: type[SpecT]
+    status: type[StatusT]
+    columns: tuple[Column, ...]
+    selectable: tuple[str, ...]
+    max_name_length: int | None = None
+
+    @property
+    def plural(self) -> str:
+        return f"{self.name.lower()}s"
+
+    def path(self, namespace: str | None, name: str | None = None) -> str:
+        """The URL path of one object, of a namespace's objects, or of all of them."""
+        scope = f"namespaces/{namespace}/" if namespace else ""
+        return f"/apis/{API_VERSION}/{scope}{self.plural}" + (f"/{name}" if name else "")
+
+
+_READY = '.status.conditions[?(@.type=="Ready")]'
+_AGE = Column("Age", ".metadata.creationTimestamp", "date")
+
+SOURCE = Kind(
+    name="TrainingClusterSource",
+    short_name="tcs",
+    description="Where to look for remote training clusters, and with which credentials.",
+    spec=SourceSpec,
+    status=SourceStatus,
+    columns=(
+        Column("Provider", ".spec.provider"),
+        Column("Project", ".spec.project"),
+        Column("Ready", f"{_READY}.status"),
+        Column("Reason", f"{_READY}.reason"),
+        Column("Clusters", ".status.clusterCounts.total", "integer"),
+        _AGE,
+        Column("Locations", ".spec.locations", wide=True),
+        Column("Message", f"{_READY}.message", wide=True),
+    ),
+    selectable=(".spec.provider",),
+    max_name_length=63,  # It becomes a label value.
+)
+
+CLUSTER = Kind(
+    name="TrainingCluster",
+    short_name="tc",
+    description="A read-only mirror of one remote training cluster. Deleting it never touches the remote.",
+    spec=ClusterSpec,
+    status=ClusterStatus,
+    columns=(
+        Column("Provider", ".status.provider"),
+        Column("Location", ".spec.location"),
+        Column("State", ".status.state"),
+        Column("Ready", f"{_READY}.status"),
+        Column("Nodes", ".status.summary.nodes"),
+        Column("Accelerators", ".status.summary.accelerators"),
+        _AGE,
+        Column("ID", ".spec.clusterId", wide=True),
+        Column("Display Name", ".status.remote.displayName", wide=True),
+        Column("Machine Types", ".status.summary.machineTypes", wide=True),
+        Column("Consumption", ".status.summary.consumption", wide=True),
+        Column("Created", ".status.remote.createTime", wide=True),
+        Column("Message", f"{_READY}.message", wide=True),
+    ),
+    selectable=(".status.state", ".spec.sourceRef.name", ".spec.location"),
+)
+
+NODE = Kind(
+    name="TrainingNode",
+    short_name="tn",
+    description="A read-only mirror of one remote node, kept by a source with nodeObjects set."
+    " It is as fresh as that source.",
+    spec=NodeSpec,
+    status=NodeStatus,
+    columns=(
+        Column("Cluster", ".spec.clusterId"),
+        Column("Pool", ".status.pool"),
+        Column("State", ".status.state"),
+        Column("Health", ".status.health"),
+        Column("Block", ".status.topology.block"),
+        Column("Maintenance", ".status.maintenance.windowStart"),
+        _AGE,
+        Column("Subblock", ".status.topology.subblock", wide=True),
+        Column("Slice", ".status.topology.slice", wide=True),
+        Column("Zone", ".status.zone", wide=True),
+        Column("Machine Type", ".status.machineType", wide=True),
+        Column("Internal IP", ".status.internalIP", wide=True),
+        Column("Detail", ".status.detail", wide=True),
+    ),
+    selectable=(
+        ".status.health",
+        ".status.state",
+        ".spec.sourceRef.name",
+        ".spec.location",
+        ".spec.clusterId",
+    ),
+)
+
+KINDS = (SOURCE, CLUSTER, NODE)

@@ -1,0 +1,57 @@
+"""Generated names, labels and annotations. All of them are public interface."""
+
+import hashlib
+import re
+from typing import Annotated
+
+from pydantic import Field
+
+from trainingclusters.api.base import GROUP, Model, matches
+
+SOURCE_LABEL = f"{GROUP}/source"
+PROVIDER_LABEL = f"{GROUP}/provider"
+LOCATION_LABEL = f"{GROUP}/location"
+CLUSTER_LABEL = f"{GROUP}/cluster"
+POOL_LABEL = f"{GROUP}/pool"
+NODE_ANNOTATION = f"{GROUP}/node"
+REFRESH_ANNOTATION = "reconcile.fluxcd.io/requestedAt"
+
+OBJECT_NAME = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
+LABEL_VALUE = r"([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?"
+CLUSTER_ID = r"[A-Za-z0-9][-A-Za-z0-9_.]{0,62}"
+
+ClusterId = Annotated[
+    str,
+    Field(max_length=253),
+    matches(CLUSTER_ID, "must be the cluster's own ID, such as llm, and not its full resource name"),
+]
+
+
+class LocalRef(Model):
+    name: Annotated[
+        str,
+        Field(max_length=253),
+        matches(OBJECT_NAME, "must be the name of an object in the same namespace, in lower case"),
+    ]
+    """The name of an object in the same namespace."""
+
+
+def generated_name(source: str, location: str, remote: str) -> str:
+    """`SOURCE-LOCATION-ID`, shortened and given a hash only where Kubernetes would refuse it."""
+    name = f"{source}-{location}-{remote}".lower()
+    if len(name) <= 63 and re.fullmatch(OBJECT_NAME, name):
+        return name
+    return _hashed(name, f"{source}/{location}/{remote}")
+
+
+def label_value(text: str) -> str:
+    if len(text) <= 63 and re.fullmatch(LABEL_VALUE, text):
+        return text
+    return _hashed(text.lower(), text).lstrip("-")
+
+
+def _hashed(name: str, identity: str) -> str:
+    # A dot is legal only between two letters or digits.
+    legal = re.sub(r"[^a-z0-9.-]|(?<![a-z0-9])\.|\.(?![a-z0-9])", "-", name)
+    digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()
+    return f"{legal[:54].rstrip('-.')}-{digest[:8]}"

@@ -1,0 +1,53 @@
+"""The capacity contract: what "ready" means to one consumer."""
+
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, WithJsonSchema
+
+from trainingclusters.api.base import Duration, Model
+
+_SHARE = "(100|[1-9][0-9]?)%"
+_COUNT_OR_SHARE = "must be a number of nodes without quotes, such as 16, or a share from 1% to 100%"
+
+
+def _count_or_share(value: int | str) -> int | str:
+    if value >= 0 if isinstance(value, int) else re.fullmatch(_SHARE, value):
+        return value
+    raise ValueError(_COUNT_OR_SHARE)
+
+
+CountOrShare = Annotated[
+    int | str,
+    AfterValidator(_count_or_share),
+    WithJsonSchema(
+        {
+            "x-kubernetes-int-or-string": True,
+            "maxLength": 20,
+            "x-kubernetes-validations": [
+                {
+                    "rule": f"type(self) == int ? self >= 0 : self.matches('^{_SHARE}$')",
+                    "message": _COUNT_OR_SHARE,
+                }
+            ],
+        }
+    ),
+]
+
+
+class Readiness(Model):
+    min_ready_nodes: CountOrShare | None = None
+    """A count, or a share of the desired nodes such as 90%, rounded up and at least one.
+    With no minimum given, a cluster that desires nodes needs one ready node."""
+    min_ready_accelerators: Annotated[int, Field(ge=0)] | None = None
+    """GPUs or TPU chips on ready nodes."""
+    pool: Annotated[str, Field(min_length=1, max_length=253)] | None = None
+    """Count the nodes of this compute pool only."""
+    require_healthy: bool | None = None
+    """Leave out nodes whose health is Suspect or Unknown."""
+    no_maintenance_within: Duration | None = None
+    """Leave out nodes with a maintenance window this near. Needs the Instances detail."""
+    stable_for: Duration | None = None
+    """How long the minimums must have been met before Ready turns True."""
+    allow_updating: bool | None = None
+    """Stay Ready during an update while the minimums hold."""

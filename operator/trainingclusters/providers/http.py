@@ -1,0 +1,137 @@
+"""The one place where requests go out to providers: the budget, time limits and the size limit."""
+
+import asyncio
+import json
+import logging
+import time
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.cookiejar import DefaultCookiePolicy
+from typing import Any
+
+import httpx
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
+
+from trainingclusters.providers.budget import Budget
+from trainingclusters.providers.errors import InvalidResponse, ProviderUnavailable
+
+MAX_REPLY_BYTES = 64 * 2**20
+MAX_PAGES = 1000
+SILENCE_SECONDS = 15.0
+REQUEST_SECONDS = 60.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    service: str
+    """For messages and metrics, such as `compute`. It holds no region or other variable part."""
+    operation: str
+    """Likewise, such as `instances.list`."""
+    budget: Hashable = field(repr=False)
+    """The credential, project and location. With the service, it selects the budget."""
+    url: str = field(repr=False)
+    params: Sequence[tuple[str, str]] = field(default=(), repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    query: Mapping[str, Any] | None = field(default=None, repr=False)
+    """The body of a read that the provider takes as a POST. Every other request is a GET."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    request: Request
+    status: int
+    body: bytes = field(repr=False)
+
+    def json(self) -> dict[str, Any]:
+        with suppress(ValueError, RecursionError):
+            if isinstance(document := json.loads(self.body), dict):
+                return document
+        raise InvalidResponse(
+            f"{self.request.service} answered {self.request.operation} with something other than"
+            " a JSON object. Check for a proxy between the operator and the provider."
+        )
+
+
+Observer = Callable[[Request, Reply | None, float], None]
+"""Told of each request, its reply if one came, and the seconds that it took."""
+
+
+def throttled(service: str) -> str:
+    return (
+        f"{service} is throttling requests. If this lasts, raise the quota or spec.interval,"
+        " or lower --max-requests-per-second."
+    )
+
+
+class Http:
+    def __init__(self, *, requests_per_second: float = 5, observer: Observer | None = None) -> None:
+        # These libraries log URLs, and a TIR URL holds the key.
+        for name in ("httpx", "httpcore"):
+            logging.getLogger(name).setLevel(logging.WARNING)
+        self._requests_per_second = requests_per_second
+        self._observer = observer
+        self._budgets: dict[Hashable, Budget] = {}
+        self._client = httpx.AsyncClient(
+            timeout=SILENCE_SECONDS,
+            follow_redirects=False,
+            headers={"User-Agent": "trainingclusters"},
+            # With a limit on connections, one provider that hangs would hold up the others.
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=32),
+        )
+        # One client serves every tenant, so it must carry nothing from one request to the next.
+        self._client.cookies.jar.set_policy(DefaultCookiePolicy(allowed_domains=[]))
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def send(self, request: Request) -> Reply:
+        """Returns a reply of any status, for the provider to interpret."""
+        await self._budget(request).spend(throttled(request.service))
+        started = time.monotonic()
+        reply = None
+        try:
+            async with asyncio.timeout(REQUEST_SECONDS):
+                reply = await self._exchange(request)
+        # `from None`, and none of the library's words: they can hold the URL.
+        except (TimeoutError, httpx.TimeoutException):
+            raise ProviderUnavailable(f"{request.service} did not answer in time.") from None
+        except (httpx.HTTPError, httpx.InvalidURL):
+            raise ProviderUnavailable(
+                f"The connection to {request.service} failed."
+                " If this lasts, check DNS, proxies and network policy for the operator."
+            ) from None
+        finally:
+            if self._observer:
+                self._observer(request, reply, time.monotonic() - started)
+        return reply
+
+    async def _exchange(self, request: Request) -> Reply:
+        async with self._client.stream(
+            "GET" if request.query is None else "POST",
+            request.url,
+            params=tuple(request.params),
+            headers=request.headers,
+            json=request.query,
+        ) as response:
+            if response.is_error and (delay := response.headers.get("Retry-After")):
+                with suppress(InvalidHeader, ValueError, OverflowError):
+                    self._budget(request).pause(Retry().parse_retry_after(delay))
+            chunks, size = [], 0
+            async for chunk in response.aiter_bytes():
+                chunks.append(chunk)
+                size += len(chunk)
+                if size > MAX_REPLY_BYTES:
+                    raise InvalidResponse(
+                        f"{request.service} answered {request.operation} with more than"
+                        f" {MAX_REPLY_BYTES // 2**20} MiB, which is the limit for one reply."
+                    )
+            return Reply(request=request, status=response.status_code, body=b"".join(chunks))
+
+    def _budget(self, request: Request) -> Budget:
+        key = (request.service, request.budget)
+        if key not in self._budgets:
+            self._budgets = {each: budget for each, budget in self._budgets.items() if not budget.idle}
+            self._budgets[key] = Budget(self._requests_per_second)
+        return self._budgets[key]

@@ -1,0 +1,25 @@
+"""Remembers what a reply parsed to, so that an unchanged one is not parsed again."""
+
+import hashlib
+from collections.abc import Callable, Collection, Hashable
+from typing import Generic, TypeVar
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+
+class Memo(Generic[K, V]):
+    """One value for each slot, such as a page number or a cluster ID. It keeps digests, never replies."""
+
+    def __init__(self) -> None:
+        self._slots: dict[K, tuple[bytes, V]] = {}
+
+    def get(self, slot: K, content: bytes, parse: Callable[[], V]) -> V:
+        digest = hashlib.sha256(content).digest()
+        known = self._slots.get(slot)
+        if known is None or known[0] != digest:
+            known = self._slots[slot] = (digest, parse())
+        return known[1]
+
+    def keep(self, slots: Collection[K]) -> None:
+        self._slots = {slot: known for slot, known in self._slots.items() if slot in slots}
