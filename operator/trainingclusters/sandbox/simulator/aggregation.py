@@ -1,0 +1,122 @@
+"""Monitoring's arithmetic: samples each minute, aligned into periods, then reduced across series."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from trainingclusters.sandbox.simulator.filters import parse_time
+from trainingclusters.sandbox.simulator.metrics import Metric
+from trainingclusters.sandbox.simulator.wire import Call, Json, timestamp
+
+RETENTION = timedelta(weeks=6)
+# Longer than a reader of current usage looks back, so that it gets exactly the scripted values.
+STEADY_MINUTES = 20
+ALIGNERS = {
+    "GAUGE": {"NONE", "MEAN", "MIN", "MAX", "SUM", "NEXT_OLDER"},
+    "DELTA": {"NONE", "MEAN", "MIN", "MAX", "SUM", "RATE", "DELTA"},
+}
+REDUCERS = {"NONE", "MEAN", "MIN", "MAX", "SUM", "COUNT"}
+
+
+class Signal(NamedTuple):
+    """One raw series."""
+
+    value: float
+    idle: float
+    ended_minutes_ago: int = 0
+
+
+@dataclass(frozen=True)
+class _Period:
+    interval: Json
+    ages: range  # of its samples in minutes, newest first
+    lulls: tuple[float, float, float, float]  # newest, mean, least, most
+
+
+class Aggregation:
+    def __init__(self, call: Call, metric: Metric) -> None:
+        self._aligner = call.param("aggregation.perSeriesAligner").removeprefix("ALIGN_") or "NONE"
+        self.reducer = call.param("aggregation.crossSeriesReducer").removeprefix("REDUCE_") or "NONE"
+        if self._aligner not in ALIGNERS[metric.kind]:
+            raise ValueError(
+                f"The aligner {self._aligner} cannot be applied to metrics with kind {metric.kind}."
+            )
+        if self.reducer not in REDUCERS:
+            raise ValueError(f"The reducer {self.reducer} is not simulated.")
+        if self.reducer != "NONE" and self._aligner == "NONE":
+            raise ValueError("A reducer needs a per-series aligner.")
+        self.kind = "GAUGE" if self._aligner == "RATE" else metric.kind
+        self.value_type = metric.value_type
+        if self.reducer == "COUNT":
+            self.value_type = "INT64"
+        elif self._aligner in ("MEAN", "RATE") or self.reducer == "MEAN":
+            self.value_type = "DOUBLE"
+        end = parse_time(call.param("interval.endTime"))
+        start = parse_time(call.param("interval.startTime") or call.param("interval.endTime"))
+        if start > end:
+            raise ValueError("The start time must not be after the end time.")
+        span = min(end - start, RETENTION)
+        if self._aligner == "NONE":
+            step, newest = 60, end.replace(second=0, microsecond=0)
+        else:
+            step, newest = _seconds(call.param("aggregation.alignmentPeriod")), end
+        count = math.ceil((span - (end - newest)).total_seconds() / step)
+        self.periods = [self._period(newest, index, step) for index in range(count)]
+
+    def points(self, signals: Counter[Signal]) -> list[Json]:
+        """Reduce a group of series, newest point first. Equal series are counted, not repeated."""
+        points = []
+        for period in self.periods:
+            alive = [(s, n) for s, n in signals.items() if s.ended_minutes_ago <= period.ages[-1]]
+            if alive:
+                value = self._reduce([(self._align(signal, period), n) for signal, n in alive])
+                whole = self.value_type == "INT64"
+                typed = {"int64Value": str(round(value))} if whole else {"doubleValue": float(value)}
+                points.append({"interval": period.interval, "value": typed})
+        return points
+
+    def _period(self, newest: datetime, index: int, step: int) -> _Period:
+        end = newest - timedelta(seconds=index * step)
+        start = end - timedelta(seconds=step) if self.kind == "DELTA" else end
+        ages = range(index * step // 60, (index + 1) * step // 60)
+        lulls = [_lull(age) for age in ages]
+        interval = {"startTime": timestamp(start), "endTime": timestamp(end)}
+        return _Period(interval, ages, (lulls[0], sum(lulls) / len(lulls), min(lulls), max(lulls)))
+
+    def _align(self, signal: Signal, period: _Period) -> float:
+        newest, mean, *extremes = (
+            signal.value + (signal.idle - signal.value) * lull for lull in period.lulls
+        )
+        match self._aligner:
+            case "MEAN":
+                return mean
+            case "RATE":
+                return mean / 60
+            case "SUM" | "DELTA":
+                return mean * len(period.ages)
+            case "MIN":
+                return min(extremes)
+            case "MAX":
+                return max(extremes)
+        return newest
+
+    def _reduce(self, values: list[tuple[float, int]]) -> float:
+        count, total = sum(n for _, n in values), sum(value * n for value, n in values)
+        results = {"COUNT": count, "SUM": total, "MIN": min(values)[0], "MAX": max(values)[0]}
+        return results.get(self.reducer, total / count)
+
+
+def _lull(age: int) -> float:
+    """How far towards idle a node was, `age` minutes before the end of the window."""
+    past = max(0, age - STEADY_MINUTES)
+    return sum(0.2 * math.sin(past / minutes) ** 2 for minutes in (7, 170, 2300))
+
+
+def _seconds(duration: str) -> int:
+    found = re.fullmatch(r"(\d+)(\.0+)?s", duration)
+    if not found or not 60 <= int(found[1]) <= RETENTION.total_seconds():
+        raise ValueError(f"The alignment period must be between 60s and six weeks, not {duration!r}.")
+    return int(found[1])

@@ -1,0 +1,258 @@
+"""One simulated cluster, and everything that a script can do to it."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from threading import RLock
+from typing import Any, NamedTuple, TypeVar, cast
+
+from trainingclusters.sandbox.simulator.model import (
+    AuditRecord,
+    Clock,
+    Event,
+    Maintenance,
+    Node,
+    NodeState,
+    Operation,
+    Phase,
+    Placement,
+    Pool,
+    Provider,
+    Settings,
+    Signal,
+    Verb,
+)
+
+T = TypeVar("T")
+
+# A node's name, its position among the compute nodes, or several of either.
+Which = int | str | Iterable[int | str]
+
+VERBS: dict[Phase, Verb] = {"creating": "create", "updating": "update", "stopping": "delete"}
+HEALTHY: dict[str, Any] = {"state": "running", "word": "", "detail": "", "drain_reason": "", "signal": None}
+
+
+class Place(NamedTuple):
+    provider: Provider
+    project: str
+    location: str
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What all the clusters of a world have in common."""
+
+    lock: RLock
+    clock: Clock
+    serials: Iterator[int]
+
+
+class Cluster:
+    """Read the attributes freely, but change them only through the methods, which drop cached replies."""
+
+    def __init__(
+        self,
+        shared: Shared,
+        place: Place,
+        cluster_id: str,
+        *,
+        pools: Sequence[Pool],
+        phase: Phase,
+        settings: Settings,
+        created: datetime,
+    ) -> None:
+        self._shared = shared
+        self._cache: dict[Hashable, object] = {}
+        self._nodes: dict[str, Node] = {}
+        self._downed: list[str] = []
+        self.place = place
+        self.provider, self.project, self.location = place
+        self.id = cluster_id
+        self.serial = next(shared.serials)
+        self.settings = settings
+        self.created = self.updated = self._latest = created
+        self.phase: Phase = "creating"
+        self.pools: dict[str, Pool] = {}
+        self.operations = deque([Operation("create", created)], maxlen=20)
+        self.events: deque[Event] = deque(maxlen=100)
+        self.audit_records: deque[AuditRecord] = deque(maxlen=1000)
+        for pool in pools:
+            self.add_pool(pool, state="preparing" if phase == "creating" else "running")
+        if phase not in ("creating", "error"):
+            self.set_phase("running", settings.detail)
+        self.set_phase(phase, settings.detail)
+
+    @property
+    def nodes(self) -> list[Node]:
+        """Every node, with the login nodes and those that are powered down."""
+        with self._shared.lock:
+            return list(self._nodes.values())
+
+    @property
+    def compute_nodes(self) -> list[Node]:
+        return self.cached("compute", lambda: [node for node in self.nodes if not node.pool.login])
+
+    def node(self, which: int | str) -> Node:
+        return self.compute_nodes[which] if isinstance(which, int) else self._nodes[which]
+
+    def cached(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Remember something derived from this cluster until it next changes."""
+        with self._shared.lock:
+            if key not in self._cache:
+                self._cache[key] = build()
+            return cast(T, self._cache[key])
+
+    def update(self, **settings: Any) -> None:
+        """Change any field of `Settings`."""
+        with self._changing() as now:
+            self.settings = replace(self.settings, **settings)
+            self.updated = now
+
+    def set_phase(self, phase: Phase, detail: str = "") -> None:
+        """Move to a phase. The end of "creating" brings the nodes up.
+
+        Only Vertex has a word for "error". The others show it by their nodes, which fail until it ends.
+        """
+        with self._changing() as now:
+            if phase != self.phase:
+                self._record_operations(phase, detail, now)
+                self.recover_node([name for name in self._downed if name in self._nodes])
+                self._downed = []
+                if phase == "error" and self.provider != "Vertex":
+                    self._downed = [n.name for n in self.nodes if n.state in ("running", "preparing")]
+                    self.fail_node(self._downed, detail)
+                elif self.phase == "creating":
+                    self.set_node([n.name for n in self.nodes if n.state == "preparing"], state="running")
+            self.phase = phase
+            self.update(detail=detail, word="")
+
+    def fail_operation(self, verb: Verb, message: str = "Quota exceeded") -> None:
+        """Cluster Director: a failed update leaves the cluster running; a failed create or delete does not."""
+        with self._changing():
+            self.set_phase(next(phase for phase in VERBS if VERBS[phase] == verb))
+            self.set_phase("running" if verb == "update" else "error", message)
+            self.operations[-1] = replace(self.operations[-1], error=message)
+
+    def set_node(self, which: Which, **fields: Any) -> None:
+        """Change any field of `Node`, such as `state`, `word` or `allocated_gpus`."""
+        with self._changing() as now:
+            if fields.keys() & {"state", "word", "detail"}:
+                fields.setdefault("updated", now)
+            for node in self._select(which):
+                self._nodes[node.name] = replace(node, **fields)
+
+    def fail_node(self, which: Which, detail: str = "GPU Xid 79: fallen off the bus") -> None:
+        self.set_node(which, state="failed", detail=detail)
+
+    def drain_node(self, which: Which, reason: str = "GPU health check failed") -> None:
+        """Drain in Slurm. Cluster Director's nodes list shows it; for Vertex only Monitoring does."""
+        self.set_node(which, drain_reason=reason)
+
+    def suspect_node(self, which: Which, signal: Signal = "predicted") -> None:
+        """Raise a warning that only Monitoring shows."""
+        self.set_node(which, signal=signal)
+
+    def recover_node(self, which: Which) -> None:
+        """Make a node run, whether it was failed, drained, suspect, preparing or powered down."""
+        self.set_node(which, **HEALTHY)
+
+    def replace_node(self, which: Which, state: NodeState = "running") -> None:
+        """Put a new VM under the same name."""
+        with self._changing() as now:
+            for node in self._select(which):
+                self._create_node(node.pool, node.index, state, now)
+
+    def remove_node(self, which: Which) -> None:
+        """Take a node away, while its pool still desires it."""
+        with self._changing():
+            for node in self._select(which):
+                del self._nodes[node.name]
+
+    def add_pool(self, pool: Pool, state: NodeState = "running") -> None:
+        with self._changing():
+            self.pools[pool.id] = replace(pool, nodes=0, zone=pool.zone or f"{self.location}-a")
+            self.resize(pool.nodes, pool=pool.id, state=state)
+
+    def resize(self, nodes: int, *, pool: str = "", state: NodeState = "running") -> None:
+        """Set the desired size of a pool (by default the first), adding and removing nodes to match."""
+        with self._changing() as now:
+            old = self.pools[pool or next(iter(self.pools))]
+            new = self.pools[old.id] = replace(old, nodes=nodes)
+            present = {node.index: node for node in self.nodes if node.pool.id == new.id}
+            self.remove_node([n.name for n in present.values() if n.index >= nodes + new.dynamic])
+            for index in range(nodes + new.dynamic):
+                if index not in present or (index < nodes and present[index].state == "off"):
+                    self._create_node(new, index, state if index < nodes else "off", now)
+            self.updated = now
+
+    def set_usage(self, which: Which | None = None, **values: float | None) -> None:
+        """Change fields of `Usage`, by default on every node."""
+        with self._changing():
+            for node in self.nodes if which is None else self._select(which):
+                self._nodes[node.name] = replace(node, usage=replace(node.usage, **values))
+
+    def schedule_maintenance(
+        self, which: Which, *, in_hours: float = 24, hours: float = 4, **fields: Any
+    ) -> Maintenance:
+        """Give nodes one window. `set_node(which, maintenance=None)` takes it away."""
+        start = self._shared.clock().replace(microsecond=0) + timedelta(hours=in_hours)
+        window = Maintenance(start, start + timedelta(hours=hours), **fields)
+        self.set_node(which, maintenance=window)
+        return window
+
+    def add_event(self, event_type: str, message: str) -> None:
+        """Add one of Vertex's `clusterEvents`, such as VM_REBOOT."""
+        with self._changing() as now:
+            self.events.append(Event(now, event_type, message))
+
+    def audit(
+        self, verb: Verb, *, actor: str = "admin@example.com", ip: str = "198.51.100.7", error: str = ""
+    ) -> None:
+        """Write a change to the audit log."""
+        with self._changing() as now:
+            self.audit_records.append(AuditRecord(next(self._shared.serials), now, verb, actor, ip, error))
+
+    @contextmanager
+    def _changing(self) -> Iterator[datetime]:
+        with self._shared.lock:
+            # Strictly increasing even on a frozen clock, since readers order operations by time.
+            self._latest = max(self._shared.clock(), self._latest + timedelta(microseconds=1))
+            try:
+                yield self._latest
+            finally:
+                self._cache.clear()
+
+    def _select(self, which: Which) -> list[Node]:
+        return [self.node(one) for one in ([which] if isinstance(which, int | str) else which)]
+
+    def _record_operations(self, phase: Phase, detail: str, now: datetime) -> None:
+        if self.operations[-1].ended and phase not in VERBS:
+            self.operations.append(Operation("create" if phase == "error" else "update", now))
+        if not self.operations[-1].ended:
+            error = (detail or "Internal error") if phase == "error" else ""
+            self.operations[-1] = replace(self.operations[-1], ended=now, error=error)
+        if phase in VERBS:
+            self.operations.append(Operation(VERBS[phase], now))
+
+    def _create_node(self, pool: Pool, index: int, state: NodeState, now: datetime) -> None:
+        serial = next(self._shared.serials)
+        if self.provider == "TIR":
+            name = f"e2e_node_{self.id}_{pool.id}_{index}"
+        else:
+            name = f"{self.id}-login-{index + 1:03}" if pool.login else f"{self.id}-{pool.id}-{index}"
+        placement = _placement(f"{self.id}-{pool.id}", pool, index, serial)
+        self._nodes[name] = Node(name, pool, index, serial, placement, now, now, state)
+
+
+def _placement(prefix: str, pool: Pool, index: int, serial: int) -> Placement | None:
+    if not pool.machine.count:
+        return None
+    block, subblock = divmod(index // pool.nodes_per_subblock, pool.subblocks_per_block)
+    tpu_slice = ""
+    if pool.machine.tpu:
+        hosts = max(1, math.prod(map(int, pool.tpu_topology.split("x"))) // pool.machine.count)
+        tpu_slice = f"{prefix}-slice-{index // hosts}"
+    return Placement(f"{prefix}-b{block}", f"{prefix}-b{block}-s{subblock}", f"host-{serial:x}", tpu_slice)

@@ -1,0 +1,130 @@
+"""Compute Engine's zonal list of instances."""
+
+import re
+from datetime import datetime, timedelta, timezone
+
+from trainingclusters.sandbox.simulator import masks, resources
+from trainingclusters.sandbox.simulator.cluster import Cluster
+from trainingclusters.sandbox.simulator.model import MARKER, SCRIPT, Node
+from trainingclusters.sandbox.simulator.wire import Backend, Call, Json, Route, encode, listing, sparse
+
+URL = "https://www.googleapis.com/compute/v1"
+PACIFIC = timezone(timedelta(hours=-7))
+# A node that Slurm or a health check has failed is still a running VM.
+STATUSES = {"preparing": "STAGING", "updating": "REPAIRING", "stopping": "STOPPING"}
+MODELS = {
+    "OnDemand": "STANDARD",
+    "Reservation": "RESERVATION_BOUND",
+    "Spot": "SPOT",
+    "FlexStart": "FLEX_START",
+}
+
+
+def vm_status(node: Node) -> str:
+    return STATUSES.get(node.state, "RUNNING")
+
+
+def _instances(backend: Backend, call: Call) -> bytes:
+    fields, zone = call.param("fields"), call.parts["zone"]
+    mask, name = masks.parse(fields), _name_filter(call.param("filter"))
+    if call.number("maxResults", 500) > 500:
+        raise ValueError("Invalid value for field 'maxResults': must be at most 500.")
+
+    def everything() -> list[tuple[Cluster, Node]]:
+        return backend.ordered(
+            (cluster, node)
+            for cluster in backend.world.clusters(call.project)
+            for node in cluster.nodes
+            if node.pool.zone == zone and node.state != "off" and name.fullmatch(node.name)
+        )
+
+    size = backend.page_size(call, "maxResults", default=500)
+    vms, token = backend.page(call, size, everything, lambda vm: vm[1].serial)
+    item_mask = mask if "*" in mask else mask.get("items")
+
+    def render(cluster: Cluster, node: Node, kept: masks.Mask) -> bytes:
+        return cluster.cached((node, fields), lambda: encode(masks.apply(kept, _instance(cluster, node))))
+
+    # As at Google, a mask that forgets the token silently ends the paging.
+    rest = masks.apply(mask, {"kind": "compute#instanceList", "nextPageToken": token})
+    items = [render(*vm, item_mask) for vm in vms] if item_mask else []
+    return listing("items", items, rest.pop("nextPageToken", ""), **rest)
+
+
+def _name_filter(text: str) -> re.Pattern[str]:
+    found = re.fullmatch(r"""name eq (["']?)(.+)\1""", text or "name eq .*")
+    if not found:
+        raise ValueError(f"Only the filter `name eq REGEX` is simulated, not {text!r}.")
+    try:
+        return re.compile(found[2])
+    except re.error as problem:
+        raise ValueError(f"Invalid list filter expression: {problem}") from problem
+
+
+def _instance(cluster: Cluster, node: Node) -> Json:
+    pool = node.pool
+    zone = f"{URL}/{resources.zone(cluster, pool)}"
+    nat = {"type": "ONE_TO_ONE_NAT", "name": "external-nat", "natIP": node.external_ip}
+    interfaces = [sparse(name="nic0", networkIP=node.internal_ip, accessConfigs=node.external_ip and [nat])]
+    accelerators = []
+    if pool.machine.gpus:
+        interfaces.append({"name": "nic1", "networkIP": "192" + node.internal_ip.removeprefix("10")})
+        model = pool.machine.accelerator.lower().replace("_", "-")
+        accelerators = [
+            {"acceleratorType": f"{zone}/acceleratorTypes/{model}", "acceleratorCount": pool.machine.gpus}
+        ]
+    return sparse(
+        kind="compute#instance",
+        id=node.instance_id,
+        name=node.name,
+        zone=zone,
+        machineType=f"{zone}/machineTypes/{pool.machine_type}",
+        status=vm_status(node),
+        creationTimestamp=_local(node.created),
+        lastStartTimestamp=_local(node.created),
+        networkInterfaces=interfaces,
+        guestAccelerators=accelerators,
+        scheduling={"provisioningModel": MODELS[pool.consumption], "preemptible": False},
+        metadata={
+            "items": [{"key": "startup-script", "value": SCRIPT}, {"key": "ssh-keys", "value": MARKER}]
+        },
+        resourceStatus=_resource_status(cluster, node),
+        selfLink=f"{URL}/{resources.instance(cluster, node)}",
+    )
+
+
+def _resource_status(cluster: Cluster, node: Node) -> Json:
+    status: Json = {}
+    if place := node.placement:
+        status["physicalHost"] = f"/{place.block}/{place.subblock}/{place.host}"
+        status["physicalHostTopology"] = sparse(
+            cluster=resources.physical_cluster(node),
+            block=place.block,
+            subblock=place.subblock,
+            host=place.host,
+            additionalAttributes=place.slice
+            and {"acceleratorTopologyIds": {node.pool.tpu_topology: place.slice}},
+        )
+    if window := node.maintenance:
+        status["upcomingMaintenance"] = {
+            "type": window.type,
+            "maintenanceStatus": window.status,
+            "windowStartTime": _local(window.start),
+            "windowEndTime": _local(window.end),
+            "latestWindowStartTime": _local(window.start),
+            "canReschedule": window.can_reschedule,
+            "maintenanceReasons": ["PLANNED_UPDATE"],
+        }
+    if node.pool.consumption == "Reservation":
+        status["reservationConsumptionInfo"] = {
+            "consumedReservation": resources.reservation(cluster, node.pool)
+        }
+    return status
+
+
+def _local(time: datetime) -> str:
+    return time.astimezone(PACIFIC).isoformat(timespec="milliseconds")
+
+
+INSTANCES = "/compute/v1/projects/{project}/zones/{zone}/instances"
+ROUTES = [Route("compute", "instances", INSTANCES, _instances, "compute.instances.list")]

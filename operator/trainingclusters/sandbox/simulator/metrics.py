@@ -1,0 +1,176 @@
+"""The Cloud Monitoring metrics that a node reports, each on its documented scale."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from trainingclusters.sandbox.simulator import resources
+from trainingclusters.sandbox.simulator.cluster import Cluster
+from trainingclusters.sandbox.simulator.model import MARKER, Node
+
+INSTANCE = "compute.googleapis.com/instance/"
+AGENT = "agent.googleapis.com/"
+GIB = 2**30
+PREDICTIONS = {"predicted": "DEGRADATION_PREDICTED", "possible": "POSSIBLE_DEGRADATION_PREDICTED"}
+
+Labels = dict[str, str]
+
+
+class Sample(NamedTuple):
+    labels: Labels
+    value: float  # now
+    idle: float  # at no load; the past moves between the two, so that charts have a shape
+
+
+Sampler = Callable[[Cluster, Node], Iterator[Sample]]
+
+
+@dataclass(frozen=True)
+class Metric:
+    samples: Sampler
+    value_type: str = "DOUBLE"
+    unit: str = "1"
+    kind: str = "GAUGE"
+    state: bool = False  # the news is in a label, and the value is always 1
+
+
+def _vm(node: Node) -> list[Labels]:
+    return [{"instance_name": node.name}]
+
+
+def _agent_gpus(node: Node) -> list[Labels]:
+    machine = node.pool.machine
+    return [
+        {"gpu_number": str(n), "uuid": f"GPU-{node.serial:x}-{n}", "model": machine.accelerator}
+        for n in range(machine.gpus)
+    ]
+
+
+def _host_gpus(node: Node) -> list[Labels]:
+    common = {"gpu_model": node.pool.machine.accelerator, "cluster_id": resources.physical_cluster(node)}
+    return [
+        {"gpu_id": str(n), "gpu_uuid": f"GPU-{node.serial:x}-{n}", **common}
+        for n in range(node.pool.machine.gpus)
+    ]
+
+
+def _gpu_host(node: Node) -> list[Labels]:
+    return [{"cluster_id": resources.physical_cluster(node)}] if node.pool.machine.gpus else []
+
+
+def _tpu_host(node: Node) -> list[Labels]:
+    return [{"cluster_id": resources.physical_cluster(node)}] if node.pool.machine.tpus else []
+
+
+def _tpus(node: Node) -> list[Labels]:
+    return [{"accelerator_id": f"{node.instance_id}-{n}"} for n in range(node.pool.machine.tpus)]
+
+
+def _load(devices: Callable[[Node], list[Labels]], field: str, scale: float = 1) -> Sampler:
+    def samples(_: Cluster, node: Node) -> Iterator[Sample]:
+        if (value := getattr(node.usage, field)) is not None:
+            yield from (Sample(labels, value * scale, 0) for labels in devices(node))
+
+    return samples
+
+
+def _network(field: str) -> Sampler:
+    def samples(_: Cluster, node: Node) -> Iterator[Sample]:
+        if (rate := getattr(node.usage, field)) is not None:
+            for balanced, share in (("false", 0.75), ("true", 0.25)):
+                yield Sample({"instance_name": node.name, "loadbalanced": balanced}, rate * 60 * share, 0)
+
+    return samples
+
+
+def _uptime(_: Cluster, node: Node) -> Iterator[Sample]:
+    if (seconds := node.usage.uptime_seconds) is not None:
+        yield Sample({"instance_name": node.name}, seconds, seconds)
+
+
+def _memory(_: Cluster, node: Node) -> Iterator[Sample]:
+    if (used := node.usage.memory_percent) is not None:
+        yield Sample({"state": "used"}, used, 0)
+        yield Sample({"state": "cached"}, (100 - used) / 4, 25)
+        yield Sample({"state": "free"}, (100 - used) * 3 / 4, 75)
+
+
+def _gpu_memory(_: Cluster, node: Node) -> Iterator[Sample]:
+    if (percent := node.usage.gpu_memory_percent) is not None:
+        total = node.pool.machine.memory_gb * GIB
+        for labels in _agent_gpus(node):
+            yield Sample({**labels, "memory_state": "used"}, total * percent / 100, 0)
+            yield Sample({**labels, "memory_state": "free"}, total * (100 - percent) / 100, total)
+
+
+def _tpu_memory(*, used: bool) -> Sampler:
+    def samples(_: Cluster, node: Node) -> Iterator[Sample]:
+        if (percent := node.usage.gpu_memory_percent) is not None:
+            total = node.pool.machine.memory_gb * GIB
+            for labels in _tpus(node):
+                yield Sample(labels, total * percent / 100, 0) if used else Sample(labels, total, total)
+
+    return samples
+
+
+def _state(hosts: Callable[[Node], list[Labels]], read: Callable[[Node], Labels]) -> Metric:
+    def samples(_: Cluster, node: Node) -> Iterator[Sample]:
+        return (Sample(labels | read(node), 1, 1) for labels in hosts(node))
+
+    return Metric(samples, "INT64", state=True)
+
+
+def _prediction(node: Node) -> Labels:
+    return {"Value": PREDICTIONS.get(node.signal or "", "NO_DEGRADATION_PREDICTED")}
+
+
+def _gpu_health(node: Node) -> Labels:
+    # The label is documented; this value of the category is invented.
+    return (
+        {"Value": "Unhealthy", "unhealthy_category": "GPU"}
+        if node.signal == "infra"
+        else {"Value": "Healthy"}
+    )
+
+
+def _tpu_health(node: Node) -> Labels:
+    return {"health_status": "DEGRADED" if node.signal == "infra" else "HEALTHY"}
+
+
+def _slurm_state(cluster: Cluster, node: Node) -> Iterator[Sample]:
+    if cluster.settings.slurm and not node.pool.login:
+        state = "down*" if node.state == "failed" else "drained" if node.drain_reason else "allocated"
+        labels = {"cluster_id": cluster.id, "node": node.name, "partition": node.pool.id, "user": MARKER}
+        yield Sample({**labels, "state": state, "reason": node.drain_reason or node.detail or "none"}, 1, 1)
+
+
+METRICS = {
+    INSTANCE + "cpu/utilization": Metric(_load(_vm, "cpu_percent", 0.01), unit="10^2.%"),
+    INSTANCE + "uptime_total": Metric(_uptime, "INT64", "s"),
+    INSTANCE + "network/received_bytes_count": Metric(
+        _network("received_bytes_per_second"), "INT64", "By", "DELTA"
+    ),
+    INSTANCE + "network/sent_bytes_count": Metric(_network("sent_bytes_per_second"), "INT64", "By", "DELTA"),
+    AGENT + "memory/percent_used": Metric(_memory, unit="%"),
+    AGENT + "gpu/utilization": Metric(_load(_agent_gpus, "gpu_percent"), unit="%"),
+    AGENT + "gpu/memory/bytes_used": Metric(_gpu_memory, "INT64", "By"),
+    INSTANCE + "gpu/sm_utilization": Metric(_load(_host_gpus, "gpu_percent"), unit="%"),
+    INSTANCE + "gpu/power_consumption": Metric(_load(_host_gpus, "accelerator_watts"), unit="W"),
+    # Gauges of bytes per minute, despite their names.
+    INSTANCE + "gpu/throughput_rx_bytes": Metric(
+        _load(_gpu_host, "gpu_received_bytes_per_second", 60), "INT64", "By"
+    ),
+    INSTANCE + "gpu/throughput_tx_bytes": Metric(
+        _load(_gpu_host, "gpu_sent_bytes_per_second", 60), "INT64", "By"
+    ),
+    INSTANCE + "gpu/infra_health": _state(_gpu_host, _gpu_health),
+    INSTANCE + "gpu/failure_prediction_status": _state(_gpu_host, _prediction),
+    INSTANCE + "tpu/accelerator/duty_cycle": Metric(_load(_tpus, "tpu_percent"), unit="%"),
+    INSTANCE + "tpu/accelerator/tensorcore_utilization": Metric(_load(_tpus, "tpu_percent"), unit="%"),
+    INSTANCE + "tpu/accelerator/memory_used": Metric(_tpu_memory(used=True), "INT64", "By"),
+    INSTANCE + "tpu/accelerator/memory_total": Metric(_tpu_memory(used=False), "INT64", "By"),
+    INSTANCE + "tpu/accelerator/power_draw": Metric(_load(_tpus, "accelerator_watts"), unit="W"),
+    INSTANCE + "tpu/infra_health": _state(_tpu_host, _tpu_health),
+    INSTANCE + "tpu/failure_prediction_status": _state(_tpu_host, _prediction),
+    "hypercomputecluster.googleapis.com/slurm/node_state": Metric(_slurm_state, "INT64", state=True),
+}

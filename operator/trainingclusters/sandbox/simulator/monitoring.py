@@ -1,0 +1,139 @@
+"""Cloud Monitoring's `timeSeries.list`."""
+
+import functools
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from trainingclusters.sandbox.simulator import errors
+from trainingclusters.sandbox.simulator.aggregation import Aggregation, Signal
+from trainingclusters.sandbox.simulator.cluster import Cluster
+from trainingclusters.sandbox.simulator.filters import Filter, canonical
+from trainingclusters.sandbox.simulator.metrics import METRICS, Metric
+from trainingclusters.sandbox.simulator.model import Node
+from trainingclusters.sandbox.simulator.wire import (
+    Backend,
+    Call,
+    Json,
+    Refusal,
+    Route,
+    encode,
+    listing,
+    sparse,
+)
+
+MOST_POINTS = 100_000
+LINGERING_MINUTES = 5
+INSTANCE_ID = "resource.labels.instance_id"
+ALWAYS_KEPT = ("metric.type", "resource.type", "resource.labels.project_id")
+KNOWN_FIELDS = (*ALWAYS_KEPT, INSTANCE_ID, "resource.labels.zone", "metric.labels.")
+
+Key = tuple[tuple[str, str], ...]
+
+
+def _time_series(backend: Backend, call: Call) -> bytes:
+    selector = Filter(call.param("filter"))
+    group_by = [canonical(field) for field in call.query.get("aggregation.groupByFields", [])]
+    for field in (*selector.values, *group_by):
+        if not field.startswith(KNOWN_FIELDS):
+            raise ValueError(f"The field {field!r} is not valid for gce_instance.")
+    types = selector.values.get("metric.type", [])
+    if len(types) != 1:
+        raise ValueError("The filter must name exactly one metric type.")
+    if types[0] not in METRICS:
+        raise Refusal(errors.error(call, 404, f'Cannot find metric(s) that match type = "{types[0]}".'))
+    metric = METRICS[types[0]]
+    aggregation = Aggregation(call, metric)
+    kept = {*ALWAYS_KEPT, *group_by}
+
+    def groups() -> list[tuple[Key, Counter[Signal]]]:
+        found: dict[Key, Counter[Signal]] = {}
+        for fields, signal in _raw(backend, call.project, types[0], selector):
+            key = tuple(item for item in fields.items() if aggregation.reducer == "NONE" or item[0] in kept)
+            found.setdefault(key, Counter())[signal] += 1
+        return backend.ordered(found.items())
+
+    @functools.cache
+    def points(signals: frozenset[tuple[Signal, int]]) -> list[Json]:
+        return aggregation.points(Counter(dict(signals)))
+
+    # The page size counts points. A series is never split between pages here.
+    headers_only = call.param("view") == "HEADERS"
+    size = backend.page_size(call, default=MOST_POINTS, most=MOST_POINTS)
+    size = size if headers_only else max(1, size // max(1, len(aggregation.periods)))
+    page, token = backend.page(call, size, groups, lambda group: group[0])
+    series = [
+        encode(_header(dict(key), aggregation) | ({} if headers_only else {"points": found}))
+        for key, signals in page
+        if (found := points(frozenset(signals.items())))
+    ]
+    return listing("timeSeries", series, token, unit=metric.unit)
+
+
+def _raw(
+    backend: Backend, project: str, name: str, selector: Filter
+) -> Iterator[tuple[dict[str, str], Signal]]:
+    # Testing the instance alone first keeps a large fleet, read 100 nodes at a time, quick.
+    wanted = selector.required(INSTANCE_ID)
+    for cluster in backend.world.clusters(project):
+        running = _running(cluster)
+        for node in (
+            running.values() if wanted is None else [running[i] for i in sorted(running.keys() & wanted)]
+        ):
+            resource = {
+                "metric.type": name,
+                "resource.type": "gce_instance",
+                "resource.labels.project_id": project,
+                "resource.labels.zone": node.pool.zone,
+                INSTANCE_ID: node.instance_id,
+            }
+            for labels, signal in _signals(
+                METRICS[name], cluster, node, backend.world.options.lingering_series
+            ):
+                fields = resource | {f"metric.labels.{key}": value for key, value in labels.items()}
+                if selector.matches(fields):
+                    yield fields, signal
+
+
+def _running(cluster: Cluster) -> dict[str, Node]:
+    return cluster.cached(
+        "running", lambda: {n.instance_id: n for n in cluster.nodes if n.state not in ("off", "preparing")}
+    )
+
+
+def _signals(
+    metric: Metric, cluster: Cluster, node: Node, linger: bool
+) -> Iterator[tuple[dict[str, str], Signal]]:
+    current = list(metric.samples(cluster, node))
+    if linger and metric.state:
+        healthy = replace(node, state="running", signal=None, drain_reason="", detail="")
+        for sample in metric.samples(cluster, healthy):
+            if sample not in current:
+                yield sample.labels, Signal(sample.value, sample.idle, LINGERING_MINUTES)
+    for sample in current:
+        yield sample.labels, Signal(sample.value, sample.idle)
+
+
+def _header(fields: dict[str, str], aggregation: Aggregation) -> Json:
+    def part(name: str) -> Json:
+        prefix = f"{name}.labels."
+        labels = {key.removeprefix(prefix): value for key, value in fields.items() if key.startswith(prefix)}
+        return sparse(type=fields[f"{name}.type"], labels=labels)
+
+    return {
+        "metric": part("metric"),
+        "resource": part("resource"),
+        "metricKind": aggregation.kind,
+        "valueType": aggregation.value_type,
+    }
+
+
+ROUTES = [
+    Route(
+        "monitoring",
+        "timeSeries",
+        "/v3/projects/{project}/timeSeries",
+        _time_series,
+        "monitoring.timeSeries.list",
+    )
+]

@@ -1,0 +1,58 @@
+"""Names of the Google resources around a cluster, on which several services must agree."""
+
+from trainingclusters.sandbox.simulator.cluster import Cluster
+from trainingclusters.sandbox.simulator.model import Node, Pool
+
+# Any other `REGION-aiplatform` host answers with a web page, unless a cluster has been put there.
+REGIONS = frozenset(
+    f"{area}{number}"
+    for area, numbers in {
+        "africa-south": [1],
+        "asia-east": [1, 2],
+        "asia-northeast": [1, 2, 3],
+        "asia-south": [1, 2],
+        "asia-southeast": [1, 2],
+        "australia-southeast": [1, 2],
+        "europe-north": [1],
+        "europe-west": [1, 2, 3, 4, 6, 8, 9],
+        "me-west": [1],
+        "northamerica-northeast": [1, 2],
+        "southamerica-east": [1],
+        "us-central": [1],
+        "us-east": [1, 4, 5],
+        "us-south": [1],
+        "us-west": [1, 2, 3, 4],
+    }.items()
+    for number in numbers
+)
+
+
+def network(cluster: Cluster) -> dict[str, str]:
+    return {
+        "network": f"projects/{cluster.project}/global/networks/{cluster.id}-net",
+        "subnetwork": f"projects/{cluster.project}/regions/{cluster.location}/subnetworks/{cluster.id}-subnet",
+    }
+
+
+def filestore(cluster: Cluster) -> str:
+    return f"projects/{cluster.project}/locations/{cluster.location}-a/instances/{cluster.id}-home"
+
+
+def lustre(cluster: Cluster) -> str:
+    return f"projects/{cluster.project}/locations/{cluster.location}-a/instances/{cluster.id}-scratch"
+
+
+def zone(cluster: Cluster, pool: Pool) -> str:
+    return f"projects/{cluster.project}/zones/{pool.zone}"
+
+
+def reservation(cluster: Cluster, pool: Pool) -> str:
+    return f"{zone(cluster, pool)}/reservations/{cluster.id}-{pool.id}"
+
+
+def instance(cluster: Cluster, node: Node) -> str:
+    return f"{zone(cluster, node.pool)}/instances/{node.name}"
+
+
+def physical_cluster(node: Node) -> str:
+    return f"{node.pool.zone}-cluster-1"

@@ -1,0 +1,66 @@
+"""A record of the requests that arrived."""
+
+from collections import Counter, deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from threading import Lock
+from typing import Any, NamedTuple
+
+KEPT_REQUESTS = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    time: float  # time.monotonic()
+    method: str
+    service: str
+    action: str
+    project: str
+    path: str
+    query: Mapping[str, Sequence[str]]  # without TIR's key
+    body: Mapping[str, Any]  # of a Logging read
+    identity: str  # a Google key's email, or a TIR key's name
+    status: int  # 0 where no answer was sent
+
+
+class _Tally(NamedTuple):
+    service: str
+    action: str
+    project: str
+    identity: str
+    status: int
+
+
+class Traffic:
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._recent: deque[Request] = deque(maxlen=KEPT_REQUESTS)
+        self._counts: Counter[_Tally] = Counter()
+        # Attempts to change something. Apart from the rest, so that neither time nor `clear` hides one.
+        self.mutations: deque[Request] = deque(maxlen=KEPT_REQUESTS)
+
+    def record(self, request: Request, *, mutation: bool) -> None:
+        with self._lock:
+            self._recent.append(request)
+            self._counts[_Tally._make(getattr(request, name) for name in _Tally._fields)] += 1
+            if mutation:
+                self.mutations.append(request)
+
+    def requests(self, **wanted: object) -> list[Request]:
+        """The latest requests whose fields have these values, oldest first."""
+        with self._lock:
+            return [request for request in self._recent if _has(request, wanted)]
+
+    def count(self, **wanted: object) -> int:
+        """How many have arrived, however long ago, by service, action, project, identity or status."""
+        with self._lock:
+            return sum(count for tally, count in self._counts.items() if _has(tally, wanted))
+
+    def clear(self) -> None:
+        with self._lock:
+            self._recent.clear()
+            self._counts.clear()
+
+
+def _has(item: object, wanted: Mapping[str, object]) -> bool:
+    return all(getattr(item, name) == value for name, value in wanted.items())

@@ -1,0 +1,145 @@
+"""Which clusters exist, and the switches that change how they are served."""
+
+import itertools
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from threading import RLock
+from typing import Any, Literal, get_args
+
+from trainingclusters.sandbox.simulator.cluster import Cluster, Place, Shared
+from trainingclusters.sandbox.simulator.model import Clock, Phase, Pool, Provider, Settings
+
+PROJECT = "demo-project"
+REGION = "us-central1"
+TIR_LOCATION = "Delhi"
+REMEMBERED_DEPARTURES = 100
+
+
+@dataclass(slots=True)
+class Options:
+    """Switches that take effect on the next request. Most stand for something that no vendor documents."""
+
+    page_size: int | None = None  # the most items on any page, whatever the caller asks for
+    shuffle: bool = False  # clusters, pools and nodes come in a new order on each reply
+    vertex_nodes: Literal["list", "get", "never"] = "list"  # the first call that fills `nodesStatus`
+    director_nodes_status: Literal[200, 403, 404, 501] = 200  # how the v1beta nodes list answers
+    director_lists_login_nodes: bool = True
+    lingering_series: bool = False  # a node's healthy series stays in the window beside its newer, bad one
+    logging_empty_pages: int = 0  # pages that hold only a token, before the entries
+    logging_calls_per_minute: int = 60
+
+
+def project_number(project: str) -> str:
+    return project if project.isdigit() else str(100_000_000_000 + zlib.crc32(project.encode()))
+
+
+class World:
+    def __init__(self, clock: Clock) -> None:
+        self.clock = clock
+        self.lock = RLock()  # hold it to make several changes appear at once
+        self.options = Options()
+        self._shared = Shared(self.lock, clock, itertools.count(101))
+        self._clusters: dict[Place, dict[str, Cluster]] = {}
+        self._departed: dict[tuple[Place, str], Cluster] = {}
+        self._projects = {project_number(PROJECT): PROJECT}
+
+    def add_cluster(
+        self,
+        provider: Provider,
+        cluster_id: str,
+        *,
+        project: str | None = None,
+        location: str | None = None,
+        nodes: int = 4,
+        machine_type: str | None = None,
+        pools: Sequence[Pool] | None = None,
+        login_nodes: int = 1,
+        phase: Phase = "running",
+        **settings: Any,
+    ) -> Cluster:
+        """Add a cluster with one pool of `nodes`, or with `pools`. Other keywords are fields of `Settings`.
+
+        TIR has numeric IDs, so any other `cluster_id` becomes the name: read the ID from the result.
+        Its `project` is an `active_iam` value, and by default the caller's own account.
+        """
+        if provider not in get_args(Provider):
+            raise ValueError(f"provider must be one of {get_args(Provider)}, not {provider!r}")
+        tir = provider == "TIR"
+        place = Place(
+            provider, project or ("" if tir else PROJECT), location or (TIR_LOCATION if tir else REGION)
+        )
+        if pools is None:
+            machine_type = machine_type or ("a3-highgpu-8g" if tir else "a4-highgpu-8g")
+            pools = [
+                Pool("tpu" if Pool(machine_type=machine_type).machine.tpu else "gpu", nodes, machine_type)
+            ]
+        if login_nodes and not tir:
+            pools = [*pools, Pool("login", login_nodes, "n2-standard-8", login=True)]
+        with self.lock:
+            if tir and not cluster_id.isdigit():
+                settings.setdefault("display_name", cluster_id)
+                cluster_id = str(next(self._shared.serials))
+            if self.find(place, cluster_id):
+                raise ValueError(f"{cluster_id} already exists in {place}")
+            created = self.clock()
+            if earlier := self._departed.get((place, cluster_id)):
+                # A reader that keeps whole seconds must still be able to tell the two apart.
+                created = max(created, earlier.created + timedelta(seconds=1))
+            cluster = Cluster(
+                self._shared,
+                place,
+                cluster_id,
+                pools=pools,
+                phase=phase,
+                settings=Settings(**settings),
+                created=created,
+            )
+            self._clusters.setdefault(place, {})[cluster_id] = cluster
+            self._projects[project_number(place.project)] = place.project
+            return cluster
+
+    def remove_cluster(self, cluster: Cluster) -> None:
+        """Delete a cluster. Its operations and audit entries outlive it."""
+        with self.lock:
+            del self._clusters[cluster.place][cluster.id]
+            cluster.set_phase("stopping")
+            cluster.set_phase("running")  # completes the delete operation
+            self._departed[cluster.place, cluster.id] = cluster
+            if len(self._departed) > REMEMBERED_DEPARTURES:
+                del self._departed[next(iter(self._departed))]
+
+    def recreate_cluster(self, cluster: Cluster, phase: Phase = "running") -> Cluster:
+        """Swap in a new cluster of the same name and shape, with no request seeing the gap."""
+        with self.lock:
+            self.remove_cluster(cluster)
+            return self.add_cluster(
+                cluster.provider,
+                cluster.id,
+                project=cluster.project,
+                location=cluster.location,
+                pools=list(cluster.pools.values()),
+                login_nodes=0,
+                phase=phase,
+                **vars(cluster.settings),
+            )
+
+    def find(self, place: Place, cluster_id: str) -> Cluster | None:
+        return self._clusters.get(place, {}).get(cluster_id)
+
+    def clusters_at(self, place: Place) -> list[Cluster]:
+        with self.lock:
+            return list(self._clusters.get(place, {}).values())
+
+    def clusters(self, project: str | None = None) -> list[Cluster]:
+        with self.lock:
+            places = [place for place in self._clusters if project in (None, place.project)]
+            return [cluster for place in places for cluster in self.clusters_at(place)]
+
+    def departed(self, project: str) -> list[Cluster]:
+        with self.lock:
+            return [cluster for cluster in self._departed.values() if cluster.project == project]
+
+    def project_id(self, id_or_number: str) -> str:
+        return self._projects.get(id_or_number, id_or_number)
