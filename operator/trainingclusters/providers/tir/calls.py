@@ -1,0 +1,75 @@
+"""Every request that is made of TIR."""
+
+from dataclasses import dataclass
+
+from trainingclusters.api.conditions import Reason
+from trainingclusters.providers.errors import ProviderError
+from trainingclusters.providers.tir import values
+
+
+class InvalidClusterId(ProviderError):
+    reason = Reason.INVALID_SPEC
+
+
+@dataclass(frozen=True, kw_only=True)
+class Call:
+    operation: str
+    path: tuple[str, ...]
+    params: tuple[tuple[str, str], ...] = ()
+    located: bool = True
+    suspect: str = "spec.locations and spec.tir.activeIam"
+    """What to check when the vendor rejects the call."""
+
+
+CLUSTERS = Call(operation="private-cluster.list", path=("private-cluster",))
+PROJECTS = Call(operation="projects.list", path=("projects",), located=False, suspect="spec.tir.activeIam")
+
+
+def _under(cluster_id: str, *rest: str) -> tuple[str, ...]:
+    # A word here could select another endpoint, and its answer would say nothing about any cluster.
+    if not values.ID.fullmatch(cluster_id):
+        raise InvalidClusterId(
+            'spec.clusterId must be the numeric ID of the TIR cluster, such as "42", without leading zeros.'
+            " It is not the cluster's name."
+        )
+    return (*CLUSTERS.path, cluster_id, *rest)
+
+
+def cluster(cluster_id: str) -> Call:
+    return Call(operation="private-cluster.get", path=_under(cluster_id))
+
+
+def nodes(cluster_id: str) -> Call:
+    return Call(operation="nodes-info.list", path=_under(cluster_id, "nodes-info"))
+
+
+def monitoring(cluster_id: str, node: str, interval: str) -> Call:
+    return Call(
+        operation="nodes-info.get",
+        path=_under(cluster_id, "nodes-info", node),
+        params=(("interval", interval),),
+    )
+
+
+def services(cluster_id: str, service_type: str) -> Call:
+    return Call(
+        operation="deployed-resources.list",
+        path=_under(cluster_id, "deployed_resources"),
+        params=(("service_type", service_type),),
+        suspect=f"{service_type} in spec.tir.serviceTypes",
+    )
+
+
+def training_clusters(project_id: str) -> Call:
+    return Call(
+        operation="training-clusters.list",
+        path=("distributed_jobs_v2", "cluster"),
+        params=(("project_id", project_id),),
+    )
+
+
+def miscounted(call: Call) -> str:
+    return (
+        f"The items in TIR's answer to {call.operation} do not add up to its total_count."
+        " This passes if the list changed while it was read."
+    )

@@ -1,0 +1,114 @@
+"""Sends the GET requests, and follows pages."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+from urllib.parse import quote
+
+from trainingclusters.providers.errors import InvalidResponse, ProviderError
+from trainingclusters.providers.http import MAX_PAGES, Http, Request
+from trainingclusters.providers.memo import Memo
+from trainingclusters.providers.tir import values
+from trainingclusters.providers.tir.calls import Call
+from trainingclusters.providers.tir.credentials import Credentials
+from trainingclusters.providers.tir.envelope import Envelope, unwrap
+
+PAGE_SIZE = 100
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Page(Generic[T]):
+    items: Mapping[Hashable, T]
+    """By ID, or by content for an item without one."""
+    total_count: int | None
+    total_pages: int | None
+
+
+def _page(envelope: Envelope, parse: Callable[[object], T]) -> Page[T]:
+    items: dict[Hashable, T] = {}
+    twins: Counter[bytes] = Counter()
+    for item in envelope.items():
+        key: Hashable = values.text(values.fields(item).get("id"))
+        if key is None:
+            content = hashlib.sha256(json.dumps(item).encode()).digest()
+            twins[content] += 1
+            key = (content, twins[content])
+        items[key] = parse(item)
+    return Page(items=items, total_count=envelope.total_count, total_pages=envelope.total_pages)
+
+
+def _segment(text: str) -> str:
+    # `quote` leaves dots alone, and a segment of dots would be resolved against the path.
+    return "%2E" * len(text) if text in (".", "..") else quote(text, safe="", errors="replace")
+
+
+class Client:
+    def __init__(
+        self, *, http: Http, endpoint: str, credentials: Credentials, location: str, active_iam: int | None
+    ) -> None:
+        self._http = http
+        self._endpoint = endpoint.rstrip("/")
+        self._credentials = credentials
+        self._location = location
+        self._active_iam = active_iam
+
+    async def get(
+        self, call: Call, parse: Callable[[Envelope], T], memo: Memo[K, T], slot: K, *, context: bytes = b""
+    ) -> T:
+        """`context` is whatever else `parse` depends on."""
+        try:
+            reply = await self._http.send(self._request(call))
+        except ProviderError as error:
+            # `from None` only hides the library's error, whose request holds both credentials.
+            error.__context__ = None
+            raise
+        return memo.get(
+            slot,
+            b"%d %b %b" % (reply.status, context, reply.body),
+            lambda: parse(unwrap(reply, self._credentials, suspect=call.suspect)),
+        )
+
+    async def pages(
+        self, call: Call, parse: Callable[[object], T], memo: Memo[int, Page[T]]
+    ) -> tuple[list[T], bool]:
+        """The distinct items, and whether they are as many as every page said there are."""
+        items: dict[Hashable, T] = {}
+        totals = set()
+        for number in range(1, MAX_PAGES + 1):
+            paging = (("page_no", str(number)), ("per_page", str(PAGE_SIZE)))
+            paged = replace(call, params=call.params + paging)
+            page = await self.get(paged, lambda envelope: _page(envelope, parse), memo, number)
+            if (page.total_pages or 0) > MAX_PAGES:
+                break
+            before = len(items)
+            items.update(page.items)
+            totals.add(page.total_count)
+            more = number < page.total_pages if page.total_pages else len(items) < (page.total_count or 0)
+            # A page with nothing new ends it too, or a server that ignores page_no would be asked forever.
+            if not more or len(items) == before:
+                memo.keep(range(1, number + 1))
+                return list(items.values()), totals == {len(items)}
+        raise InvalidResponse(
+            f"TIR has more than {MAX_PAGES} pages for {call.operation}, which is the limit."
+        )
+
+    def _request(self, call: Call) -> Request:
+        params = [("apikey", self._credentials.api_key), *call.params]
+        if call.located:
+            params.append(("location", self._location))
+        if self._active_iam is not None:
+            params.append(("active_iam", str(self._active_iam)))
+        return Request(
+            service="TIR",
+            operation=call.operation,
+            budget=(self._credentials.digest, self._location),
+            url="/".join([self._endpoint, *map(_segment, call.path), ""]),
+            params=params,
+            headers={"Authorization": f"Bearer {self._credentials.auth_token}"},
+        )

@@ -1,0 +1,77 @@
+"""Parses a private cluster: all but its nodes, which take another call."""
+
+from trainingclusters.api.base import Model
+from trainingclusters.api.facts import Billing, Consumption, NodeCounts, Pool, Remote
+from trainingclusters.providers.errors import InvalidResponse
+from trainingclusters.providers.tir import values
+from trainingclusters.providers.tir.envelope import REPORT, Envelope
+
+POOL = "default"
+_CONSUMPTION = {"hourly": Consumption.HOURLY, "committed": Consumption.COMMITTED}
+
+
+class Cluster(Model):
+    remote: Remote
+    pool: Pool
+
+
+def parse_cluster(item: object) -> Cluster | None:
+    """None without an ID and a name, the only keys that are required."""
+    cluster = values.fields(item)
+    cluster_id, name = values.identifier(cluster.get("id")), values.text(cluster.get("name"))
+    if cluster_id is None or name is None:
+        return None
+    remote = Remote(
+        name=name,
+        uid=cluster_id,
+        display_name=name,
+        create_time=values.time(cluster.get("created_at")),
+        update_time=values.time(cluster.get("updated_at")),
+    )
+    return Cluster(remote=remote, pool=_pool(cluster))
+
+
+def parse_listed(item: object) -> tuple[str | None, Cluster | None]:
+    """An item's ID, and the cluster if the item is whole. Only the start of an item is documented."""
+    listed = values.fields(item)
+    whole = {"nodes_count", "created_at"} <= listed.keys() and (
+        {"specs", "plan"} <= values.fields(listed.get("sku_details")).keys()
+    )
+    return values.identifier(listed.get("id")), parse_cluster(item) if whole else None
+
+
+def parse_direct(envelope: Envelope, cluster_id: str) -> Cluster | None:
+    """None when the vendor reports success and returns nothing."""
+    if envelope.data in (None, {}, []):
+        return None
+    cluster = parse_cluster(envelope.data)
+    if cluster is None or cluster.remote.uid != cluster_id:
+        raise InvalidResponse(f"TIR returned cluster {cluster_id} without its id or name. {REPORT}")
+    return cluster
+
+
+def _pool(cluster: dict[str, object]) -> Pool:
+    sku = values.fields(cluster.get("sku_details"))
+    specs, plan = values.fields(sku.get("specs")), values.fields(sku.get("plan"))
+    nodes = values.size(cluster.get("nodes_count"))
+    mode = values.text(plan.get("sku_type"))
+    price = values.number(plan.get("unit_price"))
+    billing = Billing(
+        plan=values.text(specs.get("name")),
+        unit_price=None if price is None else f"{price.normalize():f}",
+        currency=values.text(plan.get("currency")),
+        committed_days=values.size(plan.get("committed_days")) or None,
+    )
+    return Pool(
+        id=POOL,
+        machine_type=billing.plan,
+        consumption=mode and _CONSUMPTION.get(mode.lower(), mode),
+        node_counts=NodeCounts(desired=nodes, max=nodes),
+        accelerator_type=values.text(specs.get("gpu_card_type")),
+        accelerator_count=values.size(specs.get("gpu")),
+        # The vendor's own example gives 0 for an A100.
+        accelerator_memory_gb=values.size(specs.get("gpu_memory")) or None,
+        cpus=values.size(specs.get("cpu")),
+        memory_gb=values.size(specs.get("memory")),
+        billing=None if billing == Billing() else billing,
+    )

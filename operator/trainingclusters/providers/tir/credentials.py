@@ -1,0 +1,77 @@
+"""The two values in a TIR Secret, and their removal from whatever the vendor sends back."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from urllib.parse import quote
+
+from trainingclusters.providers.errors import InvalidCredentials
+
+MAX_CHARACTERS = 8192
+MAX_DEPTH = 32
+REDACTED = "[redacted]"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Credentials:
+    api_key: str = field(repr=False)
+    auth_token: str = field(repr=False)
+
+    @cached_property
+    def digest(self) -> str:
+        # Of both, or one tenant who knows another's key could spend that tenant's budget.
+        return hashlib.sha256(f"{self.api_key} {self.auth_token}".encode()).hexdigest()
+
+    @cached_property
+    def _echo(self) -> re.Pattern[str]:
+        plain = (self.api_key, self.auth_token)
+        forms = {*plain, *(quote(each, safe=safe) for each in plain for safe in ("", "/"))}
+        # Longest first, in case one value begins with the other.
+        return re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True))), re.IGNORECASE)
+
+    def scrub(self, value: object, depth: int = MAX_DEPTH) -> object:
+        """A JSON value without the credentials or `created_by`, so that no parser can leak them."""
+        if isinstance(value, str):
+            return self._echo.sub(REDACTED, value)
+        if depth == 0:
+            return None
+        if isinstance(value, list):
+            return [self.scrub(each, depth - 1) for each in value]
+        if isinstance(value, dict):
+            return {
+                self.scrub(key): self.scrub(each, depth - 1)
+                for key, each in value.items()
+                if key != "created_by"
+            }
+        return value
+
+
+def from_secret(secret: Mapping[str, bytes] | None) -> Credentials:
+    if secret is None:
+        raise InvalidCredentials(
+            "TIR needs credentials. Set spec.secretRef to a Secret with the keys api_key and auth_token."
+        )
+    return Credentials(api_key=_value(secret, "api_key"), auth_token=_value(secret, "auth_token"))
+
+
+def _value(secret: Mapping[str, bytes], key: str) -> str:
+    if key not in secret:
+        near = sorted(each for each in secret if re.fullmatch(key.replace("_", "[-_.]?"), each, re.I))
+        fix = f"Rename its key {near[0]} to {key}." if near else "TIR needs both api_key and auth_token."
+        raise InvalidCredentials(f"The Secret has no key {key}. {fix}")
+    # "replace", because a decoding error would carry the value.
+    text = secret[key].decode("utf-8-sig", errors="replace").strip()
+    value = re.sub(r"^bearer(\s+|$)", "", text, flags=re.IGNORECASE)
+    if not value:
+        problem = "is empty"
+    elif len(value) > MAX_CHARACTERS:
+        problem = f"is longer than {MAX_CHARACTERS} characters"
+    elif not re.fullmatch("[!-~]+", value):
+        problem = "holds a space, a line break or a character that is not printable ASCII"
+    else:
+        return value
+    raise InvalidCredentials(
+        f"The Secret's {key} {problem}. Copy it again from the TIR console, and save it as one line of UTF-8."
+    )

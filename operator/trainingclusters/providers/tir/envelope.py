@@ -1,0 +1,91 @@
+"""Tells success from failure. The vendor's own words are never repeated: they can hold the URL."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from trainingclusters.providers.errors import (
+    InvalidCredentials,
+    InvalidResponse,
+    NotFound,
+    PermissionDenied,
+    ProviderUnavailable,
+    RateLimited,
+)
+from trainingclusters.providers.http import Reply, throttled
+from trainingclusters.providers.tir import values
+from trainingclusters.providers.tir.credentials import Credentials
+
+# Not `message`: gateways answer in JSON too, with that key alone.
+_VENDOR_KEYS = {"code", "status_code", "data", "detail", "errors"}
+_NOT_RETURNED = {400, 404}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Envelope:
+    operation: str
+    data: object = field(repr=False)
+    total_count: int | None = None
+    total_pages: int | None = None
+
+    def items(self) -> list[object]:
+        if not isinstance(self.data, list):
+            raise InvalidResponse(f"TIR answered {self.operation} without a list. {REPORT}")
+        return self.data
+
+    def all_items(self) -> list[object]:
+        """For the lists that have no documented paging."""
+        items = self.items()
+        if self.total_count not in (None, len(items)) or (self.total_pages or 1) > 1:
+            raise InvalidResponse(f"TIR answered {self.operation} with only part of the list. {REPORT}")
+        return items
+
+
+REPORT = "If this lasts, report it with the output of `trainingclusters check --shapes`."
+
+
+def unwrap(reply: Reply, credentials: Credentials, *, suspect: str) -> Envelope:
+    """`suspect` names the fields of the spec that could make the vendor reject this request."""
+    operation = reply.request.operation
+    document: dict[str, Any] = {}
+    with suppress(InvalidResponse):
+        document = reply.json()
+    inner = (values.size(document.get(key)) or 0 for key in ("code", "status_code"))
+    failures = {code for code in (reply.status, *inner) if code >= 300}
+    _raise_refusal(failures, operation)
+
+    if not _VENDOR_KEYS & document.keys():
+        raise InvalidResponse(
+            f"The answer to {operation} is not in TIR's format."
+            " Check --tir-endpoint, and for a proxy between the operator and TIR."
+        )
+    if failures and failures <= _NOT_RETURNED and "id" not in values.fields(document.get("data")):
+        raise NotFound(f"TIR rejected {operation} as invalid or not found. Check {suspect}.")
+    if failures or document.get("errors") or document.get("detail"):
+        raise InvalidResponse(f"TIR answered {operation} with an error. Check {suspect}. {REPORT}")
+    if "data" not in document:
+        raise InvalidResponse(f"TIR answered {operation} without data. {REPORT}")
+    return Envelope(
+        operation=operation,
+        data=credentials.scrub(document["data"]),
+        total_count=values.size(document.get("total_count")),
+        total_pages=values.size(document.get("total_page_number")),
+    )
+
+
+def _raise_refusal(failures: set[int], operation: str) -> None:
+    if 401 in failures:
+        raise InvalidCredentials(
+            "TIR does not accept the credentials, which expire 365 days after they are created."
+            " Create a new token in the TIR console and update api_key and auth_token in the Secret."
+        )
+    if 403 in failures:
+        raise PermissionDenied(
+            f"TIR refused {operation}. Check spec.tir.activeIam, and that the token's owner may view"
+            " private clusters and projects. If the token has expired, create a new token and update"
+            " the Secret."
+        )
+    if 429 in failures:
+        raise RateLimited(throttled("TIR"))
+    if 408 in failures or any(500 <= code < 600 for code in failures):
+        raise ProviderUnavailable("TIR is failing to answer requests. They are retried.")

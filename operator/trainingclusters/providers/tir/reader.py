@@ -1,0 +1,146 @@
+"""Reads the private clusters in one TIR location."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from trainingclusters.api.base import Packed, clip, pack
+from trainingclusters.api.observation import Findings, Snapshot
+from trainingclusters.api.source import Detail, SourceSpec, TirOptions
+from trainingclusters.providers.errors import InvalidResponse, NotFound, NotOffered, ProviderError
+from trainingclusters.providers.http import Http
+from trainingclusters.providers.memo import Memo
+from trainingclusters.providers.protocol import Entry, Listing, Provider, Reader, Series
+from trainingclusters.providers.settings import Settings
+from trainingclusters.providers.tir import calls
+from trainingclusters.providers.tir.client import Client, Page
+from trainingclusters.providers.tir.clusters import Cluster, parse_direct, parse_listed
+from trainingclusters.providers.tir.credentials import from_secret
+from trainingclusters.providers.tir.envelope import REPORT
+from trainingclusters.providers.tir.nodes import Vocabulary, by_name, parse_snapshot
+from trainingclusters.providers.tir.series import find_series
+from trainingclusters.providers.tir.workloads import Workloads
+
+MAX_USAGE_NODES = 64
+
+_INTERVALS = {
+    timedelta(hours=1): "1h",
+    timedelta(days=1): "1d",
+    timedelta(days=7): "7d",
+    timedelta(days=30): "1mn",
+}
+_NOT_OFFERED = {
+    Detail.INSTANCES: "TIR has no instance details. Set `details: []` on the source to silence this.",
+    Detail.HEALTH: "TIR documents no API for node health, beyond the status of each node.",
+    Detail.AUDIT: "TIR documents no API for its audit log. See the TIR console.",
+    Detail.USAGE: "TIR does not document the reply of its monitoring API."
+    " `kubectl trainingclusters usage` charts the numbers in it under TIR's own names.",
+}
+
+
+class TirReader:
+    def __init__(self, *, client: Client, options: TirOptions, identity: str) -> None:
+        self._client = client
+        self._identity = identity
+        self._vocabulary = Vocabulary(options.node_states)
+        self._workloads = Workloads(client, options.service_types)
+        self._listed: Mapping[str, Cluster | None] = {}
+        self._pages: Memo[int, Page[tuple[str | None, Cluster | None]]] = Memo()
+        self._clusters: Memo[str, Cluster | None] = Memo()
+        self._snapshots: Memo[str, Packed[Snapshot]] = Memo()
+
+    async def identity(self) -> str:
+        return self._identity
+
+    async def list(self) -> Listing:
+        try:
+            items, complete = await self._client.pages(calls.CLUSTERS, parse_listed, self._pages)
+        except ProviderError:
+            # Or `read` would pass off what an old listing said as fresh.
+            self._listed = {}
+            raise
+        listed = self._listed = {cluster_id: cluster for cluster_id, cluster in items if cluster_id}
+        self._clusters.keep(listed)
+        self._snapshots.keep(listed)
+        return Listing(
+            entries={cluster_id: Entry(labels={}, result=None) for cluster_id in listed},
+            unnamed=len(items) - len(listed),
+            gap=None if complete else InvalidResponse(calls.miscounted(calls.CLUSTERS)).fault,
+        )
+
+    async def read(self, cluster_id: str) -> Packed[Snapshot] | None:
+        listed = self._listed
+        cluster = listed.get(cluster_id) or await self._get(cluster_id)
+        if cluster is None:
+            if cluster_id in listed:
+                raise InvalidResponse(f"TIR lists cluster {cluster_id} but does not return it. {REPORT}")
+            return None
+        return await self._client.get(
+            calls.nodes(cluster_id),
+            lambda envelope: pack(parse_snapshot(envelope, cluster, self._vocabulary)),
+            self._snapshots,
+            cluster_id,
+            context=cluster.to_json(),
+        )
+
+    async def _get(self, cluster_id: str) -> Cluster | None:
+        try:
+            return await self._client.get(
+                calls.cluster(cluster_id),
+                lambda envelope: parse_direct(envelope, cluster_id),
+                self._clusters,
+                cluster_id,
+            )
+        except NotFound:
+            return None
+
+    async def detail(
+        self, detail: Detail, clusters: Mapping[str, Packed[Snapshot]]
+    ) -> Mapping[str, Packed[Findings]]:
+        if detail != Detail.WORKLOADS:
+            raise NotOffered(_NOT_OFFERED[detail])
+        return await self._workloads.read(clusters.keys())
+
+    async def usage(self, cluster_id: str, *, window: timedelta, node: str | None) -> Sequence[Series]:
+        if window not in _INTERVALS:
+            raise NotOffered("TIR offers usage over 1h, 24h, 7d or 30d.")
+        names = sorted(await self._client.get(calls.nodes(cluster_id), by_name, Memo(), None))
+        if node is not None and node not in names:
+            raise NotFound(f"TIR cluster {cluster_id} has no node of that name.")
+        if node is None and len(names) > MAX_USAGE_NODES:
+            raise NotOffered(
+                f"TIR takes one request for each node, so usage is limited to {MAX_USAGE_NODES} nodes."
+                " Choose one with --node."
+            )
+        found = []
+        for name in names if node is None else [node]:
+            call = calls.monitoring(cluster_id, name, _INTERVALS[window])
+            for series in await self._client.get(call, lambda reply: find_series(reply.data), Memo(), None):
+                found.append(series if node else replace(series, name=f"{clip(name, 253)}: {series.name}"))
+        return found
+
+
+@dataclass(frozen=True)
+class Tir:
+    settings: Settings
+    http: Http
+
+    def reader(
+        self, *, spec: SourceSpec, location: str, namespace: str, secret: Mapping[str, bytes] | None
+    ) -> Reader:
+        credentials = from_secret(secret)
+        options = spec.tir or TirOptions()
+        client = Client(
+            http=self.http,
+            endpoint=self.settings.tir_endpoint,
+            credentials=credentials,
+            location=location,
+            active_iam=options.active_iam,
+        )
+        account = "its owner's account" if options.active_iam is None else f"account {options.active_iam}"
+        identity = f"the TIR token with fingerprint {credentials.digest[:8]}, in {account}"
+        return TirReader(client=client, options=options, identity=identity)
+
+
+def create(settings: Settings, http: Http) -> Provider:
+    return Tir(settings, http)

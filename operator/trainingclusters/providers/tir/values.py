@@ -1,0 +1,50 @@
+"""Reads single values. The vendor's types vary, and what cannot be read is absent, never zero."""
+
+import math
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from trainingclusters.api.base import to_second
+
+ID = re.compile("0|[1-9][0-9]{0,18}")
+_NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?([eE][-+]?[0-9]{1,2})?")
+_LARGEST_SIZE = 10**7
+
+
+def fields(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def text(value: object) -> str | None:
+    if isinstance(value, str):
+        return value if value.strip() else None
+    return str(value) if type(value) is int else None
+
+
+def identifier(value: object) -> str | None:
+    found = text(value)
+    return found if found and ID.fullmatch(found) else None
+
+
+def number(value: object) -> Decimal | None:
+    if isinstance(value, str | int | float) and _NUMBER.fullmatch(written := str(value).strip()):
+        return Decimal(written)
+    return None
+
+
+def size(value: object, rounded: Callable[[Decimal], int] = math.floor) -> int | None:
+    found = number(value)
+    return rounded(found) if found is not None and 0 <= found <= _LARGEST_SIZE else None
+
+
+def time(value: object) -> datetime | None:
+    """A time without a zone is not read: the vendor could mean UTC or Indian time."""
+    if isinstance(value, str):
+        with suppress(ValueError):
+            if (found := datetime.fromisoformat(value)).tzinfo:
+                return to_second(found)
+    return None
