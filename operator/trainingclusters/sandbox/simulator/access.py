@@ -76,7 +76,7 @@ class Access:
         }
 
     def tir_key(self, name: str = "tir-viewer", *, accounts: Iterable[int] = ()) -> dict[str, str]:
-        """Make the content of a TIR Secret, which may use `accounts` as `active_iam`. The log shows `name`."""
+        """Make the data of a TIR Secret, which may use `accounts` as `active_iam`. The log shows `name`."""
         key = {"api_key": f"key-{secrets.token_hex(16)}", "auth_token": f"token-{secrets.token_hex(24)}"}
         self._tir_keys[key["api_key"]] = _TirKey(name, key["auth_token"], frozenset(map(str, accounts)))
         return key
@@ -90,7 +90,7 @@ class Access:
             self._tokens.clear()
 
     def deny(self, permission: str, *, project: str | None = None, email: str | None = None) -> None:
-        """Take away a permission such as "compute.instances.list", by default everywhere and from everyone."""
+        """Remove a permission such as "compute.instances.list", by default everywhere and from everyone."""
         self._denied.add((permission, project, email))
 
     def allow(self, permission: str, *, project: str | None = None, email: str | None = None) -> None:

@@ -82,8 +82,9 @@ class Cluster:
         for pool in pools:
             self.add_pool(pool, state="preparing" if phase == "creating" else "running")
         if phase not in ("creating", "error"):
-            self.set_phase("running", settings.detail)
+            self.set_phase("running")
         self.set_phase(phase, settings.detail)
+        self.settings = settings
 
     @property
     def nodes(self) -> list[Node]:
@@ -130,7 +131,7 @@ class Cluster:
             self.update(detail=detail, word="")
 
     def fail_operation(self, verb: Verb, message: str = "Quota exceeded") -> None:
-        """Cluster Director: a failed update leaves the cluster running; a failed create or delete does not."""
+        """Cluster Director: a failed update leaves the cluster running, unlike a create or delete."""
         with self._changing():
             self.set_phase(next(phase for phase in VERBS if VERBS[phase] == verb))
             self.set_phase("running" if verb == "update" else "error", message)

@@ -28,9 +28,10 @@ REGIONS = frozenset(
 
 
 def network(cluster: Cluster) -> dict[str, str]:
+    project = f"projects/{cluster.project}"
     return {
-        "network": f"projects/{cluster.project}/global/networks/{cluster.id}-net",
-        "subnetwork": f"projects/{cluster.project}/regions/{cluster.location}/subnetworks/{cluster.id}-subnet",
+        "network": f"{project}/global/networks/{cluster.id}-net",
+        "subnetwork": f"{project}/regions/{cluster.location}/subnetworks/{cluster.id}-subnet",
     }
 
 

@@ -103,6 +103,8 @@ class World:
     def remove_cluster(self, cluster: Cluster) -> None:
         """Delete a cluster. Its operations and audit entries outlive it."""
         with self.lock:
+            if self.find(cluster.place, cluster.id) is not cluster:
+                raise ValueError(f"{cluster.id} has already been removed or recreated")
             del self._clusters[cluster.place][cluster.id]
             cluster.set_phase("stopping")
             cluster.set_phase("running")  # completes the delete operation
