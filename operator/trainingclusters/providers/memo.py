@@ -1,7 +1,7 @@
 """Remembers what a reply parsed to, so that an unchanged one is not parsed again."""
 
 import hashlib
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Awaitable, Callable, Collection, Hashable
 from typing import Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
@@ -19,6 +19,15 @@ class Memo(Generic[K, V]):
         known = self._slots.get(slot)
         if known is None or known[0] != digest:
             known = self._slots[slot] = (digest, parse())
+        return known[1]
+
+    async def aget(self, slot: K, content: bytes, parse: Callable[[], Awaitable[V]]) -> V:
+        """For a parse so long that it must let other tasks run."""
+        digest = hashlib.sha256(content).digest()
+        known = self._slots.get(slot)
+        if known is None or known[0] != digest:
+            value = await parse()  # `keep` may replace the slots meanwhile.
+            known = self._slots[slot] = (digest, value)
         return known[1]
 
     def keep(self, slots: Collection[K]) -> None:

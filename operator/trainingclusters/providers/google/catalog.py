@@ -1,0 +1,100 @@
+"""Lists and gets the clusters of one region, for either API."""
+
+import asyncio
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from trainingclusters.api.base import Packed, pack
+from trainingclusters.api.names import CLUSTER_ID
+from trainingclusters.api.observation import Snapshot
+from trainingclusters.providers.errors import InvalidResponse, NotFound
+from trainingclusters.providers.google.calls import Call
+from trainingclusters.providers.google.client import Client, Pages, document, incomplete
+from trainingclusters.providers.google.parse import clusters, fields
+from trainingclusters.providers.google.parse.fields import Json
+from trainingclusters.providers.memo import Memo
+from trainingclusters.providers.protocol import Entry, Listing
+
+PAGE_SIZE = 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class Collection:
+    version: str
+    name: str
+    list_call: Call
+    get_call: Call
+    parse: Callable[[Json], Snapshot]
+    listed_whole: Callable[[Json], bool] = lambda _: True
+    """Whether an item of the list has all that a get would give."""
+
+
+def entry(collection: Collection, cluster_id: str, item: Json) -> Entry:
+    labels = None
+    try:
+        with fields.reading(f"Cluster {cluster_id}"):
+            labels = clusters.labels(item)
+            whole = collection.listed_whole(item)
+            return Entry(labels=labels, result=pack(collection.parse(item)) if whole else None)
+    except InvalidResponse as error:
+        return Entry(labels=labels, result=error.fault)
+
+
+class Catalog:
+    def __init__(self, client: Client, collection: Collection) -> None:
+        self._client = client
+        self._collection = collection
+        self._path = f"{collection.version}/{client.parent}/{collection.name}"
+        self._pages: Pages[Listing] = Memo()
+        self._listed: Memo[str, Entry] = Memo()
+        self._got: Memo[str, Packed[Snapshot]] = Memo()
+
+    async def list(self) -> Listing:
+        entries: dict[str, Entry] = {}
+        unnamed, gap = 0, None
+        async for page in self._client.pages(
+            self._collection.list_call,
+            self._path,
+            self._page,
+            params=[("pageSize", str(PAGE_SIZE))],
+            memo=self._pages,
+        ):
+            entries |= page.entries
+            unnamed += page.unnamed
+            gap = gap or page.gap
+        self._listed.keep(entries)
+        self._got.keep(entries)
+        return Listing(entries=entries, unnamed=unnamed, gap=gap)
+
+    async def _page(self, page: Json) -> Listing:
+        entries, unnamed = {}, 0
+        # One of Vertex's guides calls the key `clusters`.
+        for item in fields.array(page, self._collection.name) or fields.array(page, "clusters"):
+            if (cluster_id := clusters.cluster_id(item)) is None:
+                unnamed += 1
+                continue
+            parse = partial(entry, self._collection, cluster_id, item)
+            entries[cluster_id] = self._listed.get(cluster_id, json.dumps(item).encode(), parse)
+            await asyncio.sleep(0)
+        gap = incomplete(self._collection.list_call).fault if page.get("unreachable") else None
+        return Listing(entries=entries, unnamed=unnamed, gap=gap)
+
+    async def get(self, cluster_id: str) -> Packed[Snapshot] | None:
+        if not re.fullmatch(CLUSTER_ID, cluster_id):
+            raise InvalidResponse("A cluster ID is the last part of the cluster's name, such as llm.")
+        try:
+            reply = await self._client.send(self._collection.get_call, f"{self._path}/{cluster_id}")
+        except NotFound:
+            return None
+
+        def parse() -> Packed[Snapshot]:
+            with fields.reading(f"Cluster {cluster_id}"):
+                item = document(reply)
+                if clusters.cluster_id(item) != cluster_id:
+                    raise fields.Malformed("name")
+                return pack(self._collection.parse(item))
+
+        return self._got.get(cluster_id, reply.body, parse)

@@ -1,0 +1,132 @@
+"""Sends one credential's requests for one project and region, and follows their pages."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+
+from trainingclusters.providers.errors import InvalidResponse, ProviderUnavailable
+from trainingclusters.providers.google.calls import Call
+from trainingclusters.providers.google.credentials import Credential
+from trainingclusters.providers.google.parse import errors, fields
+from trainingclusters.providers.google.parse.fields import Json
+from trainingclusters.providers.http import MAX_PAGES, Http, Reply, Request
+from trainingclusters.providers.memo import Memo
+
+V = TypeVar("V")
+Params = Sequence[tuple[str, str]]
+Pages = Memo[int, tuple[V, str | None]]
+"""What each page parsed to, and the token for the next."""
+
+
+def document(reply: Reply) -> Json:
+    found = reply.json()
+    if "error" in found:
+        raise InvalidResponse(
+            f"{reply.request.service} answered {reply.request.operation} with an error under HTTP 200."
+            " Check for a proxy between the operator and Google."
+        )
+    return found
+
+
+def incomplete(call: Call) -> ProviderUnavailable:
+    return ProviderUnavailable(
+        f"{call.service} answered {call.operation} only in part, because some of Google was unreachable."
+        " The read will be retried."
+    )
+
+
+def whole(call: Call, parse: Callable[[Json], V]) -> Callable[[Json], Awaitable[V]]:
+    """A page parser that takes nothing less than a complete answer."""
+
+    async def checked(page: Json) -> V:
+        warning = fields.text(fields.child(page, "warning"), "code")
+        missing = page.get("unreachable") or page.get("unreachables") or page.get("executionErrors")
+        if missing or warning not in (None, "NO_RESULTS_ON_PAGE"):
+            raise incomplete(call)
+        return parse(page)
+
+    return checked
+
+
+@dataclass(frozen=True, kw_only=True)
+class Client:
+    http: Http
+    endpoint: str
+    credential: Credential
+    project: str
+    location: str
+
+    @property
+    def parent(self) -> str:
+        return f"projects/{self.project}/locations/{self.location}"
+
+    async def send(self, call: Call, path: str, params: Params = (), query: Json | None = None) -> Reply:
+        host = f"{self.location}-aiplatform" if call.service == "aiplatform" else call.service
+        request = Request(
+            service=call.service,
+            operation=call.operation,
+            budget=(self.credential.digest, self.project, self.location),
+            url=f"{self.endpoint.replace('{service}', host).rstrip('/')}/{path}",
+            params=params,
+            headers=await self.credential.headers(),
+            query=query,
+        )
+        reply = await self.http.send(request)
+        if reply.status == 401:
+            headers = await self.credential.headers(rejected=request.headers)
+            reply = await self.http.send(replace(request, headers=headers))
+        if reply.status != 200:
+            raise errors.explain(
+                reply.status, reply.body, call=call, project=self.project, location=self.location
+            )
+        return reply
+
+    async def pages(
+        self,
+        call: Call,
+        path: str,
+        parse: Callable[[Json], Awaitable[V]],
+        *,
+        params: Params = (),
+        query: Json | None = None,
+        memo: Pages[V] | None = None,
+        limit: int = MAX_PAGES,
+        subject: str | None = None,
+    ) -> AsyncIterator[V]:
+        """Yields what each page parses to. With a memo, a page that has not changed is not even decoded."""
+
+        async def read(reply: Reply) -> tuple[V, str | None]:
+            with fields.reading(subject or f"The answer of {call.service} to {call.operation}"):
+                page = document(reply)
+                token = fields.text(page, "nextPageToken")
+                if token is not None and not token.isprintable():
+                    raise fields.Malformed("nextPageToken")
+                return await parse(page), token
+
+        seen: set[str] = set()
+        position: dict[str, str] = {}
+        for number in range(limit):
+            if query is None:
+                reply = await self.send(call, path, [*params, *position.items()])
+            else:
+                reply = await self.send(call, path, params, query | position)
+            value, token = await (
+                memo.aget(number, reply.body, partial(read, reply)) if memo else read(reply)
+            )
+            yield value
+            await asyncio.sleep(0)
+            if token is None:
+                if memo:
+                    memo.keep(range(number + 1))
+                return
+            if token in seen:
+                raise InvalidResponse(
+                    f"{call.service} answered {call.operation} with pages that go in a circle."
+                )
+            seen.add(token)
+            position = {"pageToken": token}
+        raise InvalidResponse(
+            f"{call.service} answered {call.operation} with more than {limit} pages, which is the limit."
+        )

@@ -1,0 +1,180 @@
+"""Access tokens. google-auth blocks, so it runs in a thread."""
+
+import asyncio
+import hashlib
+import json
+import re
+import threading
+from collections.abc import Mapping
+from concurrent.futures import Future
+from typing import Any
+from weakref import WeakValueDictionary
+
+import google.auth
+import requests
+from google.auth import exceptions
+from google.auth.transport.requests import Request
+from google.oauth2 import service_account
+
+from trainingclusters.providers.budget import Budget
+from trainingclusters.providers.errors import (
+    InvalidCredentials,
+    InvalidResponse,
+    ProviderError,
+    ProviderUnavailable,
+    RateLimited,
+)
+from trainingclusters.providers.google.parse import keys
+from trainingclusters.providers.http import throttled
+from trainingclusters.providers.settings import Settings
+
+# Cluster Director takes no narrower scope, so it is IAM that makes the identity read-only.
+SCOPES = ("https://www.googleapis.com/auth/cloud-platform",)
+SILENCE_SECONDS = 10.0
+REFRESH_SECONDS = 30.0
+REFRESHES_PER_SECOND = 5
+
+_UNREACHABLE = (
+    "No access token could be fetched from oauth2."
+    " If this lasts, check DNS, proxies and network policy for the operator."
+)
+
+
+class _TokenSession(requests.Session):
+    """Gives up in seconds and follows no redirect. Retrying is left to the next poll."""
+
+    def request(self, *args: Any, **kwargs: Any) -> requests.Response:
+        kwargs.update(timeout=SILENCE_SECONDS, allow_redirects=False)
+        response = super().request(*args, **kwargs)
+        if response.status_code == 429:
+            raise RateLimited(throttled("oauth2"))
+        if response.status_code >= 500 or response.status_code == 408 or response.is_redirect:
+            raise ProviderUnavailable(_UNREACHABLE)
+        return response
+
+
+class Credential:
+    """One identity and its current token. Without a key, it is the operator's own."""
+
+    def __init__(self, *, digest: str, token_url: str, key: Mapping[str, str] | None) -> None:
+        self.digest = digest
+        self._token_url = token_url
+        self._ambient = key is None
+        self._google: Any = None if key is None else _signer(key, token_url)
+        self._headers: Mapping[str, str] | None = None
+        self._refresh: Future[Mapping[str, str] | ProviderError] | None = None
+        self._budget = Budget(REFRESHES_PER_SECOND)
+
+    async def identity(self) -> str:
+        if not self._ambient:
+            return str(self._google.service_account_email)
+        await self.headers()
+        return str(getattr(self._google, "service_account_email", None) or "application default credentials")
+
+    async def headers(self, *, rejected: Mapping[str, str] | None = None) -> Mapping[str, str]:
+        """`rejected` is an earlier result that drew a 401. However many report it, it is replaced once."""
+        if rejected is self._headers:
+            self._headers = None
+        if self._headers is not None and self._google.valid:
+            return self._headers
+        if self._refresh is None or self._refresh.done():
+            self._headers = None
+            refresh: Future[Mapping[str, str] | ProviderError] = Future()
+            self._refresh = refresh
+            refresh.set_running_or_notify_cancel()  # So that no waiter's cancellation reaches the others.
+            # Not a pool's thread: token servers that hang would use the pool up, and delay the exit.
+            threading.Thread(target=lambda: refresh.set_result(self._fetch()), daemon=True).start()
+        try:
+            result = await asyncio.wait_for(asyncio.wrap_future(self._refresh), REFRESH_SECONDS)
+        except TimeoutError:
+            raise ProviderUnavailable(_UNREACHABLE) from None
+        if isinstance(result, ProviderError):
+            # Or a revoked key would be tried once for each waiting cluster, as fast as Google can refuse.
+            await self._budget.spend(throttled("oauth2"))
+            raise type(result)(*result.args)
+        return result
+
+    def _fetch(self) -> Mapping[str, str] | ProviderError:
+        headers: dict[str, str] = {}
+        try:
+            with _TokenSession() as session:
+                if self._google is None:
+                    self._google = _ambient(self._token_url)
+                self._google.refresh(Request(session))
+            self._google.apply(headers)
+            if not re.fullmatch("[!-~]+", self._google.token):
+                raise ValueError("not a token")
+        except Exception as error:  # The library's words can quote the key, so none is passed on.
+            return self._explain(error)
+        self._headers = headers
+        return headers
+
+    def _explain(self, error: Exception) -> ProviderError:
+        if isinstance(error, ProviderError):
+            return type(error)(*error.args)
+        if isinstance(error, exceptions.DefaultCredentialsError):
+            return InvalidCredentials(
+                "No ambient Google identity was found. Set up Workload Identity or"
+                " GOOGLE_APPLICATION_CREDENTIALS, or give the source a secretRef."
+            )
+        if any(isinstance(each, exceptions.TransportError) for each in (error, error.__cause__)):
+            return ProviderUnavailable(_UNREACHABLE)
+        if not isinstance(error, exceptions.RefreshError) or (not self._ambient and not _is_oauth(error)):
+            return InvalidResponse(
+                "oauth2 answered with something other than a token."
+                " Check for a proxy between the operator and Google."
+            )
+        if self._ambient:
+            return InvalidCredentials(
+                "Google refused the ambient identity. Check its Workload Identity binding or key, or run:"
+                " gcloud auth application-default login"
+            )
+        return InvalidCredentials(
+            f"Google refused the key in {keys.KEY}: the key or its service account is deleted or disabled,"
+            f" or this machine's clock is wrong. Put a new key in the Secret. {keys.NEW_KEY}"
+        )
+
+
+def _is_oauth(error: Exception) -> bool:
+    """Whether the refusal is Google's own, rather than a page from something on the way."""
+    return any(isinstance(each, dict) and "error" in each for each in error.args)
+
+
+def _signer(key: Mapping[str, str], token_url: str) -> Any:
+    load: Any = service_account.Credentials.from_service_account_info
+    try:
+        return load({**key, "token_uri": token_url}, scopes=SCOPES)
+    except Exception:
+        raise InvalidCredentials(
+            f"The private_key in {keys.KEY} is not a PEM private key: it may have been cut or had its"
+            f" line breaks changed. {keys.NEW_KEY}"
+        ) from None
+
+
+def _ambient(token_url: str) -> Any:
+    found: Any = google.auth.default(scopes=SCOPES)[0]
+    return found.with_token_uri(token_url) if isinstance(found, service_account.Credentials) else found
+
+
+class Keyring:
+    """One `Credential` for each distinct key, for as long as a reader uses it: loading a key is slow."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._known: WeakValueDictionary[str, Credential] = WeakValueDictionary()
+
+    def credential(self, secret: Mapping[str, bytes] | None, *, namespace: str, project: str) -> Credential:
+        if secret is None and not self._settings.allows_ambient_identity(
+            namespace=namespace, project=project
+        ):
+            raise InvalidCredentials(
+                "The source has no secretRef, and may not use the operator's own identity. Add"
+                f" spec.secretRef, or run the operator with --ambient-identity {namespace}={project}."
+            )
+        key = None if secret is None else keys.service_account(secret)
+        # The private key is in the digest. Anyone can write another's e-mail address into a Secret.
+        digest = hashlib.sha256(json.dumps(key).encode()).hexdigest()
+        if (known := self._known.get(digest)) is None:
+            token_url = f"{self._settings.google_endpoint.replace('{service}', 'oauth2').rstrip('/')}/token"
+            known = self._known[digest] = Credential(digest=digest, token_url=token_url, key=key)
+        return known

@@ -1,0 +1,209 @@
+"""Cluster Director: a cluster is put together from its description, its operations and its nodes."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from trainingclusters.api.base import Packed, pack
+from trainingclusters.api.conditions import Reason, Unavailable
+from trainingclusters.api.observation import Snapshot
+from trainingclusters.providers.errors import NotFound, PermissionDenied
+from trainingclusters.providers.google import calls
+from trainingclusters.providers.google.catalog import Collection
+from trainingclusters.providers.google.client import Client, Pages, whole
+from trainingclusters.providers.google.fallback import Fallback
+from trainingclusters.providers.google.instances import REFUSALS
+from trainingclusters.providers.google.parse import director, fields, nodes, operations
+from trainingclusters.providers.google.parse.errors import Unserved
+from trainingclusters.providers.google.parse.operations import Operation
+from trainingclusters.providers.google.reader import GoogleProvider, GoogleReader
+from trainingclusters.providers.http import Http
+from trainingclusters.providers.memo import Memo
+from trainingclusters.providers.protocol import Entry, Listing, Provider
+from trainingclusters.providers.settings import Settings
+
+_BIG_PAGES = [("pageSize", "1000")]
+_NOT_OFFERED = Unavailable(
+    detail="Nodes",
+    reason=Reason.NOT_OFFERED,
+    message="Cluster Director does not serve its v1beta nodes list here. Ask Google Cloud to enable it.",
+)
+
+
+@dataclass(kw_only=True)
+class _Poll:
+    """One listing, and what the reads that complete it learn for each other."""
+
+    outlines: Mapping[str, Packed[Snapshot]]
+    history: Mapping[str, Sequence[Operation]]
+    fallback: Fallback
+    refusal: Unavailable | None = None
+    probe: asyncio.Event | None = None
+
+
+@dataclass(slots=True)
+class _Memory:
+    """What is kept of one cluster from poll to poll."""
+
+    pages: Pages[bytes] = field(default_factory=Memo)
+    vm_names: Mapping[str, str] = field(default_factory=dict)
+    answered: bool = False
+
+
+class DirectorReader(GoogleReader):
+    collection = Collection(
+        version="v1",
+        name="clusters",
+        list_call=calls.DIRECTOR_LIST,
+        get_call=calls.DIRECTOR_GET,
+        parse=director.outline,
+    )
+
+    def __init__(self, client: Client) -> None:
+        super().__init__(client)
+        self._poll: _Poll | None = None
+        self._operation_pages: Pages[Sequence[tuple[str, Operation]]] = Memo()
+        self._memory: dict[str, _Memory] = defaultdict(_Memory)
+        self._snapshots: Memo[str, Packed[Snapshot]] = Memo()
+
+    async def list(self) -> Listing:
+        try:
+            listing = await self._catalog.list()
+            outlines = {
+                key: each.result for key, each in listing.entries.items() if isinstance(each.result, Packed)
+            }
+            self._poll = await self._begin(outlines)
+        except BaseException:
+            self._poll = None  # Or fresh nodes would vouch for an old state.
+            raise
+        for cluster_id in self._memory.keys() - outlines.keys():
+            del self._memory[cluster_id]
+        self._snapshots.keep(outlines)
+        pending = {key: Entry(labels=listing.entries[key].labels, result=None) for key in outlines}
+        return replace(listing, entries={**listing.entries, **pending})
+
+    async def _begin(self, outlines: Mapping[str, Packed[Snapshot]]) -> _Poll:
+        """Operations are read after the clusters, so that none which shaped a cluster is missed."""
+        history = defaultdict(list)
+        async for page in self._client.pages(
+            calls.OPERATIONS,
+            f"v1/{self._client.parent}/operations",
+            whole(calls.OPERATIONS, operations.operations),
+            params=_BIG_PAGES,
+            memo=self._operation_pages,
+        ):
+            for cluster_id, operation in page:
+                history[cluster_id].append(operation)
+        return _Poll(outlines=outlines, history=history, fallback=Fallback(self._instances, outlines))
+
+    async def read(self, cluster_id: str) -> Packed[Snapshot] | None:
+        poll = self._poll
+        if poll is None or cluster_id not in poll.outlines:
+            if (outline := await self._catalog.get(cluster_id)) is None:
+                return None
+            poll = await self._begin({**(poll.outlines if poll else {}), cluster_id: outline})
+        found = await self._nodes(cluster_id, poll)
+        if found is None:
+            return None
+        if isinstance(found, Unavailable):
+            return await self._from_vms(cluster_id, poll, found)
+        return self._assemble(cluster_id, poll, found, node_source="ClusterDirector")
+
+    def _vm_names(self, cluster_id: str) -> Mapping[str, str]:
+        return self._memory[cluster_id].vm_names if cluster_id in self._memory else {}
+
+    async def _nodes(self, cluster_id: str, poll: _Poll) -> Sequence[bytes] | Unavailable | None:
+        """While the list is refused, one cluster in each poll asks for all, so a new grant is noticed."""
+        if self._memory[cluster_id].answered:
+            return await self._ask(cluster_id, poll)
+        if poll.probe is not None:
+            await poll.probe.wait()
+            return poll.refusal or await self._ask(cluster_id, poll)
+        poll.probe = asyncio.Event()
+        try:
+            return await self._ask(cluster_id, poll)
+        finally:
+            poll.probe.set()
+
+    async def _ask(self, cluster_id: str, poll: _Poll) -> Sequence[bytes] | Unavailable | None:
+        memory = self._memory[cluster_id]
+        pages = self._client.pages(
+            calls.NODES,
+            f"v1beta/{self._client.parent}/clusters/{cluster_id}/nodes",
+            whole(calls.NODES, lambda page: fields.freeze(nodes.rows(page))),
+            params=_BIG_PAGES,
+            memo=memory.pages,
+            subject=f"The nodes list of cluster {cluster_id}",
+        )
+        try:
+            found = [page async for page in pages]
+        except (PermissionDenied, Unserved, NotFound) as error:
+            memory.answered = False
+            if isinstance(error, NotFound):
+                # The same answer is given for a cluster that has gone since it was listed.
+                if (outline := await self._catalog.get(cluster_id)) is None:
+                    return None
+                if outline.open().reconciling:  # It may be half made, which says nothing of the others.
+                    return _NOT_OFFERED
+            denied = Unavailable(detail="Nodes", reason=error.reason, message=str(error))
+            poll.refusal = denied if isinstance(error, PermissionDenied) else _NOT_OFFERED
+            return poll.refusal
+        memory.answered = True
+        return found
+
+    async def _from_vms(self, cluster_id: str, poll: _Poll, refusal: Unavailable) -> Packed[Snapshot]:
+        outcome = "Nodes cannot be seen, as the cluster names no zone."
+        try:
+            vms = await poll.fallback.vms(cluster_id, poll.outlines[cluster_id].open())
+        except REFUSALS as error:
+            vms, outcome = None, f"Nodes cannot be seen through Compute Engine either. {error}"
+        pages = None
+        if vms is not None:
+            outcome = "Until then, nodes are read from Compute Engine, which knows nothing of their health."
+            with fields.reading(f"Cluster {cluster_id}"):
+                pages = [fields.freeze(map(nodes.vm_row, vms))]
+        return self._assemble(
+            cluster_id,
+            poll,
+            pages,
+            node_source=None if pages is None else "ComputeEngine",
+            refusal=Unavailable(
+                detail="Nodes", reason=refusal.reason, message=f"{refusal.message} {outcome}"
+            ),
+        )
+
+    def _assemble(
+        self,
+        cluster_id: str,
+        poll: _Poll,
+        pages: Sequence[bytes] | None,
+        *,
+        node_source: str | None,
+        refusal: Unavailable | None = None,
+    ) -> Packed[Snapshot]:
+        outline, history = poll.outlines[cluster_id], poll.history.get(cluster_id, ())
+
+        def build() -> Packed[Snapshot]:
+            rows = [nodes.Row(*row) for page in pages or () for row in fields.thaw(page)]
+            self._memory[cluster_id].vm_names = {
+                row.name: row.vm for row in rows if row.vm and row.vm != row.name
+            }
+            with fields.reading(f"Cluster {cluster_id}"):
+                cluster = outline.open()
+                cluster = (
+                    cluster.but(nodes=None) if pages is None else nodes.with_nodes(cluster_id, cluster, rows)
+                )
+                cluster = cluster.but(
+                    node_source=node_source,
+                    health_unseen=refusal is not None,
+                    unavailable=(refusal,) if refusal else (),
+                )
+                return pack(operations.with_state(cluster, history))
+
+        inputs = [repr((sorted(history), node_source, refusal)).encode(), outline.data, *(pages or ())]
+        return self._snapshots.get(cluster_id, b"".join(inputs), build)
+
+
+def create(settings: Settings, http: Http) -> Provider:
+    return GoogleProvider(DirectorReader, settings, http)

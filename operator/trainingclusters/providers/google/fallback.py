@@ -1,0 +1,70 @@
+"""Finds a Cluster Director cluster's VMs by name, for when its nodes list is refused."""
+
+import asyncio
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+
+from trainingclusters.api.base import Packed
+from trainingclusters.api.observation import Snapshot
+from trainingclusters.providers.errors import ProviderError
+from trainingclusters.providers.google.instances import Instances
+from trainingclusters.providers.google.parse import nodes
+from trainingclusters.providers.google.parse.compute import Vm
+from trainingclusters.providers.google.parse.targets import zones
+
+_Index = Mapping[str, bytearray]
+"""A zone's VMs by the stem of their names, as lines of JSON."""
+
+
+class Fallback:
+    """Lives for one poll, in which each zone is listed once, whether that works or not."""
+
+    def __init__(self, instances: Instances, outlines: Mapping[str, Packed[Snapshot]]) -> None:
+        self._instances = instances
+        self._outlines = outlines
+        self._zones: dict[str, _Index | ProviderError] = {}
+        self._turn = asyncio.Lock()
+
+    async def vms(self, cluster_id: str, outline: Snapshot) -> list[Vm] | None:
+        """None when the cluster does not tell where to look."""
+        if not (known := zones(outline)):
+            return None
+        logins = {node.name for node in outline.nodes or ()}
+        wanted = {
+            (pool.zone or known[0], stem)
+            for stem, pool in nodes.stems(cluster_id, outline).items()
+            if not self._contested(stem, cluster_id, pool.zone or known[0])
+        }
+        named = {(zone, nodes.split_name(name)[0]) for zone in known for name in logins}
+        found = []
+        for zone, stem in sorted(wanted | named):
+            for line in sorted(bytes((await self._index(zone)).get(stem, b"")).splitlines()):
+                vm = Vm(*json.loads(line))
+                if vm.name in logins or ((zone, stem) in wanted and vm.name != stem):
+                    found.append(vm)
+        return found
+
+    def _contested(self, stem: str, cluster_id: str, zone: str) -> bool:
+        """`a-b-c-0` could be of the cluster `a` or of `a-b`. If both could have it, neither gets it."""
+        rivals = {stem[:at] for at, character in enumerate(stem) if character == "-"} - {cluster_id}
+        for rival in rivals & self._outlines.keys():
+            pool = nodes.stems(rival, self._outlines[rival].open()).get(stem)
+            if pool and pool.zone in (zone, None):
+                return True
+        return False
+
+    async def _index(self, zone: str) -> _Index:
+        async with self._turn:
+            if zone not in self._zones:
+                index: dict[str, bytearray] = defaultdict(bytearray)
+                try:
+                    async for vm in self._instances.vms(zone):
+                        row = vm if vm.malformed else (vm.name, vm.id, vm.status, vm.machine_type)
+                        index[nodes.split_name(vm.name)[0]] += f"{json.dumps(row)}\n".encode()
+                    self._zones[zone] = index
+                except ProviderError as error:
+                    self._zones[zone] = type(error)(*error.args)
+        if isinstance(found := self._zones[zone], ProviderError):
+            raise type(found)(*found.args)
+        return found

@@ -1,0 +1,44 @@
+"""What the two cluster APIs have in common."""
+
+import re
+
+from trainingclusters.api.facts import Orchestrator, Partition, Remote
+from trainingclusters.api.names import CLUSTER_ID
+from trainingclusters.providers.google.parse import fields
+from trainingclusters.providers.google.parse.fields import Json
+
+
+def cluster_id(item: object) -> str | None:
+    """Only the last segment of a name is compared: the project may be spelled as its ID or its number."""
+    name = item.get("name") if isinstance(item, dict) else None
+    if isinstance(name, str) and re.fullmatch(CLUSTER_ID, last := name.rpartition("/")[2]):
+        return last
+    return None
+
+
+def labels(cluster: Json) -> dict[str, str]:
+    return fields.mapping(cluster, "labels", str)
+
+
+def remote(cluster: Json) -> Remote:
+    return Remote(
+        name=fields.text(cluster, "name") or "",
+        uid=fields.text(cluster, "uid"),
+        display_name=fields.text(cluster, "displayName"),
+        description=fields.text(cluster, "description"),
+        labels=labels(cluster) or None,
+        create_time=fields.time(cluster, "createTime"),
+        update_time=fields.time(cluster, "updateTime"),
+    )
+
+
+def slurm(spec: Json, *, pools_key: str, default_key: str) -> Orchestrator:
+    partitions = tuple(
+        Partition(id=fields.name(each, "id"), pools=tuple(fields.array(each, pools_key, str)))
+        for each in fields.children(spec, "partitions")
+    )
+    return Orchestrator(
+        type="Slurm",
+        partitions=partitions,
+        default_partition=fields.text(spec, default_key) or (partitions[0].id if partitions else None),
+    )

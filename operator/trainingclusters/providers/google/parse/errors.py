@@ -1,0 +1,112 @@
+"""Google's error replies, put in our words. Its own text varies by request, so none of it is quoted."""
+
+import json
+import re
+from contextlib import suppress
+from typing import NamedTuple
+
+from trainingclusters.providers.errors import (
+    ApiDisabled,
+    InvalidCredentials,
+    InvalidResponse,
+    NotFound,
+    PermissionDenied,
+    ProviderError,
+    ProviderUnavailable,
+    RateLimited,
+)
+from trainingclusters.providers.google.calls import Call
+from trainingclusters.providers.google.parse import fields
+from trainingclusters.providers.google.parse.fields import Json
+from trainingclusters.providers.http import throttled
+
+_PERMISSION = r"[a-z]{1,40}(\.[A-Za-z]{1,60}){2}"
+_SERVICE = r"[a-z][-a-z0-9]{0,62}\.googleapis\.com"
+_CONSUMER = r"projects/([0-9]{1,20}|[a-z][-a-z0-9]{4,29})"
+_THROTTLED = {"RATE_LIMIT_EXCEEDED", "rateLimitExceeded", "userRateLimitExceeded", "quotaExceeded"}
+_DENIALS = {
+    "CONSUMER_INVALID": "Google does not know the project {project}. Check spec.project.",
+    "BILLING_DISABLED": "Billing is off for the project {project}. Link a billing account to it.",
+    "USER_PROJECT_DENIED": "The identity may not use its quota project."
+    " Grant it roles/serviceusage.serviceUsageConsumer there.",
+    "ACCESS_TOKEN_SCOPE_INSUFFICIENT": "The identity's token lacks the cloud-platform scope."
+    " Use Workload Identity, or give the node that scope.",
+    "SECURITY_POLICY_VIOLATED": "VPC Service Controls keep the operator out of the project {project}."
+    " Add an ingress rule for its identity.",
+    "LOCATION_POLICY_VIOLATED": "The project {project} may not use {location}, or there is no such region."
+    " Check spec.locations.",
+}
+_ENROLMENT = " Vertex AI training clusters also need the project to be enrolled, through Google Cloud sales."
+
+
+class Unserved(InvalidResponse):
+    """There is no such host, path or method. Unlike `NotFound`, it says nothing about any cluster."""
+
+
+class _Signals(NamedTuple):
+    status: str | None = None
+    reasons: frozenset[str | None] = frozenset()
+    metadata: Json = {}
+
+    def quote(self, key: str, pattern: str) -> str | None:
+        value = self.metadata.get(key)
+        return value if isinstance(value, str) and re.fullmatch(pattern, value) else None
+
+
+def _signals(body: bytes) -> _Signals:
+    with suppress(ValueError, RecursionError):
+        if isinstance(document := json.loads(body), dict):
+            error = fields.child(document, "error")
+            details = fields.children(error, "details")
+            infos = [each for each in details if str(each.get("@type")).endswith("google.rpc.ErrorInfo")]
+            # Compute Engine gives its reasons in the older `errors`.
+            reasons = (fields.text(each, "reason") for each in infos + fields.children(error, "errors"))
+            metadata = fields.child(infos[0], "metadata") if infos else {}
+            return _Signals(fields.text(error, "status"), frozenset(reasons), metadata)
+    return _Signals()
+
+
+def explain(status: int, body: bytes, *, call: Call, project: str, location: str) -> ProviderError:
+    signals = _signals(body)
+    enrolment = _ENROLMENT if call.service == "aiplatform" else ""
+    check = f"Check spec.project, and that {location} is a region with this service.{enrolment}"
+    if status == 429 or (status == 403 and signals.reasons & _THROTTLED):
+        return RateLimited(throttled(call.service))
+    if status == 401:
+        return InvalidCredentials(
+            f"{call.service} rejected a new access token. Check that the service account is still enabled."
+        )
+    if status == 403:
+        return _denial(signals, call=call, project=project, location=location, enrolment=enrolment)
+    if status == 404 and signals.status == "NOT_FOUND":
+        return NotFound(f"{call.service} answered {call.operation} with not found. {check}")
+    if status in (404, 501):
+        return Unserved(f"{call.service} does not serve {call.operation} in {location}. {check}")
+    # One message for all of them, or an outage that alternates between two codes would cause writes.
+    if status >= 500 or status == 408:
+        return ProviderUnavailable(f"{call.service} is failing with server errors. The read will be retried.")
+    if status == 400:
+        return InvalidResponse(f"{call.service} rejected {call.operation} as invalid. {check}")
+    return InvalidResponse(
+        f"{call.service} answered {call.operation} with HTTP {status}. Redirects are not followed:"
+        " check --google-endpoint, and for a proxy between the operator and Google."
+    )
+
+
+def _denial(signals: _Signals, *, call: Call, project: str, location: str, enrolment: str) -> ProviderError:
+    if signals.reasons & {"SERVICE_DISABLED", "accessNotConfigured"}:
+        service = signals.quote("service", _SERVICE) or f"{call.service}.googleapis.com"
+        # The API may be off in the credential's own project rather than in the one being read.
+        where = (signals.quote("consumer", _CONSUMER) or project).removeprefix("projects/")
+        return ApiDisabled(
+            f"The API {service} is not enabled. Run: gcloud services enable {service} --project {where}"
+        )
+    for reason, message in _DENIALS.items():
+        if reason in signals.reasons:
+            return PermissionDenied(message.format(project=project, location=location))
+    permission = signals.quote("permission", _PERMISSION) or call.permission
+    role = call.role if permission.startswith(f"{call.service}.") else "a role with it"
+    return PermissionDenied(
+        f"The permission {permission} is missing on the project {project}."
+        f" Grant {role} to the source's identity.{enrolment}"
+    )

@@ -1,0 +1,154 @@
+"""Reads Google's JSON: an absent field is its default, and one of the wrong type is `Malformed`."""
+
+import json
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic.alias_generators import to_camel
+
+from trainingclusters.providers.errors import InvalidResponse, ProviderError
+
+Json = dict[str, Any]
+
+_INTEGER = re.compile(r"[0-9]{1,18}")
+_ZONE = re.compile(r"[a-z]+(-[a-z0-9]+){2,4}")
+
+
+class Malformed(ValueError):
+    """Its argument is the name of the field, in our words: never a value or a key from the reply."""
+
+
+def field_at_fault(error: Exception) -> str:
+    if isinstance(error, Malformed):
+        return str(error)
+    if isinstance(error, ValidationError) and (path := error.errors()[0]["loc"]):
+        return to_camel(str(path[0]))
+    return "structure"
+
+
+def unreadable(subject: str, field: str) -> InvalidResponse:
+    return InvalidResponse(
+        f"{subject} could not be parsed: its {field} is not as Google documents it."
+        " `kubectl trainingclusters check --shapes` prints what a bug report needs."
+    )
+
+
+@contextmanager
+def reading(subject: str) -> Iterator[None]:
+    """Turns whatever a strange reply provokes into an error that names the field and quotes nothing."""
+    try:
+        yield
+    except ProviderError:
+        raise
+    except Exception as error:
+        raise unreadable(subject, field_at_fault(error)) from None
+
+
+def child(parent: Json, *path: str) -> Json:
+    for key in path:
+        value = parent.get(key)
+        if value is None:
+            return {}
+        if not isinstance(value, dict):
+            raise Malformed(key)
+        parent = value
+    return parent
+
+
+def array(parent: Json, key: str, of: type = object) -> list[Any]:
+    value = parent.get(key)
+    if value is None:
+        return []
+    if not isinstance(value, list) or not all(isinstance(each, of) for each in value):
+        raise Malformed(key)
+    return value
+
+
+def children(parent: Json, key: str) -> list[Json]:
+    return array(parent, key, dict)
+
+
+def mapping(parent: Json, key: str, of: type) -> Json:
+    value = child(parent, key)
+    if not all(isinstance(each, of) for each in value.values()):
+        raise Malformed(key)
+    return value
+
+
+def text(parent: Json, key: str) -> str | None:
+    value = parent.get(key)
+    if value is None or isinstance(value, str):
+        return value or None
+    raise Malformed(key)
+
+
+def leaf(parent: Json, key: str) -> str | None:
+    """The last segment of a name that may be bare, a resource path or a URL."""
+    value = text(parent, key)
+    return (value and value.rpartition("/")[2]) or None
+
+
+def name(parent: Json, key: str) -> str:
+    if (value := leaf(parent, key)) is None:
+        raise Malformed(key)
+    return value
+
+
+def zone(parent: Json) -> str | None:
+    return checked_zone(leaf(parent, "zone"))
+
+
+def checked_zone(value: str | None) -> str | None:
+    # A zone goes into the paths and filters of later requests.
+    if value is not None and not _ZONE.fullmatch(value):
+        raise Malformed("zone")
+    return value
+
+
+def count(parent: Json, key: str) -> int:
+    """An int32, which is a number, or an int64, which is a string."""
+    value = parent.get(key)
+    if value is None:
+        return 0
+    if not _INTEGER.fullmatch(str(value)):
+        raise Malformed(key)
+    return int(value)
+
+
+def vm_id(parent: Json, key: str) -> str | None:
+    value = parent.get(key)
+    return str(value) if type(value) is int else text(parent, key)
+
+
+def flag(parent: Json, key: str) -> bool:
+    value = parent.get(key)
+    if value is not None and not isinstance(value, bool):
+        raise Malformed(key)
+    return bool(value)
+
+
+def time(parent: Json, key: str) -> datetime | None:
+    if (value := text(parent, key)) is None:
+        return None
+    try:
+        parsed = datetime.fromisoformat(value)
+        if parsed.tzinfo is not None:
+            return parsed.astimezone(UTC)
+    except (ValueError, OverflowError):
+        pass
+    raise Malformed(key)
+
+
+def freeze(rows: Iterable[Sequence[object]]) -> bytes:
+    """Rows of plain values at rest, in about a twentieth of the memory."""
+    return zlib.compress(json.dumps(list(rows)).encode(), 1)
+
+
+def thaw(frozen: bytes) -> list[list[Any]]:
+    rows: list[list[Any]] = json.loads(zlib.decompress(frozen))
+    return rows

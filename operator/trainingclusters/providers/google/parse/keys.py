@@ -1,0 +1,62 @@
+"""The service account key in a tenant's Secret. No message quotes any of it."""
+
+import base64
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+
+from trainingclusters.api.base import clip
+from trainingclusters.providers.errors import InvalidCredentials
+
+KEY = "key.json"
+MAX_KEY_BYTES = 64 * 2**10
+NEW_KEY = "Create one with: gcloud iam service-accounts keys create key.json --iam-account EMAIL"
+_OTHER_TYPES = ("authorized_user", "external_account", "impersonated_service_account")
+
+
+def service_account(secret: Mapping[str, bytes]) -> dict[str, str]:
+    """Only what signs a token. Its `token_uri` and `universe_domain` would choose where the token goes."""
+    if KEY not in secret:
+        found = clip(", ".join(sorted(secret)), 120) or "no keys"
+        raise InvalidCredentials(
+            f"The Secret needs the key {KEY}, spelled exactly so, and has {found}."
+            f" Create it with --from-file={KEY}=PATH."
+        )
+    if len(secret[KEY]) > MAX_KEY_BYTES:
+        raise InvalidCredentials(f"{KEY} is over {MAX_KEY_BYTES // 2**10} KiB, so it is not a key. {NEW_KEY}")
+    key = _object(secret[KEY])
+    if key is None:
+        raise InvalidCredentials(_why_not_json(secret[KEY]))
+    if key.get("type") != "service_account":
+        found = f"the type {key['type']}" if key.get("type") in _OTHER_TYPES else "another type or none"
+        raise InvalidCredentials(
+            f"{KEY} must have the type service_account, and has {found}."
+            " Other identities work only as the operator's own, through --ambient-identity."
+        )
+    for field in ("client_email", "private_key"):
+        if not isinstance(key.get(field), str) or not key[field]:
+            raise InvalidCredentials(f"{KEY} has no {field}. {NEW_KEY}")
+    if not re.fullmatch(r"[!-?A-~]{1,128}@[-.A-Za-z0-9]{1,200}", str(key["client_email"])):
+        raise InvalidCredentials(f"The client_email in {KEY} is not an e-mail address. {NEW_KEY}")
+    signing = ("client_email", "private_key", "private_key_id")
+    return {field: value for field in signing if isinstance(value := key.get(field), str)}
+
+
+def _object(data: bytes) -> dict[str, object] | None:
+    with suppress(ValueError, RecursionError):
+        if isinstance(document := json.loads(data), dict):
+            return document
+    return None
+
+
+def _why_not_json(data: bytes) -> str:
+    if not data.strip():
+        return f"{KEY} is empty. {NEW_KEY}"
+    with suppress(ValueError):
+        if _object(base64.b64decode(data)):
+            return (
+                f"{KEY} is base64-encoded twice. Put the file as it is under stringData,"
+                " or encode it once under data."
+            )
+    return f"{KEY} is not one JSON object. It must be the key file as Google gave it. {NEW_KEY}"

@@ -1,0 +1,79 @@
+"""Cluster Director's operations, and the state of a cluster that follows from them."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from trainingclusters.api.base import clip
+from trainingclusters.api.facts import State
+from trainingclusters.api.observation import Snapshot
+from trainingclusters.providers.google.parse import fields
+from trainingclusters.providers.google.parse.fields import Json, Malformed
+
+_TARGET = re.compile(r"(?:^|/)clusters/([^/]+)$")
+_IN_FLIGHT = {"create": State.CREATING, "delete": State.STOPPING}
+_CANCELLED = 1
+
+
+class Operation(NamedTuple):
+    """Sorts by time. Of two that began together, the one that makes the cluster less ready is the later."""
+
+    began: float = 0
+    in_flight: bool = False
+    failure: str = ""
+    verb: str = ""
+    ended: float = 0
+    malformed: str = ""
+
+
+def operations(page: Json) -> list[tuple[str, Operation]]:
+    """Each with its cluster's ID. One that cannot be parsed is held against that cluster alone."""
+    found = []
+    for item in fields.children(page, "operations"):
+        metadata = fields.child(item, "metadata")
+        if target := _TARGET.search(fields.text(metadata, "target") or ""):
+            try:
+                found.append((target[1], _operation(item, metadata)))
+            except Malformed as error:
+                found.append((target[1], Operation(malformed=f"operation's {error}")))
+    return found
+
+
+def _operation(item: Json, metadata: Json) -> Operation:
+    began, ended = fields.time(metadata, "createTime"), fields.time(metadata, "endTime")
+    if began is None:
+        raise Malformed("createTime")
+    failure = ""
+    if item.get("error") is not None:
+        error = fields.child(item, "error")
+        unexplained = "it was cancelled" if error.get("code") == _CANCELLED else "no reason was given"
+        failure = clip(fields.text(error, "message") or unexplained, 400)
+    return Operation(
+        began=began.timestamp(),
+        in_flight=not fields.flag(item, "done"),
+        failure=failure,
+        verb=(fields.text(metadata, "verb") or "").lower(),
+        ended=ended.timestamp() if ended else 0,
+    )
+
+
+def with_state(cluster: Snapshot, history: Iterable[Operation]) -> Snapshot:
+    created = cluster.remote.create_time.timestamp() if cluster.remote.create_time else 0
+    # What ended before this cluster was created was done to an earlier one of the same name.
+    newest_first = sorted((each for each in history if not 0 < each.ended < created), reverse=True)
+    if malformed := next((each.malformed for each in newest_first if each.malformed), None):
+        raise Malformed(malformed)
+    # The clusters and the operations are read at different moments, so either may be the first to tell.
+    if cluster.reconciling or (newest_first and newest_first[0].in_flight):
+        verb = next((each.verb for each in newest_first if each.in_flight), "")
+        return cluster.but(state=_IN_FLIGHT.get(verb, State.UPDATING), reconciling=True)
+    works = any(node.computes and node.ready for node in cluster.nodes or ())
+    failed_update = None
+    for operation in (each for each in newest_first if not each.in_flight):
+        if not operation.failure:
+            break
+        if operation.verb not in _IN_FLIGHT:
+            failed_update = failed_update or f"The last update failed: {operation.failure}"
+        elif not works:
+            return cluster.but(state=State.ERROR, detail=f"The {operation.verb} failed: {operation.failure}")
+    return cluster.but(state=State.RUNNING, failed_update=failed_update)

@@ -1,0 +1,53 @@
+"""The little that the details need to know about each node."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from trainingclusters.api.facts import Pool
+from trainingclusters.api.observation import Snapshot
+from trainingclusters.providers.google.parse import machines
+
+Hardware = Literal["cpu", "gpu", "tpu", "unknown"]
+
+
+class Target(NamedTuple):
+    name: str
+    vm: str
+    vm_id: str | None
+    zone: str | None
+    hardware: Hardware
+    computes: bool
+    slice: str | None
+
+
+def zones(cluster: Snapshot) -> list[str]:
+    return sorted({sys.intern(pool.zone) for pool in cluster.pools if pool.zone})
+
+
+def targets(cluster: Snapshot, vm_names: Mapping[str, str]) -> list[Target]:
+    """`vm_names` has the VMs that are not named as their nodes are."""
+    usual_zone = next(iter(zones(cluster)), None)
+    pools = {pool.id: (pool.zone or usual_zone, _hardware(pool)) for pool in cluster.pools}
+    found = []
+    for node in cluster.nodes or ():
+        zone, hardware = pools.get(node.pool or "", (usual_zone, "unknown"))
+        vm, slice_ = vm_names.get(node.name, node.name), node.topology.slice if node.topology else None
+        found.append(Target(node.name, vm, node.instance_id, zone, hardware, node.computes, slice_))
+    return found
+
+
+def by_zone(clusters: Mapping[str, Sequence[Target]]) -> dict[str, list[Target]]:
+    found = defaultdict(list)
+    for nodes in clusters.values():
+        for node in nodes:
+            if node.zone:
+                found[node.zone].append(node)
+    return found
+
+
+def _hardware(pool: Pool) -> Hardware:
+    if pool.accelerator_type:
+        return "tpu" if machines.is_tpu(pool.accelerator_type) else "gpu"
+    return "cpu" if pool.accelerator_count == 0 else "unknown"

@@ -1,0 +1,167 @@
+"""A Vertex AI `ModelDevelopmentCluster`."""
+
+from trainingclusters.api.facts import (
+    Consumption,
+    Health,
+    HistoryEntry,
+    Network,
+    Node,
+    NodeCounts,
+    NodeState,
+    Orchestrator,
+    Origin,
+    Placement,
+    Pool,
+    Role,
+    State,
+    Store,
+)
+from trainingclusters.api.observation import Snapshot
+from trainingclusters.providers.google.parse import clusters, fields, machines
+from trainingclusters.providers.google.parse.fields import Json
+
+_STATES = {
+    "PROVISIONING": (State.CREATING, True),
+    "RUNNING": (State.RUNNING, False),
+    "UPDATING": (State.UPDATING, True),
+    "STOPPING": (State.STOPPING, True),
+    "ERROR": (State.ERROR, False),
+}
+_NODE_STATES = {
+    "PREPARING": (NodeState.PREPARING, Health.UNKNOWN),
+    "RUNNING": (NodeState.RUNNING, Health.HEALTHY),
+    "UPDATING": (NodeState.UPDATING, Health.UNKNOWN),
+    "ERROR": (NodeState.ERROR, Health.UNHEALTHY),
+}
+_CONSUMPTION = {
+    "RESERVATION": Consumption.RESERVATION,
+    "SPOT": Consumption.SPOT,
+    "FLEX_START": Consumption.FLEX_START,
+    "ON_DEMAND": Consumption.ON_DEMAND,
+}
+
+
+def has_nodes(cluster: Json) -> bool:
+    return bool(fields.array(fields.child(cluster, "clusterStatus"), "nodesStatus"))
+
+
+def snapshot(cluster: Json) -> Snapshot:
+    status = fields.child(cluster, "clusterStatus")
+    slurm = fields.child(cluster, "orchestratorSpec", "slurmSpec")
+    word = fields.text(status, "state")
+    state, reconciling = _STATES.get(word or "", (State.UNKNOWN, None))
+    login_pool = fields.text(slurm, "loginNodePoolId")
+    nodes = tuple(_node(each, login_pool) for each in fields.children(status, "nodesStatus"))
+    login_pools = {login_pool} | {node.pool for node in nodes if not node.computes}
+    pools = fields.children(cluster, "nodePools")
+    return Snapshot(
+        state=state,
+        remote=clusters.remote(cluster),
+        provider_state=word,
+        detail=fields.text(status, "detail") or fields.text(fields.child(status, "error"), "message"),
+        reconciling=reconciling,
+        pools=tuple(_pool(each, login_pools) for each in pools),
+        orchestrator=_orchestrator(fields.child(cluster, "orchestratorSpec")),
+        network=_network(fields.child(cluster, "network")),
+        storage=_storage(pools, home=fields.text(slurm, "homeDirectoryStorage")),
+        nodes=nodes,
+        node_source="Vertex",
+        events=_events(cluster),
+    )
+
+
+def _node(node: Json, login_pool: str | None) -> Node:
+    word = fields.text(node, "nodeState")
+    state, health = _NODE_STATES.get(word or "", (NodeState.UNKNOWN, Health.UNKNOWN))
+    pool = fields.text(node, "nodePoolId")
+    login = node.get("nodePoolType") == "NODE_POOL_TYPE_LOGIN" or (pool is not None and pool == login_pool)
+    host = fields.child(node, "physicalHost")
+    block, subblock = fields.text(host, "blockId"), fields.text(host, "subblockId")
+    host_id = fields.text(host, "hostId")
+    return Node(
+        name=fields.name(node, "instanceName"),
+        role=Role.LOGIN if login else Role.COMPUTE,
+        pool=pool,
+        state=state,
+        provider_state=word,
+        health=health,
+        detail=fields.text(node, "detail"),
+        last_transition_time=fields.time(node, "lastUpdateTime"),
+        instance_id=fields.vm_id(node, "instanceId"),
+        topology=(
+            Placement(block=block, subblock=subblock, host=host_id) if block or subblock or host_id else None
+        ),
+    )
+
+
+def _pool(pool: Json, login_pools: set[str | None]) -> Pool:
+    pool_id = fields.name(pool, "id")
+    machine, scaling = fields.child(pool, "machineSpec"), fields.child(pool, "scalingSpec")
+    machine_type = fields.leaf(machine, "machineType")
+    usual = machines.accelerators(machine_type)
+    per_node = fields.count(machine, "acceleratorCount") or usual.per_node
+    reservations = fields.array(fields.child(machine, "reservationAffinity"), "values", str)
+    least = fields.count(scaling, "minNodeCount")
+    return Pool(
+        id=pool_id,
+        role=Role.LOGIN if pool_id in login_pools else Role.COMPUTE,
+        zone=fields.zone(pool),
+        machine_type=machine_type,
+        consumption=_consumption(_specified(pool, "provisioningModel"), bool(reservations), per_node),
+        node_counts=NodeCounts(desired=least, max=max(least, fields.count(scaling, "maxNodeCount"))),
+        accelerator_type=_specified(machine, "acceleratorType") or usual.model,
+        accelerator_count=per_node,
+        reservation=", ".join(sorted(reservations)) or None,
+        image=fields.text(pool, "nodeImage"),
+    )
+
+
+def _specified(parent: Json, key: str) -> str | None:
+    word = fields.text(parent, key)
+    return None if word is None or word.endswith("UNSPECIFIED") else word
+
+
+def _consumption(word: str | None, reserved: bool, accelerators: int | None) -> str | None:
+    if word is not None:
+        return _CONSUMPTION.get(word, word)
+    if reserved:
+        return Consumption.RESERVATION
+    return Consumption.ON_DEMAND if accelerators == 0 else None
+
+
+def _orchestrator(spec: Json) -> Orchestrator | None:
+    if spec.get("slurmSpec") is not None:
+        slurm = fields.child(spec, "slurmSpec")
+        return clusters.slurm(slurm, pools_key="nodePoolIds", default_key="defaultPartitionId")
+    return Orchestrator(type="Kubernetes") if spec.get("kubernetesSpec") is not None else None
+
+
+def _network(network: Json) -> Network | None:
+    if not network:
+        return None
+    return Network(network=fields.text(network, "network"), subnetwork=fields.text(network, "subnetwork"))
+
+
+def _storage(pools: list[Json], *, home: str | None) -> tuple[Store, ...]:
+    stores = {
+        (kind, path)
+        for key, kind in (("filestores", "Filestore"), ("lustres", "Lustre"))
+        for pool in pools
+        for path in fields.array(pool, key, str)
+    }
+    if home is not None and all(path != home for _, path in stores):
+        # Filestore and Lustre paths look alike.
+        stores.add(("Unknown", home))
+    return tuple(
+        Store(kind=kind, name=path, mount="/home" if path == home else None) for kind, path in stores
+    )
+
+
+def _events(cluster: Json) -> tuple[HistoryEntry, ...]:
+    entries = []
+    for event in fields.children(cluster, "clusterEvents"):
+        if (time := fields.time(event, "eventTime")) is not None:
+            action = fields.text(event, "eventType") or "Event"
+            message = fields.text(event, "eventMessage") or action
+            entries.append(HistoryEntry(time=time, action=action, message=message, origin=Origin.PROVIDER))
+    return tuple(entries)

@@ -1,0 +1,33 @@
+"""Vertex AI training clusters: a cluster carries its own state and nodes."""
+
+from trainingclusters.api.base import Packed
+from trainingclusters.api.observation import Snapshot
+from trainingclusters.providers.google import calls
+from trainingclusters.providers.google.catalog import Collection
+from trainingclusters.providers.google.parse import vertex
+from trainingclusters.providers.google.reader import GoogleProvider, GoogleReader
+from trainingclusters.providers.http import Http
+from trainingclusters.providers.protocol import Listing, Provider
+from trainingclusters.providers.settings import Settings
+
+
+class VertexReader(GoogleReader):
+    collection = Collection(
+        version="v1beta1",
+        name="modelDevelopmentClusters",
+        list_call=calls.VERTEX_LIST,
+        get_call=calls.VERTEX_GET,
+        parse=vertex.snapshot,
+        # Only a get is documented to give the nodes.
+        listed_whole=vertex.has_nodes,
+    )
+
+    async def list(self) -> Listing:
+        return await self._catalog.list()
+
+    async def read(self, cluster_id: str) -> Packed[Snapshot] | None:
+        return await self._catalog.get(cluster_id)
+
+
+def create(settings: Settings, http: Http) -> Provider:
+    return GoogleProvider(VertexReader, settings, http)
