@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from trainingclusters.api.base import Packed, pack
 from trainingclusters.api.conditions import Reason, Unavailable
@@ -60,8 +61,8 @@ class DirectorReader(GoogleReader):
         parse=director.outline,
     )
 
-    def __init__(self, client: Client) -> None:
-        super().__init__(client)
+    def __init__(self, client: Client, **shared: Any) -> None:
+        super().__init__(client, **shared)
         self._poll: _Poll | None = None
         self._operation_pages: Pages[Sequence[tuple[str, Operation]]] = Memo()
         self._memory: dict[str, _Memory] = defaultdict(_Memory)

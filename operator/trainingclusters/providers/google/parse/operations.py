@@ -67,7 +67,8 @@ def with_state(cluster: Snapshot, history: Iterable[Operation]) -> Snapshot:
     if cluster.reconciling or (newest_first and newest_first[0].in_flight):
         verb = next((each.verb for each in newest_first if each.in_flight), "")
         return cluster.but(state=_IN_FLIGHT.get(verb, State.UPDATING), reconciling=True)
-    works = any(node.computes and node.ready for node in cluster.nodes or ())
+    # A VM can run while its node is broken, and losing sight of health must not end an Error.
+    works = not cluster.health_unseen and any(node.computes and node.ready for node in cluster.nodes or ())
     failed_update = None
     for operation in (each for each in newest_first if not each.in_flight):
         if not operation.failure:

@@ -21,6 +21,9 @@ class Target(NamedTuple):
     computes: bool
     slice: str | None
 
+    def may_have(self, hardware: Hardware | None) -> bool:
+        return hardware is None or self.hardware in (hardware, "unknown")
+
 
 def zones(cluster: Snapshot) -> list[str]:
     return sorted({sys.intern(pool.zone) for pool in cluster.pools if pool.zone})

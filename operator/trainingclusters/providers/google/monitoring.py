@@ -1,0 +1,236 @@
+"""Reads Cloud Monitoring: the Health and Usage details, and usage charts."""
+
+import asyncio
+import math
+from array import array
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from trainingclusters.api.base import Packed, pack, stamp
+from trainingclusters.api.observation import Findings, NodeFindings
+from trainingclusters.providers.errors import NotFound, ProviderError
+from trainingclusters.providers.google import calls
+from trainingclusters.providers.google.client import Client, Params, whole
+from trainingclusters.providers.google.instances import Instances
+from trainingclusters.providers.google.parse import gauges, signals, timeseries
+from trainingclusters.providers.google.parse.gauges import Gauge
+from trainingclusters.providers.google.parse.signals import Verdict
+from trainingclusters.providers.google.parse.targets import Hardware, Target, by_zone
+from trainingclusters.providers.google.parse.timeseries import Point, Trace, equals, one_of
+from trainingclusters.providers.protocol import Series
+
+# Some metrics are visible only nine minutes after they are sampled.
+LOOK_BACK = timedelta(minutes=15)
+AVERAGED_OVER = timedelta(minutes=5)
+# A zone is read whole, in one call instead of one for each 100 nodes, when this share of its VMs are nodes.
+WHOLE_ZONE_SHARE = 0.8
+
+Clusters = Mapping[str, Sequence[Target]]
+
+
+@dataclass(frozen=True)
+class _Fleet:
+    """Nodes with the IDs of their VMs, which is all that most metrics know them by."""
+
+    clusters: Clusters
+    whole_zones: frozenset[str]
+
+    def ids(self, hardware: Hardware | None) -> dict[str, set[str]]:
+        """By zone."""
+        return {
+            zone: {node.vm_id for node in nodes if node.vm_id and node.may_have(hardware)}
+            for zone, nodes in by_zone(self.clusters).items()
+        }
+
+    def selectors(self, ids: Mapping[str, set[str]]) -> list[str]:
+        zones = {zone for zone in self.whole_zones if len(ids[zone]) > timeseries.MOST_ALTERNATIVES}
+        others = (vm_id for zone in ids.keys() - zones for vm_id in ids[zone])
+        return [equals("resource.labels.zone", zone) for zone in sorted(zones)] + one_of(
+            timeseries.INSTANCE_ID, others
+        )
+
+    async def findings(
+        self, find: Callable[[str, Target], NodeFindings | None]
+    ) -> dict[str, Packed[Findings]]:
+        results = {}
+        for cluster_id, nodes in self.clusters.items():
+            found = {node.name: each for node in nodes if (each := find(cluster_id, node))}
+            results[cluster_id] = pack(Findings(nodes=found))
+            await asyncio.sleep(0)
+        return results
+
+
+class Monitoring:
+    """One reading, as of one moment."""
+
+    def __init__(self, client: Client, instances: Instances, *, now: datetime) -> None:
+        self._client = client
+        self._instances = instances
+        self._end = now.replace(second=0, microsecond=0)
+
+    async def health(self, clusters: Clusters) -> dict[str, Packed[Findings]]:
+        fleet = await self._identify(clusters)
+        by_vm: dict[str | None, list[str]] = defaultdict(list)
+        for signal in signals.SIGNALS:
+            traces = self._traces(signal.metric, fleet.selectors(fleet.ids(signal.hardware)))
+            for vm_id, suspicion in await _suspicions(traces, signal.judge, lambda trace: trace.vm_id):
+                by_vm[vm_id].append(suspicion)
+        # Slurm's series name their node, whichever VM reported them.
+        here = f'resource.labels.zone = starts_with("{self._client.location}-")'
+        selectors = one_of("metric.labels.cluster_id", (key for key, nodes in clusters.items() if nodes))
+        traces = self._traces(signals.SLURM_METRIC, selectors, where=[here])
+        drains = dict(await _suspicions(traces, signals.slurm, _slurm_node))
+
+        def find(cluster_id: str, node: Target) -> NodeFindings | None:
+            reasons = [drains.get(f"{cluster_id}/{node.name}"), *by_vm.get(node.vm_id, ())]
+            suspicion = "; ".join(filter(None, reasons))
+            return NodeFindings(instance_id=node.vm_id, suspicion=suspicion) if suspicion else None
+
+        return await fleet.findings(find)
+
+    async def usage(self, clusters: Clusters) -> dict[str, Packed[Findings]]:
+        fleet = await self._identify(clusters)
+        # Bare doubles: a dictionary for each node of a fleet would take several times the memory.
+        rows: dict[str | None, array[float]] = defaultdict(
+            lambda: array("d", [math.nan] * len(gauges.COLUMNS))
+        )
+        for figure in gauges.COLUMNS[:-1]:
+            newest: dict[str, Point] = {}
+            async for vm_id, points in self._figure(fleet, figure, LOOK_BACK, AVERAGED_OVER):
+                newest[vm_id] = max(points[-1], newest.get(vm_id, points[-1]))
+            for vm_id, point in newest.items():
+                row = rows[vm_id]
+                row[gauges.COLUMNS.index(figure)] = point.value
+                if math.isnan(row[-1]) or row[-1] < point.time.timestamp():
+                    row[-1] = point.time.timestamp()
+
+        def find(_: str, node: Target) -> NodeFindings | None:
+            if node.vm_id not in rows:
+                return None
+            usage = gauges.usage(dict(zip(gauges.COLUMNS, rows[node.vm_id], strict=True)))
+            return NodeFindings(instance_id=node.vm_id, usage=usage)
+
+        return await fleet.findings(find)
+
+    async def charts(self, nodes: Sequence[Target], window: timedelta) -> list[Series]:
+        """Each point is the mean of the nodes that have data for it."""
+        fleet = await self._identify({"": nodes})
+        charts = []
+        for figure, (name, unit) in gauges.CHARTS.items():
+            sums: dict[datetime, float] = defaultdict(float)
+            counts: dict[datetime, int] = defaultdict(int)
+            async for _, points in self._figure(fleet, figure, window, gauges.chart_period(window)):
+                for time, value in points:
+                    sums[time] += value
+                    counts[time] += 1
+            if means := [(time, sums[time] / counts[time]) for time in sorted(sums)]:
+                charts.append(Series(name=name, unit=unit, points=means))
+        return charts
+
+    async def _figure(
+        self, fleet: _Fleet, figure: str, window: timedelta, period: timedelta
+    ) -> AsyncIterator[tuple[str, list[Point]]]:
+        """Points by VM. A VM can come twice, as a page can end in the middle of a series."""
+        answered: set[str] = set()
+        for gauge in (each for each in gauges.GAUGES if each.figure == figure):
+            ids = {zone: here - answered for zone, here in fleet.ids(gauge.hardware).items()}
+            wanted = set().union(*ids.values())
+            async for trace in self._gauge(gauge, fleet.selectors(ids), window, period):
+                if trace.vm_id in wanted:
+                    answered.add(trace.vm_id)
+                    yield trace.vm_id, [Point(time, value * gauge.scale) for time, value in trace.points]
+
+    def _gauge(
+        self, gauge: Gauge, selectors: Iterable[str], window: timedelta, period: timedelta
+    ) -> AsyncIterator[Trace]:
+        return self._traces(
+            gauge.metric,
+            selectors,
+            where=gauge.where,
+            window=window,
+            delay=gauge.delay,
+            aggregation=gauge.aggregation(period),
+        )
+
+    async def _identify(self, clusters: Clusters) -> _Fleet:
+        ids: dict[str | None, dict[str, str | None]] = defaultdict(dict)
+        whole_zones = set()
+        for zone, nodes in by_zone(clusters).items():
+            unknown = {node.vm for node in nodes if node.vm_id is None}
+            if not unknown and len(nodes) <= timeseries.MOST_ALTERNATIVES:
+                continue
+            try:
+                size = 0
+                async for vm in self._instances.vms(zone):
+                    size += 1
+                    if vm.name in unknown:
+                        ids[zone][vm.name] = vm.id
+                if len(nodes) >= WHOLE_ZONE_SHARE * size:
+                    whole_zones.add(zone)
+            except ProviderError:
+                # Compute Engine tells for free what Monitoring bills for, but only Monitoring is required.
+                ids[zone].update(await self._ids_by_name(zone, unknown))
+        identified = {
+            cluster_id: [
+                node if node.vm_id else node._replace(vm_id=ids[node.zone].get(node.vm)) for node in nodes
+            ]
+            for cluster_id, nodes in clusters.items()
+        }
+        return _Fleet(identified, frozenset(whole_zones))
+
+    async def _ids_by_name(self, zone: str, names: set[str]) -> dict[str, str]:
+        newest: dict[str, tuple[datetime, str]] = {}
+        selectors = one_of("metric.labels.instance_name", names)
+        async for trace in self._traces(
+            gauges.UPTIME.metric, selectors, where=[equals("resource.labels.zone", zone)]
+        ):
+            # A replaced node has had two VMs under one name.
+            name, seen = trace.labels.get("instance_name", ""), (trace.points[-1].time, trace.vm_id)
+            newest[name] = max(seen, newest.get(name, seen))
+        return {name: vm_id for name, (_, vm_id) in newest.items()}
+
+    async def _traces(
+        self,
+        metric: str,
+        selectors: Iterable[str],
+        *,
+        where: Sequence[str] = (),
+        window: timedelta = LOOK_BACK,
+        delay: timedelta = timedelta(0),
+        aggregation: Params = (),
+    ) -> AsyncIterator[Trace]:
+        # Not found means that nothing in the project has ever written this metric.
+        with suppress(NotFound):
+            for selector in selectors:
+                params = [
+                    ("filter", " AND ".join([equals("metric.type", metric), selector, *where])),
+                    ("interval.startTime", stamp(self._end - delay - window)),
+                    ("interval.endTime", stamp(self._end - delay)),
+                    ("pageSize", "10000"),  # Of points.
+                    *aggregation,
+                ]
+                async for page in self._client.pages(
+                    calls.TIME_SERIES,
+                    f"v3/projects/{self._client.project}/timeSeries",
+                    whole(calls.TIME_SERIES, timeseries.traces),
+                    params=params,
+                ):
+                    for trace in page:
+                        yield trace
+
+
+def _slurm_node(trace: Trace) -> str:
+    return f"{trace.labels.get('cluster_id')}/{trace.labels.get('node')}"
+
+
+async def _suspicions(
+    traces: AsyncIterator[Trace], judge: signals.Judge, key: Callable[[Trace], str]
+) -> list[tuple[str, str]]:
+    verdicts: dict[str, Verdict] = {}
+    async for trace in traces:
+        verdict = signals.verdict(trace, judge)
+        verdicts[key(trace)] = max(verdict, verdicts.get(key(trace), verdict))
+    return [(subject, verdict.suspicion) for subject, verdict in verdicts.items() if verdict.suspicion]

@@ -1,0 +1,96 @@
+"""The metrics behind each usage figure, with their scales."""
+
+import math
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from trainingclusters.api.facts import Usage
+from trainingclusters.providers.google.parse.targets import Hardware
+from trainingclusters.providers.google.parse.timeseries import AGENT, INSTANCE, INSTANCE_ID, equals
+
+CHART_POINTS = 150
+LARGEST_FIGURE = 10**15
+
+
+class Gauge(NamedTuple):
+    """Of the gauges for one figure, the first that has data for a node is used."""
+
+    figure: str
+    metric: str
+    hardware: Hardware | None = None
+    """The only nodes that report it."""
+    aligner: str = "MEAN"
+    reducer: str = "MEAN"
+    """Across one node's series, such as its GPUs."""
+    scale: float = 1
+    where: tuple[str, ...] = ()
+
+    @property
+    def delay(self) -> timedelta:
+        """A rate over minutes that Google has not yet taken in would come out too low."""
+        return timedelta(minutes=4 if self.aligner == "RATE" else 0)
+
+    def aggregation(self, period: timedelta) -> list[tuple[str, str]]:
+        """One series for each node: Google bills by the series returned."""
+        return [
+            ("aggregation.alignmentPeriod", f"{period.total_seconds():.0f}s"),
+            ("aggregation.perSeriesAligner", f"ALIGN_{self.aligner}"),
+            ("aggregation.crossSeriesReducer", f"REDUCE_{self.reducer}"),
+            ("aggregation.groupByFields", INSTANCE_ID),
+        ]
+
+
+def _rate(figure: str, metric: str) -> Gauge:
+    return Gauge(figure, f"{INSTANCE}network/{metric}", aligner="RATE", reducer="SUM")
+
+
+def _gpu_rate(figure: str, metric: str) -> Gauge:
+    return Gauge(figure, f"{INSTANCE}gpu/{metric}", "gpu", reducer="SUM", scale=1 / 60)  # Bytes a minute.
+
+
+UPTIME = Gauge("uptime_seconds", f"{INSTANCE}uptime_total", aligner="NEXT_OLDER", reducer="MAX")
+_GPU_MEMORY = Gauge("gpu_memory", f"{AGENT}gpu/memory/bytes_used", "gpu", reducer="SUM")
+GAUGES = (
+    Gauge("cpu_percent", f"{INSTANCE}cpu/utilization", scale=100),
+    Gauge("memory_percent", f"{AGENT}memory/percent_used", where=(equals("metric.labels.state", "used"),)),
+    _rate("network_receive_bytes_per_second", "received_bytes_count"),
+    _rate("network_send_bytes_per_second", "sent_bytes_count"),
+    Gauge("gpu_percent", f"{AGENT}gpu/utilization", "gpu"),
+    Gauge("gpu_percent", f"{INSTANCE}gpu/sm_utilization", "gpu"),  # It needs no Ops Agent.
+    _GPU_MEMORY,
+    _GPU_MEMORY._replace(figure="gpu_memory_used", where=(equals("metric.labels.memory_state", "used"),)),
+    _gpu_rate("gpu_network_receive_bytes_per_second", "throughput_rx_bytes"),
+    _gpu_rate("gpu_network_send_bytes_per_second", "throughput_tx_bytes"),
+    Gauge("tpu_percent", f"{INSTANCE}tpu/accelerator/duty_cycle", "tpu"),
+    Gauge("power_watts", f"{INSTANCE}gpu/power_consumption", "gpu", reducer="SUM"),
+    Gauge("power_watts", f"{INSTANCE}tpu/accelerator/power_draw", "tpu", reducer="SUM"),
+    UPTIME,
+)
+CHARTS = {
+    "cpu_percent": ("CPU", "%"),
+    "memory_percent": ("Memory", "%"),
+    "network_receive_bytes_per_second": ("Network in", "B/s"),
+    "network_send_bytes_per_second": ("Network out", "B/s"),
+    "gpu_percent": ("GPU", "%"),
+    "tpu_percent": ("TPU", "%"),
+    "power_watts": ("Power", "W"),
+    "uptime_seconds": ("Uptime", "s"),
+}
+COLUMNS = (*dict.fromkeys(gauge.figure for gauge in GAUGES), "sample_time")
+
+
+def chart_period(window: timedelta) -> timedelta:
+    """Whole minutes, as nothing is sampled more often."""
+    return timedelta(minutes=max(1, math.ceil(window / timedelta(minutes=CHART_POINTS))))
+
+
+def usage(columns: Mapping[str, float]) -> Usage:
+    """NaN stands for no data, and `sample_time` is in seconds since 1970."""
+    values = dict(columns)
+    sample_time = datetime.fromtimestamp(values.pop("sample_time"), UTC)
+    used, total = values.pop("gpu_memory_used"), values.pop("gpu_memory")
+    if total > 0:
+        values["gpu_memory_percent"] = 100 * used / total
+    figures = {name: int(value + 0.5) for name, value in values.items() if 0 <= value < LARGEST_FIGURE}
+    return Usage.model_validate({**figures, "sample_time": sample_time})

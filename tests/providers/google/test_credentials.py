@@ -1,0 +1,118 @@
+import asyncio
+import gc
+import json
+import weakref
+
+import pytest
+
+from trainingclusters.providers.errors import (
+    InvalidCredentials,
+    InvalidResponse,
+    ProviderUnavailable,
+    RateLimited,
+)
+from trainingclusters.providers.google import credentials
+from trainingclusters.providers.google.credentials import Keyring
+from trainingclusters.providers.settings import Settings
+
+
+def secret(key, encoding="utf-8", ending=""):
+    return {"key.json": (json.dumps(key, indent=2) + ending).replace("\n", ending or "\n").encode(encoding)}
+
+
+async def test_readers_share_one_token_and_replace_it_once(sim, connect, key):
+    readers = [connect(location=region) for region in ("us-central1", "europe-west4")] * 4
+    assert await readers[0].identity() == key["client_email"]
+    assert sim.traffic.count() == 0
+    for refreshes in (1, 2):
+        await asyncio.gather(*(reader.list() for reader in readers))
+        assert sim.traffic.count(service="oauth2") == refreshes
+        sim.access.expire_tokens()
+
+
+async def test_a_key_cannot_choose_where_its_token_goes(sim, connect, key):
+    elsewhere = sim.google_endpoint.format(service="elsewhere")
+    await connect(key=key | {"token_uri": elsewhere, "universe_domain": "example.test"}).list()
+    assert [request.service for request in sim.traffic.requests()] == ["oauth2", "aiplatform"]
+
+
+async def test_a_borrowed_address_gets_no_borrowed_token(sim, connect, key):
+    owner = connect()
+    await owner.list()
+    forged = key | {"private_key": sim.access.google_key("other")["private_key"]}
+    with pytest.raises(InvalidCredentials, match="Google refused the key"):
+        await connect(key=forged).list()
+
+
+async def test_a_revoked_key_is_named_and_its_successor_works(sim, connect, key):
+    reader = connect()
+    await reader.list()
+    sim.access.revoke(key)
+    with pytest.raises(InvalidCredentials, match="Put a new key in the Secret"):
+        await reader.list()
+    assert (await connect(key=sim.access.google_key()).list()).entries == {}
+
+
+@pytest.mark.parametrize(
+    ("how", "error"),
+    [
+        (503, ProviderUnavailable),
+        (429, RateLimited),
+        ("redirect", ProviderUnavailable),
+        ("disconnect", ProviderUnavailable),
+        ("html", InvalidResponse),
+        ("empty", InvalidResponse),
+    ],
+)
+async def test_a_failing_token_server_is_not_blamed_on_the_key(sim, connect, how, error):
+    reader = connect()
+    with sim.fail(how, service="oauth2"), pytest.raises(error):
+        await reader.list()
+    assert sim.traffic.count() == 1
+    assert (await reader.list()).entries == {}
+
+
+async def test_a_hanging_refresh_holds_up_no_other_credential(sim, connect, monkeypatch):
+    stuck, other = connect(), connect(key=sim.access.google_key("other"))
+    with sim.fail("hang", service="oauth2", times=1) as hang:
+        with monkeypatch.context() as patch:
+            patch.setattr(credentials, "REFRESH_SECONDS", 0.05)
+            results = await asyncio.gather(*(stuck.list() for _ in range(50)), return_exceptions=True)
+        assert {type(result) for result in results} == {ProviderUnavailable}
+        while not hang.hits:
+            await asyncio.sleep(0.01)
+        assert (await other.list()).entries == {}
+        assert sim.traffic.count(service="oauth2") == 2
+
+
+def test_a_key_is_loaded_once_however_it_was_saved_and_then_let_go(key):
+    keyring = Keyring(Settings())
+    forms = [("utf-8", ""), ("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+    found = {keyring.credential(secret(key, *form), namespace="a", project="p") for form in forms}
+    assert len(found) == 1
+    held = weakref.ref(found.pop())
+    gc.collect()
+    assert held() is None
+
+
+def test_a_bad_private_key_is_not_quoted(key):
+    cut = key["private_key"][:300]
+    with pytest.raises(InvalidCredentials, match="not a PEM private key") as caught:
+        Keyring(Settings()).credential(secret(key | {"private_key": cut}), namespace="a", project="p")
+    assert cut[40:60] not in str(caught.value)
+    assert caught.value.__suppress_context__
+
+
+async def test_the_ambient_identity_is_only_for_those_allowed(sim, connect, key, tmp_path, monkeypatch):
+    path = tmp_path / "key.json"
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(path))
+    for scope in ({"namespace": "team"}, {"namespace": "trusted", "project": "another"}):
+        with pytest.raises(InvalidCredentials, match=r"secretRef.*--ambient-identity"):
+            connect(key=None, **scope)
+    reader = connect(key=None, namespace="trusted")
+    with pytest.raises(InvalidCredentials, match="No ambient Google identity"):
+        await reader.list()
+    assert sim.traffic.count() == 0
+    path.write_text(json.dumps(key))
+    assert (await reader.list()).entries == {}
+    assert await reader.identity() == key["client_email"]
