@@ -1,0 +1,133 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.providers.google.parse.samples import DIRECTOR, VERTEX, damaged, shuffled
+from trainingclusters.api.base import pack
+from trainingclusters.api.conditions import Fault
+from trainingclusters.providers.google.catalog import entry
+from trainingclusters.providers.google.director import DirectorReader
+from trainingclusters.providers.google.parse import director, machines, vertex
+from trainingclusters.providers.google.vertex import VertexReader
+
+BOTH = pytest.mark.parametrize(
+    ("collection", "sample"), [(VertexReader.collection, VERTEX), (DirectorReader.collection, DIRECTOR)]
+)
+
+
+@BOTH
+@given(data=st.data())
+def test_damage_gives_a_fault_or_a_snapshot_that_opens(collection, sample, data):
+    result = entry(collection, "llm", data.draw(damaged(sample))).result
+    if isinstance(result, Fault):
+        assert result.message.startswith("Cluster llm could not be parsed")
+        assert result.message.isascii() and "MARKER" not in result.message
+    elif result is not None:
+        assert b"MARKER" not in result.open().to_json()
+
+
+@BOTH
+@given(random=st.randoms())
+def test_order_does_not_matter(collection, sample, random):
+    assert pack(collection.parse(shuffled(sample, random))) == pack(collection.parse(sample))
+
+
+@pytest.mark.parametrize(
+    ("change", "field"),
+    [
+        ({"labels": {"SECRET": 1}}, "labels"),
+        ({"createTime": "SECRET"}, "createTime"),
+        ({"nodePools": [{"id": "a", "zone": "SECRET?x"}]}, "zone"),
+        ({"nodePools": [{"id": "a", "scalingSpec": {"minNodeCount": -1}}]}, "minNodeCount"),
+        ({"nodePools": [{"id": "a", "scalingSpec": {"minNodeCount": True}}]}, "minNodeCount"),
+        ({"nodePools": [{"id": "a", "machineSpec": {"acceleratorCount": 10**9}}]}, "acceleratorCount"),
+        ({"clusterStatus": {"nodesStatus": [{"nodeState": "RUNNING"}]}}, "instanceName"),
+        ({"clusterStatus": {"nodesStatus": [{"instanceName": "SECRET"}] * 2}}, "nodes"),
+    ],
+)
+def test_a_fault_names_the_field_and_no_value(change, field):
+    found = entry(VertexReader.collection, "llm", VERTEX | change)
+    assert f"its {field} is not" in found.result.message
+    assert "SECRET" not in found.result.message
+    assert (found.labels is None) == (field == "labels")
+
+
+def test_vertex():
+    cluster = vertex.snapshot(VERTEX)
+    assert (cluster.state, cluster.provider_state, cluster.detail) == ("Error", "ERROR", "Out of capacity")
+    assert [
+        (p.id, p.role, p.consumption, p.node_counts.desired, p.node_counts.max) for p in cluster.pools
+    ] == [
+        ("a4", "Compute", "Reservation", 2, 4),
+        ("head", "Login", "OnDemand", 0, 0),
+    ]
+    assert cluster.nodes[0].to_wire() == {
+        "name": "llm-a4-0",
+        "role": "Compute",
+        "pool": "a4",
+        "state": "Running",
+        "providerState": "RUNNING",
+        "health": "Healthy",
+        "lastTransitionTime": "2026-03-01T12:00:00Z",
+        "instanceId": "7000000000000000001",
+        "topology": {"block": "b", "subblock": "s", "host": "h"},
+    }
+    assert (cluster.nodes[1].role, cluster.nodes[1].health) == ("Login", "Unknown")
+    assert cluster.orchestrator.default_partition == "z"
+
+
+@pytest.mark.parametrize("status", [{}, {"state": "PAUSED"}])
+def test_an_unknown_vertex_state_is_not_running(status):
+    cluster = vertex.snapshot(
+        {"name": "llm", "clusterStatus": status, "orchestratorSpec": {"kubernetesSpec": {}}}
+    )
+    assert (cluster.state, cluster.provider_state, cluster.reconciling) == (
+        "Unknown",
+        status.get("state"),
+        None,
+    )
+    assert cluster.orchestrator.type == "Kubernetes"
+
+
+def test_the_sample_in_googles_guide(google_data):
+    cluster = director.outline(
+        json.loads((google_data / "doc-samples/hypercomputecluster.v1.cluster.json").read_text())
+    )
+    assert cluster.remote.to_wire()["createTime"] == "2025-10-08T12:53:48Z"
+    assert [(p.id, p.role, p.zone, p.machine_type, p.node_counts.desired) for p in cluster.pools] == [
+        ("login", "Login", "us-central1-a", "n2-standard-2", 2),
+        ("nodeset1", "Compute", "us-central1-a", "n2-standard-2", 4),
+    ]
+    assert cluster.network.network == "projects/example-project/global/networks/cluster000-net"
+    assert [(store.kind, store.name[-13:], store.mount) for store in cluster.storage] == [
+        ("Filestore", "cluster000fs1", "/home")
+    ]
+    assert [node.name for node in cluster.nodes] == ["cluster000-login-001"]
+    assert cluster.orchestrator.to_wire()["partitions"] == [{"id": "part1", "pools": ["nodeset1"]}]
+
+
+@pytest.mark.parametrize(
+    ("machine_type", "model", "count"),
+    [
+        ("a2-megagpu-16g", "NVIDIA_TESLA_A100", 16),
+        ("a3-highgpu-2g", "NVIDIA_H100_80GB", 2),
+        ("a3-ultragpu-8g-nolssd", "NVIDIA_H200_141GB", 8),
+        ("a4x-highgpu-4g", "NVIDIA_GB200", 4),
+        ("a4x-maxgpu-4g-metal", "NVIDIA_GB300", 4),
+        ("g2-standard-24", "NVIDIA_L4", 2),
+        ("g2-standard-32", "NVIDIA_L4", 1),
+        ("g4-standard-384", "NVIDIA_RTX_PRO_6000", 8),
+        ("g4-standard-24", "NVIDIA_RTX_PRO_6000", None),
+        ("ct5lp-hightpu-8t", "TPU_V5E", 8),
+        ("tpu7x-standard-4t", "TPU_7X", 4),
+        ("h4d-highmem-192", None, 0),
+        ("n2-standard-8", None, 0),
+        ("n1-standard-8", None, None),
+        ("a9-highgpu-8g", None, None),
+        (None, None, None),
+    ],
+)
+def test_accelerators(machine_type, model, count):
+    assert machines.accelerators(machine_type) == (model, count)
