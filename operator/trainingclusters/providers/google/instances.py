@@ -13,7 +13,7 @@ from trainingclusters.providers.google.client import Client, Pages, whole
 from trainingclusters.providers.google.parse import compute, fields
 from trainingclusters.providers.google.parse.compute import Vm
 from trainingclusters.providers.google.parse.errors import Unserved
-from trainingclusters.providers.google.parse.targets import Target, by_zone
+from trainingclusters.providers.google.parse.targets import Target
 from trainingclusters.providers.memo import Memo
 
 REFUSALS = (PermissionDenied, ApiDisabled, NotFound, Unserved)
@@ -37,19 +37,36 @@ class Instances:
                 yield Vm(*row)
 
     async def findings(self, targets: Mapping[str, Sequence[Target]]) -> dict[str, Packed[Findings]]:
-        # As text until a cluster's turn comes: models for a whole fleet would take ten times the memory.
-        seen: dict[str, dict[str, str]] = {}
-        for zone, here in by_zone(targets).items():
-            names = {target.vm for target in here}
-            seen[zone] = {vm.name: json.dumps(vm) async for vm in self.vms(zone) if vm.name in names}
+        # A whole fleet's VMs would take tens of MiB, so a cluster is packed as soon as its last VM is seen.
+        seen: dict[str, dict[str, str]] = defaultdict(dict)
         results = {}
-        for cluster_id, nodes in targets.items():
-            with fields.reading(f"Cluster {cluster_id}"):
-                found = {
-                    node.name: compute.findings(Vm(*json.loads(row)).checked(), known_slice=node.slice)
-                    for node in nodes
-                    if node.zone and (row := seen[node.zone].get(node.vm))
-                }
-                results[cluster_id] = pack(Findings(nodes=found))
+        for zone, owners in _owners(targets).items():
+            async for vm in self.vms(zone):
+                if (cluster_id := owners.pop(vm.name, None)) is not None:
+                    seen[cluster_id][vm.name] = json.dumps(vm)
+                    if len(seen[cluster_id]) == len(targets[cluster_id]):
+                        results[cluster_id] = _packed(cluster_id, targets[cluster_id], seen.pop(cluster_id))
+        for cluster_id in targets.keys() - results.keys():
+            results[cluster_id] = _packed(cluster_id, targets[cluster_id], seen.pop(cluster_id, {}))
             await asyncio.sleep(0)
         return results
+
+
+def _owners(targets: Mapping[str, Sequence[Target]]) -> dict[str, dict[str, str]]:
+    """Cluster IDs, by zone and VM name."""
+    owners: dict[str, dict[str, str]] = defaultdict(dict)
+    for cluster_id, nodes in targets.items():
+        for node in nodes:
+            if node.zone:
+                owners[node.zone][node.vm] = cluster_id
+    return owners
+
+
+def _packed(cluster_id: str, nodes: Sequence[Target], vms: Mapping[str, str]) -> Packed[Findings]:
+    with fields.reading(f"Cluster {cluster_id}"):
+        found = {
+            node.name: compute.findings(Vm(*json.loads(vms[node.vm])).checked(), known_slice=node.slice)
+            for node in nodes
+            if node.vm in vms
+        }
+        return pack(Findings(nodes=found))
