@@ -17,6 +17,7 @@ from pydantic import (
     Field,
     GetCoreSchemaHandler,
     GetJsonSchemaHandler,
+    ValidationError,
 )
 from pydantic.alias_generators import to_camel
 from pydantic.json_schema import JsonSchemaValue
@@ -179,3 +180,11 @@ Paragraph = Annotated[str, _clipped(2048)]
 # Bounded so that sums over any fleet still fit the API server's 64-bit integers.
 Count = Annotated[int, Field(ge=0, le=10**15)]
 Size = Annotated[int, Field(ge=0, le=10**7)]
+
+
+def explain_spec(error: ValidationError) -> str:
+    """Each field at fault and why, on one line and without the values."""
+    return "; ".join(
+        f"{'.'.join(map(str, ('spec', *each['loc'])))}: {each['msg'].removeprefix('Value error, ')}"
+        for each in error.errors()
+    )

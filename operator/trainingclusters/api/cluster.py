@@ -166,5 +166,7 @@ class ClusterStatus(TendedStatus):
     """Since when the minimums have been met without a break. stableFor counts from here."""
     not_found_since: Time | None = None
     """Since when every read has confirmed that the cluster is gone. pruneAfter counts from here."""
+    last_seen_time: Time | None = None
+    """While the cluster is gone: when a read last saw it."""
     summary: Summary | None = None
     """Strings for the columns of kubectl get."""

@@ -11,6 +11,9 @@ from trainingclusters.api.source import SourceSpec, SourceStatus
 SpecT = TypeVar("SpecT", bound=Model)
 StatusT = TypeVar("StatusT", bound=Model)
 
+EVERYWHERE = ""
+"""In place of a namespace: all of them."""
+
 
 @dataclass(frozen=True)
 class Column:
@@ -35,7 +38,7 @@ class Kind(Generic[SpecT, StatusT]):
     def plural(self) -> str:
         return f"{self.name.lower()}s"
 
-    def path(self, namespace: str | None, name: str | None = None) -> str:
+    def path(self, namespace: str, name: str | None = None) -> str:
         """The URL path of one object, of a namespace's objects, or of all of them."""
         scope = f"namespaces/{namespace}/" if namespace else ""
         return f"/apis/{API_VERSION}/{scope}{self.plural}" + (f"/{name}" if name else "")

@@ -110,8 +110,10 @@ class Absent:
 
     since: datetime | None = None
     """When this run of confirmations began, if the poller saw anything else before it."""
-    corroborated: bool = True
-    """Whether the evidence is good enough to delete something."""
+    last_seen: datetime | None = None
+    """When the poller last saw the cluster, if it ever did."""
+    witness: datetime | None = None
+    """The creation time of the oldest object whose cluster is still listed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,4 +136,7 @@ class Reading:
     """Set when the latest attempt failed."""
     attempted: datetime | None = None
     """When the latest attempt began."""
+    first_seen: datetime | None = None
+    """When the poller first had the whole cluster, and so asked for its details."""
     details: Mapping[Detail, DetailReading] = field(default_factory=dict)
+    """Those that have been attempted."""

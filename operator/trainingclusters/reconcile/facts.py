@@ -1,0 +1,97 @@
+"""Turns a snapshot and its details into the facts of a status."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from trainingclusters.api.cluster import ClusterStatus
+from trainingclusters.api.conditions import Unavailable
+from trainingclusters.api.facts import Health, Node, NodeState, Remote
+from trainingclusters.api.observation import Snapshot
+from trainingclusters.api.source import Detail
+from trainingclusters.reconcile import rollups
+from trainingclusters.reconcile.nodes import MAX_LISTED, Details, enrich, most_telling
+from trainingclusters.reconcile.size import fit
+
+
+def is_recreated(before: Remote | None, after: Remote) -> bool:
+    pairs = [(before.uid, after.uid), (before.create_time, after.create_time)] if before else []
+    return any(old is not None and new is not None and old != new for old, new in pairs)
+
+
+def observe(
+    snapshot: Snapshot, *, details: Details, known: ClusterStatus, now: datetime
+) -> tuple[ClusterStatus, list[Node] | None]:
+    """The facts, and every node. `known` supplies the last values of what cannot be read."""
+    workloads = details.found.get(Detail.WORKLOADS)
+    facts = ClusterStatus(
+        state=snapshot.state,
+        provider_state=snapshot.provider_state,
+        detail=snapshot.detail,
+        reconciling=snapshot.reconciling,
+        remote=snapshot.remote,
+        orchestrator=snapshot.orchestrator,
+        network=snapshot.network,
+        storage=snapshot.storage,
+        node_source=snapshot.node_source,
+        workloads=known.workloads if details.carried(Detail.WORKLOADS) else workloads and workloads.workloads,
+        unavailable=(*snapshot.unavailable, *_unavailable(details, known)),
+    )
+    before = {node.name: node for node in known.nodes_status or ()}
+    nodes = compute = accelerators = None
+    if snapshot.nodes is None:
+        # Remembered, so that they do not come back as ready through an API that knows nothing of health.
+        unhealthy = (node for node in before.values() if node.health == Health.UNHEALTHY)
+        facts = facts.but(nodes_status=tuple(node.but(state=NodeState.UNKNOWN) for node in unhealthy) or None)
+    else:
+        nodes = [
+            enrich(node, before=before.get(node.name), snapshot=snapshot, details=details, now=now)
+            for node in snapshot.nodes
+        ]
+        compute = [node for node in nodes if node.computes]
+        accelerators = rollups.accelerator_counts(snapshot.pools, compute)
+        facts = _with_nodes(facts, nodes, snapshot=snapshot, details=details, known=known)
+    counts = rollups.node_counts(snapshot.pools, compute)
+    facts = facts.but(
+        pools=rollups.with_counts(snapshot.pools, nodes),
+        node_counts=counts,
+        accelerator_counts=accelerators,
+        summary=rollups.summary(snapshot.pools, counts, accelerators),
+    )
+    return fit(facts), nodes
+
+
+def _with_nodes(
+    facts: ClusterStatus, nodes: Sequence[Node], *, snapshot: Snapshot, details: Details, known: ClusterStatus
+) -> ClusterStatus:
+    def lost(detail: Detail) -> bool:
+        """The stored status lists too few nodes to work this detail's roll-ups out again."""
+        return details.carried(detail) and bool(known.nodes_omitted)
+
+    maintenance_seen = Detail.INSTANCES in details.found or (
+        details.carried(Detail.INSTANCES) and known.maintenance is not None
+    )
+    maintenance = rollups.maintenance(snapshot.pools, nodes) if maintenance_seen else None
+    topology = rollups.topology([node for node in nodes if node.computes], maintenance_seen=maintenance_seen)
+    if (lost(Detail.INSTANCES) and maintenance_seen) or (
+        lost(Detail.USAGE) and details.pending(Detail.USAGE)
+    ):
+        topology = known.topology
+    listed = most_telling(nodes, MAX_LISTED)
+    return facts.but(
+        nodes_status=listed,
+        nodes_omitted=len(nodes) - len(listed),
+        topology=topology,
+        maintenance=known.maintenance if lost(Detail.INSTANCES) else maintenance,
+        usage=known.usage if lost(Detail.USAGE) else rollups.usage(nodes),
+    )
+
+
+def _unavailable(details: Details, known: ClusterStatus) -> Iterator[Unavailable]:
+    """A detail that has not been attempted since the operator started keeps its stored entries."""
+    for detail in details.wanted:
+        if details.pending(detail):
+            yield from (entry for entry in known.unavailable if entry.detail == detail)
+        elif fault := details.readings[detail].fault:
+            yield Unavailable(detail=detail, reason=fault.reason, message=fault.message)
+        elif detail in details.found:
+            yield from details.found[detail].unavailable

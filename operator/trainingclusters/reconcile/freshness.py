@@ -1,0 +1,144 @@
+"""How far a status can be trusted, and when it is written. Sources and clusters share these rules."""
+
+import zlib
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from trainingclusters.api.base import to_second
+from trainingclusters.api.conditions import Fault, Reason, TendedStatus
+from trainingclusters.api.meta import Meta
+from trainingclusters.api.observation import Reading
+from trainingclusters.reconcile.conditions import Verdict, readiness, stored
+from trainingclusters.reconcile.outcome import Event, S
+
+# How long a stored status is left alone while its first read is under way, so that a restart writes nothing.
+FIRST_READ_GRACE = timedelta(seconds=5)
+# A stored time further ahead than this is an edit, and not another replica's clock.
+CLOCK_SKEW = timedelta(seconds=30)
+
+SUSPENDED = Fault(Reason.SUSPENDED, "The source is suspended. Set its spec.suspend to false to resume.")
+OVERDUE = Fault(
+    Reason.PROVIDER_UNAVAILABLE,
+    "No read has finished in time. The provider is slow, or --max-requests-per-second is too low"
+    " for this many clusters.",
+)
+
+_FAILURES = {
+    Reason.SOURCE_NOT_FOUND,
+    Reason.SECRET_NOT_FOUND,
+    Reason.PERMISSION_DENIED,
+    Reason.API_DISABLED,
+    Reason.INVALID_CREDENTIALS,
+    Reason.PROVIDER_UNAVAILABLE,
+    Reason.RATE_LIMITED,
+    Reason.INVALID_RESPONSE,
+}
+_BLIND = _FAILURES | {Reason.SUSPENDED}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Trust:
+    synced: Verdict
+    blind: Verdict | None = None
+    """What Ready must say because the facts are stale or were never read."""
+    expires: datetime | None = None
+    """When the facts turn stale, if nothing else happens."""
+
+
+def usable(
+    reading: Reading, *, previous: TendedStatus, meta: Meta, asked: datetime, now: datetime
+) -> Reading:
+    """Drops a reading that is older than the stored status, or than a spec that is not answered yet."""
+    if reading.attempted is None:
+        return reading
+    if previous.observed_generation != meta.generation and reading.attempted < asked:
+        return Reading()
+    if (last := previous.last_sync_time) and last <= now + CLOCK_SKEW:
+        if reading.attempted < last:
+            return Reading()
+        if reading.time and reading.time < last:
+            return Reading(fault=reading.fault, attempted=reading.attempted)
+    return reading
+
+
+def assess(
+    reading: Reading,
+    *,
+    previous: TendedStatus,
+    last_sync: datetime | None,
+    generation: int,
+    patience: timedelta,
+    now: datetime,
+) -> Trust:
+    """`last_sync` is the time of the facts that the status will hold."""
+    synced, ready = previous.condition("Synced"), previous.condition("Ready")
+    failing = synced if synced and synced.status == "False" else None
+    succeeded = reading.time is not None and reading.fault is None
+
+    cause: Verdict | None = None
+    if reading.fault:
+        cause = Verdict("False", reading.fault.reason, reading.fault.message)
+    elif failing and not succeeded:
+        cause = stored(previous, "Synced")
+
+    expires = last_sync + 2 * patience if last_sync else now
+    if not succeeded and (previous.observed_generation != generation or not ready or ready.reason in _BLIND):
+        expires = now
+    if cause:
+        expires = min(expires, (failing.last_transition_time if failing else to_second(now)) + patience)
+
+    if now < expires:
+        return Trust(
+            synced=cause or Verdict("True", Reason.SUCCEEDED, "The last read succeeded."), expires=expires
+        )
+    return blinded(cause or OVERDUE)
+
+
+def blinded(cause: Fault | Verdict) -> Trust:
+    return Trust(
+        synced=Verdict("False", cause.reason, cause.message), blind=readiness(cause.reason, cause.message)
+    )
+
+
+def sync_events(previous: TendedStatus, synced: Verdict) -> list[Event]:
+    before = stored(previous, "Synced")
+    was_failing = before is not None and before.reason in _FAILURES
+    if synced.reason in _FAILURES and not was_failing:
+        return [Event("SyncFailed", synced.message, warning=True)]
+    if synced.status == "True" and was_failing:
+        return [Event("SyncRecovered", "Reads succeed again.")]
+    return []
+
+
+def acknowledged(reading: Reading, *, previous: TendedStatus, meta: Meta, asked: datetime) -> str | None:
+    """The value for `lastHandledReconcileAt`."""
+    if meta.requested_at is not None and reading.attempted is not None and reading.attempted >= asked:
+        return meta.requested_at
+    return previous.last_handled_reconcile_at
+
+
+def awaits_refresh(status: TendedStatus, meta: Meta) -> bool:
+    return meta.requested_at not in (None, status.last_handled_reconcile_at)
+
+
+def differs(status: TendedStatus, previous: TendedStatus) -> bool:
+    """Whether anything but the passing of time sets them apart."""
+    if (status.last_sync_time is None) != (previous.last_sync_time is None):
+        return True
+    timeless = status.but(last_sync_time=previous.last_sync_time, valid_until=previous.valid_until)
+    return timeless.to_json() != previous.to_json()
+
+
+def settle(
+    status: S, *, changed: bool, previous: S, uid: str, patience: timedelta, now: datetime
+) -> tuple[S | None, datetime]:
+    """The status to write, if it changed or its heartbeat is due; and when the next heartbeat is."""
+    # Each object has its own period, so that a fleet that was written together drifts apart.
+    period = patience * (0.6 + 0.3 * zlib.crc32(uid.encode()) / 2**32)
+    if not changed and previous.valid_until:
+        written = previous.valid_until - 2 * patience
+        plausible = max(written, previous.last_sync_time or written) <= now + CLOCK_SKEW
+        if plausible and now < written + period:
+            return None, written + period
+    valid_until = to_second(now + 2 * patience)
+    return status.but(valid_until=valid_until), valid_until - 2 * patience + period

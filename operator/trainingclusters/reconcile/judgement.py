@@ -1,0 +1,171 @@
+"""What a successful read says about one object: the lower rows of the conditions table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from trainingclusters.api.base import clip, duration, stamp, to_second
+from trainingclusters.api.cluster import ClusterSpec, ClusterStatus, MaintenanceWindow
+from trainingclusters.api.conditions import Reason
+from trainingclusters.api.facts import Health, HistoryEntry, Node, NodeCounts, State
+from trainingclusters.api.meta import Meta
+from trainingclusters.api.observation import Absent, Reading, Snapshot
+from trainingclusters.api.readiness import Readiness
+from trainingclusters.api.source import Detail, SourceSpec
+from trainingclusters.reconcile import changes
+from trainingclusters.reconcile.capacity import Capacity, Sight, judge
+from trainingclusters.reconcile.conditions import NOT_OBSERVED, Verdict, readiness
+from trainingclusters.reconcile.facts import is_recreated, observe
+from trainingclusters.reconcile.nodes import Details
+from trainingclusters.reconcile.outcome import Source, earliest
+from trainingclusters.reconcile.words import count, sentences, some
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Judgement:
+    facts: ClusterStatus
+    ready: Verdict
+    degraded: Verdict = NOT_OBSERVED
+    changes: Sequence[HistoryEntry] = ()
+    read_since: datetime | None = None
+    wake_at: datetime | None = None
+
+
+def of_absence(
+    absent: Absent, *, meta: Meta, spec: ClusterSpec, source: Source, known: ClusterStatus, now: datetime
+) -> Judgement:
+    owned, discovery = meta.owner_uid == source.meta.uid, source.spec.discovery
+    facts = ClusterStatus(state=State.NOT_FOUND, remote=known.remote)
+    what = f"cluster {spec.cluster_id} in {spec.location}"
+    if known.remote is None and not owned:
+        message = f"There is no {what} yet. If there should be, check spec.clusterId and spec.location."
+        return Judgement(facts=facts, ready=readiness(Reason.AWAITING_CLUSTER, message))
+
+    since = known.not_found_since
+    if since is None or (absent.since is not None and since < to_second(absent.since)):
+        since = to_second(now)
+    last_seen = known.last_seen_time
+    if known.state != State.NOT_FOUND:
+        last_seen = to_second(absent.last_seen) if absent.last_seen else known.last_sync_time
+    if not (owned and discovery.enabled):
+        fate = "Create it again, or delete this object."
+    elif corroborated(absent, source.spec, meta=meta, last_seen=last_seen):
+        fate = f"This object is deleted once that has held for {discovery.prune_after}."
+    else:
+        fate = "No other known cluster is listed either, so this object stays until one is or you delete it."
+    new = changes.observed(known, facts, nodes=None, recreated=False, now=now)
+    history = changes.history(
+        known.history, new=new, reported=(), audited=Detail.AUDIT in source.spec.details
+    )
+    return Judgement(
+        facts=facts.but(not_found_since=since, last_seen_time=last_seen, history=history),
+        ready=readiness(Reason.NOT_FOUND, f"The provider no longer has {what}. {fate}"),
+        changes=new,
+    )
+
+
+def corroborated(absent: Absent, source: SourceSpec, *, meta: Meta, last_seen: datetime | None) -> bool:
+    """Whether an absence is good enough to delete an object for.
+
+    Where the not-found answer is undocumented, a key for another account would look the same. So a cluster
+    that we knew before this one went must still be listed.
+    """
+    if source.offering.confirms_absence:
+        return True
+    return absent.witness is not None and absent.witness <= max(meta.created, last_seen or meta.created)
+
+
+def of_snapshot(
+    snapshot: Snapshot,
+    *,
+    reading: Reading,
+    contract: Readiness,
+    source: SourceSpec,
+    known: ClusterStatus,
+    now: datetime,
+) -> Judgement:
+    recreated = is_recreated(known.remote, snapshot.remote)
+    inherited = ClusterStatus() if recreated else known
+    details = Details.open(source.details, reading.details)
+    facts, nodes = observe(snapshot, details=details, known=inherited, now=now)
+
+    sight = Sight(
+        details=details,
+        lifetime=duration(source.details_interval) + source.patience,
+        met_before=inherited.minimums_met_since is not None,
+    )
+    capacity = judge(contract, pools=snapshot.pools, nodes=nodes, sight=sight, now=now)
+    met_since = None if capacity.shortfall else inherited.minimums_met_since or to_second(now)
+    ready = _ready(snapshot, capacity, contract)
+
+    stable_at = None
+    if ready.status == "True" and met_since and contract.stable_for and duration(contract.stable_for):
+        # It takes a read begun after the wait: time that passes unobserved proves nothing.
+        due = met_since + duration(contract.stable_for)
+        if reading.time is None or reading.time < due:
+            stable_at = due
+            wait = f"The minimums must hold for {contract.stable_for}, until {stamp(due)}."
+            ready = readiness(Reason.STABILIZING, sentences(wait, ready.message))
+
+    new = changes.observed(known, facts, nodes=nodes, recreated=recreated, now=now)
+    reported = [*snapshot.events, *(entry for found in details.found.values() for entry in found.history)]
+    history = changes.history(
+        known.history, new=new, reported=reported, audited=Detail.AUDIT in source.details
+    )
+    waited = stable_at is not None and stable_at <= now
+    return Judgement(
+        facts=facts.but(history=history, minimums_met_since=met_since),
+        ready=ready,
+        degraded=_degraded(snapshot, nodes, facts.node_counts or NodeCounts()),
+        changes=new,
+        read_since=stable_at if waited else None,
+        wake_at=earliest(capacity.changes_at, None if waited else stable_at),
+    )
+
+
+def _ready(snapshot: Snapshot, capacity: Capacity, contract: Readiness) -> Verdict:
+    state, detail = snapshot.state, clip(snapshot.detail or "", 512)
+    reason: str
+    if state == State.ERROR:
+        reason, message = Reason.CLUSTER_ERROR, sentences("The provider reports an error.", detail)
+    elif state == State.UPDATING and contract.allow_updating and capacity.shortfall is None:
+        reason, message = Reason.RUNNING, f"An update is under way, and the minimums hold. {capacity.message}"
+    elif state in (State.CREATING, State.UPDATING, State.STOPPING):
+        reason, message = state, sentences(f"The cluster is {state.lower()}.", detail)
+    elif state == State.RUNNING:
+        reason, message = capacity.shortfall or Reason.RUNNING, capacity.message
+    else:
+        word = snapshot.provider_state
+        said = f"The provider's state {word} is not one that this release knows." if word else None
+        reason, message = (
+            Reason.UNKNOWN_STATE,
+            sentences(said or "The cluster's state cannot be told.", detail),
+        )
+    return readiness(reason, sentences(message, snapshot.advice))
+
+
+def _degraded(snapshot: Snapshot, nodes: Sequence[Node] | None, counts: NodeCounts) -> Verdict:
+    if snapshot.state == State.ERROR:
+        return Verdict("True", Reason.CLUSTER_ERROR, "The provider reports an error.")
+    if snapshot.failed_update:
+        return Verdict("True", Reason.UPDATE_FAILED, snapshot.failed_update)
+    if nodes is None:
+        return NOT_OBSERVED
+    if unhealthy := [node.name for node in nodes if node.health == Health.UNHEALTHY]:
+        return Verdict("True", Reason.NODES_UNHEALTHY, f"Unhealthy: {some(unhealthy, most=5)}.")
+    if snapshot.state == State.RUNNING and (counts.ready or 0) < (counts.desired or 0):
+        return Verdict(
+            "True", Reason.BELOW_DESIRED, f"Ready nodes: {counts.ready} of {counts.desired} desired."
+        )
+    return Verdict("False", Reason.AS_EXPECTED, "No node is unhealthy.")
+
+
+def of_maintenance(windows: Sequence[MaintenanceWindow] | None) -> Verdict | None:
+    if windows is None:
+        return None
+    if not windows:
+        return Verdict("False", Reason.NONE_SCHEDULED, "No maintenance is announced.")
+    first = earliest(*(window.window_start for window in windows))
+    nodes = count(sum(window.nodes for window in windows), "node")
+    when = f", first at {stamp(first)}" if first else ""
+    return Verdict("True", Reason.SCHEDULED, f"Maintenance is announced for {nodes}{when}.")

@@ -1,0 +1,58 @@
+"""Keeps an object under 700 KiB whatever a provider sends. The API server fails near 1.5 MiB."""
+
+from collections.abc import Iterable
+
+from trainingclusters.api.base import Model
+from trainingclusters.api.cluster import ClusterStatus
+from trainingclusters.api.conditions import Reason, Unavailable
+from trainingclusters.reconcile.nodes import most_telling
+
+# Each has its own budget, so that a growing history never changes which facts fit.
+FACTS_BYTES = 600 * 1024
+HISTORY_BYTES = 48 * 1024
+
+_LISTS = ("nodes_status", "topology", "maintenance", "workloads", "pools", "storage", "unavailable")
+
+
+def stored_size(value: Model) -> int:
+    data = value.to_json()
+    # The API server writes each of these characters as six.
+    return len(data) + 5 * (data.count(b"<") + data.count(b">") + data.count(b"&"))
+
+
+def fit(facts: ClusterStatus) -> ClusterStatus:
+    """Shortens the largest list until the facts fit. Counts are left exact."""
+    cut: set[str] = set()
+    while (excess := stored_size(facts) - FACTS_BYTES) > 0:
+        lists: dict[str, tuple[Model, ...]] = {name: getattr(facts, name) or () for name in _LISTS}
+        lists["partitions"] = facts.orchestrator.partitions if facts.orchestrator else ()
+        lists["usage"] = facts.usage.pools if facts.usage else ()
+        sizes = {name: sum(map(stored_size, items)) for name, items in lists.items()}
+        name = max(sizes, key=sizes.__getitem__)
+        # At most half goes at once, so that one list does not pay for the others.
+        keep = int(len(lists[name]) * max(0.5, 0.99 - excess / sizes[name]))
+        facts = _shortened(facts, name, keep)
+        cut.add(name)
+    return facts.but(unavailable=(*facts.unavailable, *_notes(cut - {"nodes_status"}))) if cut else facts
+
+
+def _shortened(facts: ClusterStatus, name: str, keep: int) -> ClusterStatus:
+    if name == "nodes_status" and facts.nodes_status:
+        omitted = (facts.nodes_omitted or 0) + len(facts.nodes_status) - keep
+        return facts.but(nodes_status=most_telling(facts.nodes_status, keep), nodes_omitted=omitted)
+    if name == "partitions" and facts.orchestrator:
+        return facts.but(orchestrator=facts.orchestrator.but(partitions=facts.orchestrator.partitions[:keep]))
+    if name == "usage" and facts.usage:
+        return facts.but(usage=facts.usage.but(pools=facts.usage.pools[:keep]))
+    return facts.but(**{name: getattr(facts, name)[:keep]})
+
+
+def _notes(names: Iterable[str]) -> list[Unavailable]:
+    return [
+        Unavailable(
+            detail=name.capitalize(),
+            reason=Reason.TOO_LARGE,
+            message=f"The {name} list is cut short, to keep the object under 700 KiB.",
+        )
+        for name in sorted(names)
+    ]
