@@ -94,18 +94,19 @@ class Http:
         try:
             async with asyncio.timeout(REQUEST_SECONDS):
                 reply = await self._exchange(request)
-        # `from None`, and none of the library's words: they can hold the URL.
+            return reply
         except (TimeoutError, httpx.TimeoutException):
-            raise ProviderUnavailable(f"{request.service} did not answer in time.") from None
+            problem = f"{request.service} did not answer in time."
         except (httpx.HTTPError, httpx.InvalidURL):
-            raise ProviderUnavailable(
+            problem = (
                 f"The connection to {request.service} failed."
                 " If this lasts, check DNS, proxies and network policy for the operator."
-            ) from None
+            )
         finally:
             if self._observer:
                 self._observer(request, reply, time.monotonic() - started)
-        return reply
+        # Raised out here so that it has no link to the library's error, which holds the URL and the headers.
+        raise ProviderUnavailable(problem)
 
     async def _exchange(self, request: Request) -> Reply:
         async with self._client.stream(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 from urllib.parse import quote
 
-from trainingclusters.providers.errors import InvalidResponse, ProviderError
+from trainingclusters.providers.errors import InvalidResponse
 from trainingclusters.providers.http import MAX_PAGES, Http, Request
 from trainingclusters.providers.memo import Memo
 from trainingclusters.providers.tir import values
@@ -62,12 +62,7 @@ class Client:
         self, call: Call, parse: Callable[[Envelope], T], memo: Memo[K, T], slot: K, *, context: bytes = b""
     ) -> T:
         """`context` is whatever else `parse` depends on."""
-        try:
-            reply = await self._http.send(self._request(call))
-        except ProviderError as error:
-            # `from None` only hides the library's error, whose request holds both credentials.
-            error.__context__ = None
-            raise
+        reply = await self._http.send(self._request(call))
         return memo.get(
             slot,
             b"%d %b %b" % (reply.status, context, reply.body),
