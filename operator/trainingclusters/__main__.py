@@ -1,0 +1,3 @@
+from trainingclusters.cli.main import main
+
+main()

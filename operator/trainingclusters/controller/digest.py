@@ -1,0 +1,86 @@
+"""The little of a stored status that the metrics and a source's status need, kept unpacked."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from sys import intern
+
+from trainingclusters.api.base import Model
+from trainingclusters.api.cluster import ClusterStatus
+from trainingclusters.api.conditions import TendedStatus
+from trainingclusters.api.facts import Figures, Health, Placement
+
+Amounts = tuple[tuple[str, int], ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BadNode:
+    name: str
+    health: str
+    pool: str
+    block: str
+    subblock: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Digest:
+    ready: str = "Unknown"
+    reason: str = ""
+    synced: bool = False
+    last_sync: datetime | None = None
+    unavailable: tuple[tuple[str, str], ...] = ()
+    provider: str = ""
+    project: str = ""
+    state: str | None = None
+    nodes: Amounts = ()
+    accelerators: Amounts = ()
+    usage: Amounts = ()
+    bad_nodes: tuple[BadNode, ...] = ()
+    maintenance_nodes: int | None = None
+    next_maintenance: datetime | None = None
+
+
+NOTHING = Digest()
+
+
+def digest(status: Model) -> Digest:
+    if not isinstance(status, TendedStatus) or not (ready := status.condition("Ready")):
+        return NOTHING
+    synced = status.condition("Synced")
+    common = Digest(
+        ready=ready.status,
+        reason=intern(ready.reason),
+        synced=synced is not None and synced.status == "True",
+        last_sync=status.last_sync_time,
+        unavailable=tuple({each.detail: each.reason for each in status.unavailable}.items()),
+    )
+    if not isinstance(status, ClusterStatus):
+        return common
+    windows = status.maintenance
+    return replace(
+        common,
+        provider=intern(status.provider or ""),
+        project=intern(status.project or ""),
+        state=intern(str(status.state)),
+        nodes=_amounts(status.node_counts),
+        accelerators=_amounts(status.accelerator_counts),
+        usage=tuple(each for each in _amounts(status.usage) if each[0] in Figures.model_fields),
+        bad_nodes=tuple(
+            BadNode(
+                name=node.name,
+                health=node.health,
+                pool=node.pool or "",
+                block=(place := node.topology or Placement()).block or "",
+                subblock=place.subblock or "",
+            )
+            for node in status.nodes_status or ()
+            if node.health in (Health.UNHEALTHY, Health.SUSPECT)
+        ),
+        maintenance_nodes=None if windows is None else sum(window.nodes for window in windows),
+        next_maintenance=min(
+            (each.window_start for each in windows or () if each.window_start), default=None
+        ),
+    )
+
+
+def _amounts(model: Model | None) -> Amounts:
+    return tuple(each for each in vars(model).items() if isinstance(each[1], int)) if model else ()

@@ -1,0 +1,17 @@
+"""The ways in which the operator's own work can fail."""
+
+
+class Fatal(Exception):
+    """The operator cannot go on. The message names the fix, and is all that the user sees."""
+
+
+class KubeError(Exception):
+    """The API server refused a request or, with status 0, could not be reached."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class NotLeader(Exception):
+    """This replica may not write now."""

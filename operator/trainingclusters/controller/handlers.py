@@ -1,0 +1,92 @@
+"""kopf, and all that is asked of it: to watch.
+
+Only `on.event` handlers are used. Every other kind adds a finalizer or an annotation to the objects.
+"""
+
+import asyncio
+import itertools
+import logging
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import kopf
+
+from trainingclusters.api.base import GROUP, VERSION
+from trainingclusters.controller.kube import Kube
+from trainingclusters.controller.logs import warn_seldom
+from trainingclusters.controller.registry import Registry, Table
+
+logger = logging.getLogger(__name__)
+
+
+async def watch(
+    *, kube: Kube, registry: Registry, namespaces: Sequence[str], on_start: Callable[[], None]
+) -> None:
+    """Feeds the registry until cancelled. `on_start` can take back the signals that kopf claims."""
+    while True:
+        tasks = await kopf.spawn_tasks(
+            registry=_handlers(kube, registry),
+            settings=_settings(),
+            standalone=True,
+            clusterwide=not namespaces,
+            namespaces=namespaces,
+        )
+        on_start()
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            await _stop(tasks)
+        errors = [repr(task.exception()) for task in done if not task.cancelled()]
+        warn_seldom(logger, f"A watch failed, and is being started again: {', '.join(errors)}", "watch")
+        await asyncio.sleep(1)
+
+
+async def _stop(roots: Collection[asyncio.Task[Any]]) -> None:
+    """kopf's own way of stopping would cancel every newer task of the process, ours too."""
+    watchers = [task for task in asyncio.all_tasks() if task.get_name().startswith("watcher for ")]
+    for task in (*roots, *watchers):
+        task.cancel()
+    await asyncio.gather(*roots, *watchers, return_exceptions=True)
+
+
+def _handlers(kube: Kube, registry: Registry) -> kopf.OperatorRegistry:
+    handlers = kopf.OperatorRegistry()
+
+    @kopf.on.login(registry=handlers, backoff=1)
+    async def login(**_: Any) -> kopf.AiohttpSession:
+        # kopf logs in again at each 401, however many there are.
+        await asyncio.sleep(next(pauses))
+        return kopf.AiohttpSession(aiohttp_session=await kube.login(), server=kube.server)
+
+    def feed(table: Table[Any, Any]) -> None:
+        @kopf.on.event(GROUP, VERSION, table.kind.plural, id=table.kind.plural, registry=handlers)
+        async def on_event(event: kopf.RawEvent, **_: Any) -> None:
+            body: Any = event["object"]
+            if event["type"] == "DELETED":
+                metadata = body["metadata"]
+                table.evict((metadata["namespace"], metadata["name"]), metadata["uid"])
+            else:
+                table.absorb(body, listed=event["type"] is None)
+
+    pauses = itertools.chain([0], itertools.repeat(1))
+    for table in registry.tables:
+        feed(table)
+    return handlers
+
+
+def _settings() -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.posting.enabled = False
+    # Scanning would need the right to watch CRDs and namespaces. The CRDs are checked at start instead.
+    settings.scanning.disabled = True
+    # Small pages and short-lived workers more than halve the memory of a large fleet.
+    settings.watching.chunk_size = 100
+    settings.queueing.idle_timeout = 0.1
+    settings.queueing.exit_timeout = 0.1
+    settings.watching.reconnect_backoff = 0.5
+    # Outlive an API server outage of any length.
+    settings.networking.error_backoffs = itertools.repeat(1)
+    settings.networking.connect_timeout = 10
+    # kopf would otherwise kill the process ten minutes after a watch was restarted.
+    settings.process.ultimate_exiting_timeout = None
+    return settings

@@ -1,0 +1,200 @@
+"""Keeps one `TrainingNode` for each remote node, on queues of its own so that no cluster's status waits."""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import datetime
+
+from trainingclusters.api.base import clip, duration
+from trainingclusters.api.facts import Node
+from trainingclusters.api.meta import Meta
+from trainingclusters.api.names import generated_name
+from trainingclusters.api.node import NodeSpec, NodeStatus
+from trainingclusters.api.observation import Excluded, Reading
+from trainingclusters.controller import clock
+from trainingclusters.controller.errors import KubeError
+from trainingclusters.controller.fleet import Fleet, Place, place_named
+from trainingclusters.controller.queue import WorkQueue
+from trainingclusters.controller.registry import Key, Record, Registry
+from trainingclusters.controller.writer import Writer
+from trainingclusters.reconcile.children import node_manifest
+from trainingclusters.reconcile.node import Roster, only_usage_differs
+from trainingclusters.reconcile.nodes import details_due
+from trainingclusters.reconcile.outcome import Source
+
+WORKERS = 4
+RETRY_SECONDS = 30
+NODES_PER_TURN = 200
+
+
+@dataclass(frozen=True, slots=True)
+class _Change:
+    meta: Meta | None
+    """The version of the object that this was planned against. None to create one."""
+    status: NodeStatus | None
+    """None to delete it."""
+
+
+class NodeObjects:
+    def __init__(self, *, registry: Registry, fleet: Fleet, writer: Writer) -> None:
+        self._registry, self._fleet, self._writer = registry, fleet, writer
+        self._table = registry.nodes
+        self._changes: dict[Place, dict[str, _Change]] = {}
+        self._problems: dict[Place, str] = {}
+        self._plans: WorkQueue[Place] = WorkQueue(self._plan, workers=2, lane=lambda place: place.source)
+        self._writes: WorkQueue[tuple[Place, str]] = WorkQueue(
+            self._apply, workers=WORKERS, lane=lambda key: key[0]
+        )
+        self.queues = (self._plans, self._writes)
+
+    def reading_changed(self, place: Place) -> None:
+        # What was planned from an earlier reading may no longer be true.
+        self._changes.pop(place, None)
+        self._plans.add(place)
+
+    def source_changed(self, source: Key) -> None:
+        for location, clusters in self._table.locations(source).items():
+            for cluster_id in clusters:
+                self.reading_changed(Place(source, location, cluster_id))
+
+    def record_changed(self, record: Record[NodeSpec, NodeStatus]) -> None:
+        if record.spec:
+            place = place_named(record.meta, record.spec)
+            if record.spec.node_name not in self._changes.get(place, ()):
+                self._plans.add_after(place, 1)
+
+    def problems(self, source: Key, location: str) -> list[str]:
+        return [
+            f"{location}/{place.cluster_id} lacks a TrainingNode: {why}"
+            for place, why in self._problems.items()
+            if (place.source, place.location) == (source, location)
+        ]
+
+    async def _plan(self, place: Place) -> None:
+        source = self._registry.source(place.source)
+        if source is None or source.spec.suspend:
+            self._problems.pop(place, None)
+            return None
+        owned = {
+            record.spec.node_name: record
+            for record in self._table.at(place.source, place.location).get(place.cluster_id, {}).values()
+            if record.spec and record.meta.owner_uid == source.meta.uid
+        }
+        if not source.spec.node_objects:
+            self._problems.pop(place, None)
+            return self._schedule(place, {name: _Change(record.meta, None) for name, record in owned.items()})
+
+        poller = self._fleet.poller(place.source, place.location)
+        reading = poller.reading(place.cluster_id) if poller else Reading(sighting=Excluded())
+        if reading.sighting is None or reading.fault:
+            return None
+        if not owned and (until := details_due(source.spec, reading)) and clock.now() < until:
+            return self._plans.add_after(place, clock.seconds_until(until))
+        # `reading_changed` takes this away, and so tells us that the plan was outdated while it was made.
+        in_force = self._changes.setdefault(place, {})
+        changes = await self._compare(place, source, Roster(reading, source.spec), owned)
+        if self._changes.get(place) is in_force:
+            self._schedule(place, changes)
+        else:
+            self._plans.add(place)
+        return None
+
+    async def _compare(
+        self, place: Place, source: Source, roster: Roster, owned: dict[str, Record[NodeSpec, NodeStatus]]
+    ) -> dict[str, _Change]:
+        changes, taken, now = {}, [], clock.now()
+        for index, name in enumerate(roster.nodes | owned):
+            if index % NODES_PER_TURN == 0:
+                await asyncio.sleep(0)
+            if (record := owned.get(name)) is None:
+                if self._key(place, name) in self._table.records:
+                    taken.append(self._key(place, name)[1])
+                else:
+                    changes[name] = _Change(
+                        None, roster.status(name, previous=NodeStatus(), generation=1, now=now)
+                    )
+            elif roster.proves_gone(name, record.meta):
+                if not record.meta.deleting:
+                    changes[name] = _Change(record.meta, None)
+            elif status := self._update(place, source, roster, name, record, now):
+                changes[name] = _Change(record.meta, status)
+        if taken:
+            self._problems[place] = f"the name {taken[0]} is taken by an object that is not this node's"
+            self._plans.add_after(place, min(RETRY_SECONDS, duration(source.spec.interval).total_seconds()))
+        elif all(change.meta for change in changes.values()):
+            self._problems.pop(place, None)
+        return changes
+
+    def _update(
+        self,
+        place: Place,
+        source: Source,
+        roster: Roster,
+        name: str,
+        record: Record[NodeSpec, NodeStatus],
+        now: datetime,
+    ) -> NodeStatus | None:
+        previous = record.status.open()
+        status = roster.status(name, previous=previous, generation=record.meta.generation, now=now)
+        if status.to_json() == previous.to_json():
+            return None
+        usage_due = record.written + duration(source.spec.details_interval)
+        if now < usage_due and only_usage_differs(status, previous):
+            # Nodes were written at different times. Coming back for each would compare them all each time.
+            self._plans.add_after(
+                place, max(clock.seconds_until(usage_due), (usage_due - record.written).total_seconds() / 4)
+            )
+            return None
+        return status
+
+    def _schedule(self, place: Place, changes: dict[str, _Change]) -> None:
+        self._changes.pop(place, None)
+        if changes:
+            self._changes[place] = changes
+        for name, change in changes.items():
+            # A node that has failed is not kept waiting by thousands of others being created or measured.
+            self._writes.add((place, name), urgent=change.status is not None and not change.status.ready)
+
+    async def _apply(self, key: tuple[Place, str]) -> None:
+        place, name = key
+        changes = self._changes.get(place, {})
+        source = self._registry.source(place.source)
+        if (change := changes.get(name)) is None:
+            return
+        if source and not source.spec.suspend and not await self._write(place, source, name, change):
+            self._plans.add_after(place, 1)
+        changes.pop(name, None)
+        if not changes and self._changes.get(place) is changes:
+            del self._changes[place]
+            if place in self._problems:
+                self._plans.add_after(place, 1)
+
+    async def _write(self, place: Place, source: Source, name: str, change: _Change) -> bool:
+        meta, status = change.meta, change.status
+        if status is None:
+            return meta is None or await self._writer.delete(self._table, meta)
+        key = (meta.namespace, meta.name) if meta else self._key(place, name)
+        if meta is None and (key in self._table.records or not await self._create(place, source, status)):
+            return False
+        if (record := self._table.records.get(key)) is None:
+            return False
+        return await self._writer.put_status(self._table, record, meta or record.meta, status)
+
+    async def _create(self, place: Place, source: Source, node: Node) -> bool:
+        try:
+            return await self._writer.create(
+                self._table, node_manifest(source, place.location, place.cluster_id, node)
+            )
+        except KubeError as error:
+            if not 400 <= error.status < 500 or error.status == 429:
+                raise
+            # A quota or a policy would refuse the others too, so they all wait.
+            self._problems.setdefault(place, clip(str(error), 240))
+            changes = self._changes.get(place, {})
+            for name in [name for name, change in changes.items() if change.meta is None]:
+                del changes[name]
+            self._plans.add_after(place, RETRY_SECONDS)
+            raise
+
+    def _key(self, place: Place, node_name: str) -> Key:
+        namespace, source = place.source
+        return namespace, generated_name(source, place.location, node_name)

@@ -1,0 +1,296 @@
+"""Lists one location of one source, and keeps a reading of each cluster there for every object to share."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Protocol
+
+from trainingclusters.api.base import Packed, duration
+from trainingclusters.api.conditions import Fault, Reason
+from trainingclusters.api.observation import Absent, Excluded, Reading, Sighting, Snapshot
+from trainingclusters.controller import clock
+from trainingclusters.controller.attempts import STUCK_SECONDS, attempt, backoff
+from trainingclusters.controller.credentials import Credentials
+from trainingclusters.controller.details import DetailPoller
+from trainingclusters.controller.errors import KubeError
+from trainingclusters.controller.logs import warn_seldom
+from trainingclusters.controller.queue import WorkQueue
+from trainingclusters.providers.protocol import Entry, Listing, Reader
+from trainingclusters.reconcile.outcome import Source
+from trainingclusters.reconcile.source import Survey
+from trainingclusters.reconcile.words import count
+
+logger = logging.getLogger(__name__)
+
+SECRET_RETRY_SECONDS = 5.0
+# However many objects ask for a read, polls are this far apart.
+SHORTEST_GAP = 1.0
+CONCURRENT_READS = 8
+
+_CONTRADICTION = Fault(
+    Reason.INVALID_RESPONSE, "The provider lists the cluster, but says that it is not there."
+)
+
+
+class Audience(Protocol):
+    def mirrored(self, poller: "Poller") -> Mapping[str, datetime]:
+        """The clusters that have objects here, each with the creation time of its oldest."""
+
+    def reading_changed(self, poller: "Poller", cluster_id: str) -> None: ...
+
+    def polled(self, poller: "Poller") -> None: ...
+
+
+@dataclass(slots=True)
+class _Slot:
+    reading: Reading = field(default_factory=Reading)
+    own_fault: bool = False
+    """The fault is this cluster's, and not the whole listing's."""
+    failures: int = 0
+    not_before: float = 0
+    awaited: bool = False
+    interrupted: bool = False
+    """An absence ended with a listing that named the cluster."""
+
+
+class Poller:
+    def __init__(
+        self, *, source: Source, location: str, credentials: Credentials, audience: Audience
+    ) -> None:
+        self.source, self.location = source, location
+        self.activated = clock.now()
+        self._credentials, self._audience = credentials, audience
+        self._interval = duration(source.spec.interval).total_seconds()
+        self._reader: Reader | None = None
+        self._listing: Listing | None = None
+        self._state = Reading()
+        self._slots: dict[str, _Slot] = {}
+        self._witness: datetime | None = None
+        self._began: datetime | None = None
+        self._wake = asyncio.Event()
+        self._stuck_at = time.monotonic() + STUCK_SECONDS
+        self._reads: WorkQueue[str] = WorkQueue(self._read, workers=CONCURRENT_READS)
+        self.details = DetailPoller(
+            source.spec,
+            reader=lambda: self._reader,
+            snapshot=self._snapshot,
+            changed=lambda cluster_id: audience.reading_changed(self, cluster_id),
+        )
+        self._task = asyncio.create_task(self._run())
+
+    def close(self) -> None:
+        self._task.cancel()
+        self._reads.close()
+        self.details.queue.close()
+
+    @property
+    def stuck(self) -> bool:
+        longest = max(self._reads.longest_running, self.details.queue.longest_running)
+        return self._task.done() or time.monotonic() > self._stuck_at or longest > STUCK_SECONDS
+
+    def reading(self, cluster_id: str) -> Reading:
+        slot = self._slots.get(cluster_id)
+        return replace(slot.reading, details=self.details.readings(cluster_id)) if slot else Reading()
+
+    def last_read(self, cluster_id: str | None) -> datetime | None:
+        """Of one cluster, or of the listing."""
+        if cluster_id is None:
+            return self._state.time
+        return slot.reading.time if (slot := self._slots.get(cluster_id)) else None
+
+    def discoverable(self) -> list[str]:
+        return [each for each in self._listing.entries if self.discovers(each)] if self._listing else []
+
+    def discovers(self, cluster_id: str) -> bool:
+        entry = self._listing.entries.get(cluster_id) if self._listing else None
+        return entry is not None and self.source.spec.selects(entry.labels)
+
+    def survey(self) -> Survey:
+        problems = [
+            f"{self.location}/{cluster_id} cannot be read: {slot.reading.fault.message.rstrip('.')}"
+            for cluster_id, slot in self._slots.items()
+            if slot.own_fault and slot.reading.fault
+        ]
+        if self._listing and self._listing.unnamed:
+            problems.append(
+                f"{self.location} lists {count(self._listing.unnamed, 'cluster')} without a usable name"
+            )
+        settled = self._listing is not None and all(
+            slot.reading.attempted
+            and (self._snapshot(cluster_id) is None or self.details.attempted(cluster_id))
+            for cluster_id, slot in self._slots.items()
+        )
+        return Survey(
+            listing=self._state, problems=problems, detail_faults=self.details.faults(), settled=settled
+        )
+
+    def request(self, since: datetime, cluster_id: str | None = None) -> None:
+        """Asks for a read begun at `since` or later, and to be told of it even if nothing has changed."""
+        missed = self._began is None or self._began < since
+        if cluster_id is not None:
+            missed |= cluster_id not in self._slots and self._state.attempted == self._began
+            slot = self._slots.setdefault(cluster_id, _Slot())
+            newly, slot.awaited, slot.not_before = not slot.awaited, True, 0
+            if newly and not missed and self._state.attempted == self._began and self._needs_read(cluster_id):
+                self._reads.add(cluster_id, urgent=True)
+        if missed:
+            self._wake.set()
+
+    async def _run(self) -> None:
+        failures = 0
+        while True:
+            started = time.monotonic()
+            self._stuck_at = started + STUCK_SECONDS
+            self._wake.clear()
+            self._began = began = clock.now()
+            try:
+                reader = await self._credentials.reader()
+            except KubeError as error:
+                warn_seldom(logger, f"Cannot read a Secret: {error}", error.status)
+                await asyncio.sleep(SHORTEST_GAP)
+                continue
+            if isinstance(reader, Fault):
+                self._reader, failures = None, 0
+                self._fail(reader, began)
+                delay = min(self._interval, SECRET_RETRY_SECONDS)
+            else:
+                self._reader = reader
+                listing = await attempt(reader.list())
+                if isinstance(listing, Fault):
+                    self._fail(listing, began)
+                else:
+                    self._distribute(listing, began)
+                failures = failures + 1 if isinstance(listing, Fault) else 0
+                delay = backoff(self._interval, failures)
+            self._audience.polled(self)
+            self._stuck_at = time.monotonic() + delay + STUCK_SECONDS
+            await self._rest(until=(time.monotonic() if failures else started) + delay)
+            await asyncio.sleep(started + SHORTEST_GAP - time.monotonic())
+
+    async def _rest(self, *, until: float) -> None:
+        """Ends early on request, and when a rejected key is replaced: that need not wait for a back-off."""
+        rejected = (
+            self._reader and self._state.fault and self._state.fault.reason == Reason.INVALID_CREDENTIALS
+        )
+        while (left := until - time.monotonic()) > 0:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(left, SECRET_RETRY_SECONDS) if rejected else left):
+                    await self._wake.wait()
+                    return
+            if rejected and await self._credentials.reader() is not self._reader:
+                return
+
+    def _fail(self, fault: Fault, began: datetime) -> None:
+        self._listing = None
+        self._state = replace(self._state, fault=fault, attempted=began)
+        for cluster_id in self._slots.keys() | self._audience.mirrored(self).keys():
+            self._record(cluster_id, fault, began, own=False)
+
+    def _distribute(self, listing: Listing, began: datetime) -> None:
+        spec, mirrored = self.source.spec, self._audience.mirrored(self)
+        self._listing = listing
+        self._state = Reading(
+            time=self._state.time if listing.gap else began, fault=listing.gap, attempted=began
+        )
+        self._witness = min(
+            (since for each, since in mirrored.items() if each in listing.entries), default=None
+        )
+        wanted = dict.fromkeys(self.discoverable() if spec.discovery.enabled or spec.node_objects else ())
+        wanted |= dict.fromkeys(mirrored)
+        for cluster_id in self._slots.keys() - wanted.keys():
+            del self._slots[cluster_id]
+            self.details.forget(cluster_id)
+
+        for cluster_id in wanted:
+            slot = self._slots.setdefault(cluster_id, _Slot())
+            entry = listing.entries.get(cluster_id)
+            if entry is None and listing.gap:
+                self._record(cluster_id, listing.gap, began, own=False)
+            elif entry and (result := self._from_listing(entry)):
+                self._record(cluster_id, result, began)
+            elif time.monotonic() >= slot.not_before:
+                self._reads.add(cluster_id, urgent=slot.awaited)
+            if entry and isinstance(slot.reading.sighting, Absent) and not slot.reading.fault:
+                # It is back, though not read yet. The absence must not get anything pruned meanwhile.
+                slot.reading, slot.interrupted = Reading(), True
+
+    def _from_listing(self, entry: Entry) -> Sighting | Fault | None:
+        return (
+            Excluded()
+            if entry.labels is not None and not self.source.spec.selects(entry.labels)
+            else entry.result
+        )
+
+    def _needs_read(self, cluster_id: str) -> bool:
+        if self._listing is None or cluster_id not in self._slots:
+            return False
+        entry = self._listing.entries.get(cluster_id)
+        return self._from_listing(entry) is None if entry else self._listing.gap is None
+
+    async def _read(self, cluster_id: str) -> None:
+        """Completes a listed cluster, or confirms that an unlisted one is gone."""
+        listing, began = self._listing, self._state.attempted
+        if not (self._reader and listing and began and self._needs_read(cluster_id)):
+            return
+        result = await attempt(self._reader.read(cluster_id))
+        if (slot := self._slots.get(cluster_id)) is None:
+            return
+        slot.failures = slot.failures + 1 if isinstance(result, Fault) else 0
+        slot.not_before = time.monotonic() + backoff(self._interval, slot.failures) - self._interval
+        if result is None:
+            if cluster_id in listing.entries:
+                self._record(cluster_id, _CONTRADICTION, began)
+            elif self._listing and cluster_id not in self._listing.entries:
+                self._record(cluster_id, self._absence(slot, began), began)
+        elif isinstance(result, Packed) and self.source.spec.match_labels:
+            selected = self.source.spec.selects(result.open().remote.labels)
+            self._record(cluster_id, result if selected else Excluded(), began)
+        else:
+            self._record(cluster_id, result, began)
+
+    def _absence(self, slot: _Slot, began: datetime) -> Absent:
+        before = slot.reading
+        if isinstance(before.sighting, Absent):
+            since = began if before.fault else before.sighting.since
+            return replace(before.sighting, since=since, witness=self._witness)
+        return Absent(
+            since=began if before.attempted or slot.interrupted else None,
+            last_seen=before.time,
+            witness=self._witness,
+        )
+
+    def _record(
+        self, cluster_id: str, result: Sighting | Fault, began: datetime, *, own: bool = True
+    ) -> None:
+        slot = self._slots.setdefault(cluster_id, _Slot())
+        old = slot.reading
+        if old.attempted and began < old.attempted <= clock.now():
+            return  # A later poll has overtaken this read.
+        if isinstance(result, Fault):
+            slot.reading = replace(old, fault=result, attempted=began)
+            slot.own_fault = own
+            changed = result != old.fault
+        else:
+            first_seen = (old.first_seen or clock.now()) if isinstance(result, Packed) else None
+            slot.reading = Reading(sighting=result, time=began, attempted=began, first_seen=first_seen)
+            slot.own_fault = False
+            lapsed = old.time is None or clock.now() - old.time > self.source.spec.patience
+            # Each confirmation of an absence counts, because only such a read may prune.
+            changed = old.fault is not None or lapsed or result != old.sighting or isinstance(result, Absent)
+            if isinstance(result, Packed):
+                self.details.saw(
+                    cluster_id, old.sighting if isinstance(old.sighting, Packed) else None, result
+                )
+            else:
+                self.details.forget(cluster_id)
+        if changed or slot.awaited:
+            slot.awaited = False
+            self._audience.reading_changed(self, cluster_id)
+
+    def _snapshot(self, cluster_id: str) -> Packed[Snapshot] | None:
+        reading = slot.reading if (slot := self._slots.get(cluster_id)) else Reading()
+        return reading.sighting if isinstance(reading.sighting, Packed) and not reading.fault else None

@@ -1,0 +1,55 @@
+"""What must hold before the operator starts: current CRDs, and the right to list their objects."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Sequence
+
+from trainingclusters.api import crds
+from trainingclusters.api.base import API_VERSION, GROUP, VERSION
+from trainingclusters.api.kinds import EVERYWHERE, KINDS
+from trainingclusters.controller.errors import Fatal, KubeError
+from trainingclusters.controller.kube import METADATA_LIST, Kube
+from trainingclusters.controller.logs import warn_seldom
+
+logger = logging.getLogger(__name__)
+
+CRD_FIX = "Upgrade the chart, or run: trainingclusters crds | kubectl apply --server-side -f -"
+# CRDs and roles that were installed a moment ago take a few seconds to be served.
+SETTLING_SECONDS = 6
+
+
+async def patiently(step: Callable[[], Awaitable[None]]) -> None:
+    """Waits out an API server outage of any length, but a refusal only briefly."""
+    deadline = time.monotonic() + SETTLING_SECONDS
+    while True:
+        try:
+            return await step()
+        except KubeError as error:
+            if not 400 <= error.status < 500 or error.status in (410, 429):
+                warn_seldom(logger, f"Waiting for the API server. {error}", "outage")
+                deadline = time.monotonic() + SETTLING_SECONDS
+            elif time.monotonic() > deadline:
+                raise Fatal(
+                    f"The API server refused the operator: {error}."
+                    " Check its credentials and roles, or serve fewer namespaces with --namespace."
+                ) from None
+        except Fatal:
+            if time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(0.5)
+
+
+async def check(kube: Kube, namespaces: Sequence[str]) -> None:
+    # Unlike the CRDs themselves, the published schema needs no cluster-wide right to read.
+    published = await kube.get(f"/openapi/v3/apis/{API_VERSION}") or {}
+    schemas = published.get("components", {}).get("schemas", {})
+    prefix = ".".join([*reversed(GROUP.split(".")), VERSION])
+    if absent := [kind.name for kind in KINDS if f"{prefix}.{kind.name}" not in schemas]:
+        raise Fatal(f"The CRDs are not installed: {', '.join(absent)}. {CRD_FIX}")
+    for kind in KINDS:
+        served = set(crds.field_paths(schemas[f"{prefix}.{kind.name}"]))
+        if missing := [path for path in crds.field_paths(crds.schema(kind)) if path not in served]:
+            raise Fatal(f"The {kind.name} CRD is older than the operator: it lacks {missing[0]}. {CRD_FIX}")
+        for namespace in namespaces or [EVERYWHERE]:
+            await kube.request("GET", kind.path(namespace), params={"limit": "1"}, accept=METADATA_LIST)

@@ -1,0 +1,111 @@
+"""A work queue: each key is handled by one task at a time, and is queued at most once."""
+
+import asyncio
+import logging
+import time
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Generic, TypeVar
+
+from trainingclusters.controller.errors import KubeError, NotLeader
+from trainingclusters.controller.logs import report_bug, warn_seldom
+
+logger = logging.getLogger(__name__)
+
+K = TypeVar("K", bound=Hashable)
+
+
+class WorkQueue(Generic[K]):
+    """Lanes take turns, so that a source with thousands of objects to write delays no other."""
+
+    def __init__(
+        self,
+        handle: Callable[[K], Awaitable[None]],
+        *,
+        workers: int,
+        lane: Callable[[K], Hashable] = lambda key: None,
+        longest_retry: float = 10,
+    ) -> None:
+        self._handle, self._workers, self._lane, self._longest_retry = handle, workers, lane, longest_retry
+        self._lanes: OrderedDict[Hashable, OrderedDict[K, None]] = OrderedDict()
+        self._active: dict[K, float] = {}
+        self._again: dict[K, bool] = {}
+        self._timers: dict[K, asyncio.TimerHandle] = {}
+        self._retries: dict[K, float] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._closed = False
+
+    def add(self, key: K, *, urgent: bool = False) -> None:
+        if self._closed:
+            return
+        if key in self._active:
+            self._again[key] = urgent or self._again.get(key, False)
+            return
+        waiting = self._lanes.setdefault(self._lane(key), OrderedDict())
+        waiting[key] = None
+        if urgent:
+            waiting.move_to_end(key, last=False)
+        if len(self._tasks) < self._workers:
+            self._tasks.add(asyncio.create_task(self._work()))
+
+    def add_after(self, key: K, seconds: float) -> None:
+        """The earliest such call wins, and handling the key cancels it."""
+        loop = asyncio.get_running_loop()
+        timer = self._timers.get(key)
+        if not self._closed and (timer is None or timer.when() > loop.time() + seconds):
+            self._cancel_timer(key)
+            self._timers[key] = loop.call_later(seconds, self._ring, key)
+
+    def close(self) -> None:
+        self._closed = True
+        self._lanes.clear()
+        for timer in self._timers.values():
+            timer.cancel()
+        for task in self._tasks:
+            task.cancel()
+
+    @property
+    def longest_running(self) -> float:
+        return time.monotonic() - min(self._active.values()) if self._active else 0
+
+    def _ring(self, key: K) -> None:
+        del self._timers[key]
+        self.add(key)
+
+    def _cancel_timer(self, key: K) -> None:
+        if timer := self._timers.pop(key, None):
+            timer.cancel()
+
+    async def _work(self) -> None:
+        try:
+            while self._lanes:
+                lane, waiting = self._lanes.popitem(last=False)
+                key, _ = waiting.popitem(last=False)
+                if waiting:
+                    self._lanes[lane] = waiting
+                await self._run(key)
+                # A handler with nothing to write never waits, and thousands in a row would hold the loop.
+                await asyncio.sleep(0)
+        finally:
+            self._tasks.discard(asyncio.current_task())
+
+    async def _run(self, key: K) -> None:
+        self._cancel_timer(key)
+        self._active[key] = time.monotonic()
+        try:
+            await self._handle(key)
+        except Exception as error:
+            if isinstance(error, KubeError):
+                warn_seldom(
+                    logger, f"A request to Kubernetes failed, and will be retried: {error}", error.status
+                )
+            elif not isinstance(error, NotLeader):
+                report_bug(logger, error)
+            self._retries[key] = min(self._retries.get(key, 0.25) * 2, self._longest_retry)
+            self.add_after(key, self._retries[key])
+        else:
+            self._retries.pop(key, None)
+        finally:
+            del self._active[key]
+        if key in self._again:
+            self.add(key, urgent=self._again.pop(key))
