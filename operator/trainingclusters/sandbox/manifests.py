@@ -1,0 +1,53 @@
+"""Objects that point the operator at the simulator."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from trainingclusters.api.base import API_VERSION
+from trainingclusters.api.kinds import CLUSTER, SOURCE
+from trainingclusters.sandbox.simulator.world import PROJECT, REGION, TIR_LOCATION
+
+Document = dict[str, Any]
+
+
+def secret(name: str, key: Mapping[str, str], *, namespace: str = "default") -> Document:
+    """`key` is one of the simulator's, for Google or for TIR."""
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": name, "namespace": namespace},
+        "stringData": dict(key) if "api_key" in key else {"key.json": json.dumps(key)},
+    }
+
+
+def source(name: str, provider: str, *, namespace: str = "default", **spec: Any) -> Document:
+    """By default it reads the simulator's usual place with the Secret of its own name. None drops a field."""
+    place = (
+        {"locations": [TIR_LOCATION]} if provider == "TIR" else {"project": PROJECT, "locations": [REGION]}
+    )
+    return _object(
+        SOURCE.name, name, namespace, {"provider": provider, "secretRef": {"name": name}} | place | spec
+    )
+
+
+def cluster(
+    name: str,
+    source: str,
+    cluster_id: str,
+    *,
+    namespace: str = "default",
+    location: str = REGION,
+    **readiness: Any,
+) -> Document:
+    spec = {"sourceRef": {"name": source}, "location": location, "clusterId": cluster_id}
+    return _object(CLUSTER.name, name, namespace, spec | {"readiness": readiness or None})
+
+
+def _object(kind: str, name: str, namespace: str, spec: Mapping[str, Any]) -> Document:
+    return {
+        "apiVersion": API_VERSION,
+        "kind": kind,
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": {field: value for field, value in spec.items() if value is not None},
+    }

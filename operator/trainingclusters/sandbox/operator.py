@@ -1,0 +1,54 @@
+"""The operator as a child process that can reach only the sandbox."""
+
+import sys
+from pathlib import Path
+
+import httpx
+
+from trainingclusters.sandbox.controlplane import ControlPlane
+from trainingclusters.sandbox.processes import LOOPBACK, Process, free_port
+from trainingclusters.sandbox.simulator.server import Simulator
+
+
+def confined_env(plane: ControlPlane, simulator: Simulator) -> dict[str, str]:
+    """An environment in which this program finds the sandbox, and no real credential, proxy or setting."""
+    foreign = ("TRAININGCLUSTERS_", "GOOGLE_", "CLOUDSDK_", "GCE_")
+    kept = {
+        name: value
+        for name, value in plane.env.items()
+        if not name.startswith(foreign) and not name.upper().endswith("_PROXY")
+    }
+    return kept | {
+        "TRAININGCLUSTERS_GOOGLE_ENDPOINT": simulator.google_endpoint,
+        "TRAININGCLUSTERS_TIR_ENDPOINT": simulator.tir_endpoint,
+        # While this is set, google-auth looks nowhere else, and so never at a metadata server.
+        "GOOGLE_APPLICATION_CREDENTIALS": str(plane.directory / "ambient-key.json"),
+    }
+
+
+class OperatorProcess(Process):
+    """`trainingclusters run`, with `flags`. It starts when constructed."""
+
+    def __init__(
+        self, plane: ControlPlane, simulator: Simulator, *flags: str, kubeconfig: Path | None = None
+    ) -> None:
+        self.address = f"{LOOPBACK}:{free_port()}"
+        super().__init__(
+            [sys.executable, "-m", "trainingclusters", "run", *flags, f"--http-address={self.address}"],
+            log=plane.directory / f"operator-{self.address.rpartition(':')[2]}.log",
+            env=confined_env(plane, simulator) | {"KUBECONFIG": str(kubeconfig or plane.kubeconfig)},
+        )
+        self.name = "The operator"
+
+    def get(self, path: str) -> httpx.Response:
+        # Plain HTTP: `verify` only spares the loading of a certificate store for each call.
+        return httpx.get(f"http://{self.address}{path}", trust_env=False, verify=False, timeout=30)
+
+    def wait_ready(self) -> None:
+        self.wait_until(self._ready)
+
+    def _ready(self) -> bool:
+        try:
+            return self.get("/readyz").is_success
+        except httpx.TransportError:
+            return False
