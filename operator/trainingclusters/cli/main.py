@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from trainingclusters.cli import run
+from trainingclusters.cli import demo, run
 
 app = typer.Typer(
     help="Mirror remote GPU and TPU training clusters into Kubernetes, and look at them.",
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command()(run.crds)
+app.command()(demo.demo)
 
 
 def _version(wanted: bool) -> None:

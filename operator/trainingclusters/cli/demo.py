@@ -1,0 +1,84 @@
+"""`demo`: the operator at work on a local control plane, with simulated providers."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+_SANDBOX_LIBRARIES = ("filelock", "platformdirs", "rattler", "trustme")
+
+
+class _Stopped(BaseException):
+    """A signal asked the demo to end."""
+
+
+class _Signals:
+    """Turns INT, TERM and HUP into an exception only at chosen points.
+
+    Raised anywhere else, it could fall between starting a process and noting it down, or into the clean-up.
+    """
+
+    def __init__(self) -> None:
+        self.received = 0
+        self._at_once = False
+        signal.signal(signal.SIGINT, self._receive)
+        signal.signal(signal.SIGTERM, self._receive)
+        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+            signal.signal(signal.SIGHUP, self._receive)
+
+    def check(self) -> None:
+        if self.received:
+            self._at_once = False
+            raise _Stopped
+
+    @contextmanager
+    def at_once(self) -> Iterator[None]:
+        """For long work that has no such points."""
+        self._at_once = True
+        try:
+            self.check()
+            yield
+        finally:
+            self._at_once = False
+
+    def _receive(self, number: int, _: object) -> None:
+        self.received = number
+        if self._at_once:
+            self.check()
+
+
+def demo(
+    once: Annotated[bool, typer.Option("--once", help="Exit after the story instead of staying up.")] = False,
+) -> None:
+    """Watch the operator follow simulated clusters on a local Kubernetes API server."""
+    signals = _Signals()
+
+    from importlib.util import find_spec
+
+    if not all(map(find_spec, _SANDBOX_LIBRARIES)):
+        typer.echo("The demo needs the sandbox extra: pip install 'trainingclusters[sandbox]'", err=True)
+        raise typer.Exit(1)
+
+    from rich.console import Console
+
+    from trainingclusters.sandbox.demo.show import Show
+    from trainingclusters.sandbox.demo.stage import download, stage
+    from trainingclusters.sandbox.processes import SandboxError
+
+    show = Show(Console(highlight=False, markup=False, emoji=False, soft_wrap=True), checkpoint=signals.check)
+    try:
+        show.introduce()
+        with signals.at_once():
+            download()
+        with stage(checkpoint=signals.check) as scene:
+            show.play(scene)
+            if not once:
+                show.stay(scene)
+    except (_Stopped, SandboxError, OSError) as error:
+        # Ctrl-C also ends a running kubectl, and after a hang-up nothing can be printed.
+        if signals.received:
+            raise typer.Exit(128 + signals.received) from None
+        typer.echo(error, err=True)
+        raise typer.Exit(1) from None

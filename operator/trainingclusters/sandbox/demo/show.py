@@ -1,0 +1,112 @@
+"""The demo on the screen: a live table in a terminal, and one table for each step in a pipe."""
+
+import shlex
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from trainingclusters.sandbox.demo.stage import Scene
+from trainingclusters.sandbox.demo.story import VLM, Step, story
+from trainingclusters.sandbox.processes import SandboxError
+
+PATIENCE = 60
+READING_TIME = 1.5
+SUGGESTIONS = (
+    "kubectl get tcs,tc -o wide",
+    "kubectl get tn --field-selector status.health!=Healthy",
+    "kubectl events",
+    f"kubectl get tc {VLM} -o yaml",
+)
+
+_COLOURS = {"True": "green", "False": "red", "Unknown": "yellow"}
+
+
+class Show:
+    """`checkpoint` is called often, and may raise to end the show."""
+
+    def __init__(self, console: Console, *, checkpoint: Callable[[], None]) -> None:
+        self._console = console
+        self._checkpoint = checkpoint
+
+    def introduce(self) -> None:
+        self._console.print("The API server, kubectl and the operator are real. The providers are simulated.")
+        self._console.print("TIR's replies are invented where its vendor documents none.")
+        self._console.print("\nStarting etcd, kube-apiserver and the operator on loopback...", style="dim")
+
+    def play(self, scene: Scene) -> None:
+        self._invite(scene)
+        with self._live() as draw:
+            for number, step in enumerate(story(scene.sim, scene.plane.apply), start=1):
+                self._console.print(f"{number}. {step.caption}", style="bold")
+                table = self._await(step, scene, draw)
+                if self._console.is_interactive:
+                    self._pause(READING_TIME)
+                else:
+                    self._console.print(_render(table).append("\n"))
+        self._console.print("The story is over.")
+
+    def stay(self, scene: Scene) -> None:
+        self._invite(scene)
+        self._console.print("Then try:")
+        for command in SUGGESTIONS:
+            self._console.print(f"  {command}", style="cyan")
+        self._console.print("\nCtrl-C stops the sandbox and removes its files.")
+        with self._live() as draw:
+            while True:
+                draw(self._table(scene))
+                self._pause(2)
+
+    def _invite(self, scene: Scene) -> None:
+        self._console.print("\nTo look for yourself, paste this into another terminal:")
+        self._console.print(f"  source {shlex.quote(str(scene.env_file))}\n", style="cyan")
+
+    def _await(self, step: Step, scene: Scene, draw: Callable[[str], None]) -> str:
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            draw(table := self._table(scene))
+            if step.shows_in(table):
+                return table
+            if time.monotonic() > deadline:
+                raise SandboxError(
+                    f"This step had not taken effect after {PATIENCE} s. Expected {dict(step.rows)} in:\n"
+                    f"{table}\nThe operator's log ends:\n{scene.operator.tail()}"
+                )
+            self._pause(0.3)
+
+    def _table(self, scene: Scene) -> str:
+        self._checkpoint()
+        if not scene.operator.running:
+            raise SandboxError(f"The operator has stopped. Its log ends:\n{scene.operator.tail()}")
+        return scene.plane.kubectl("get", "trainingclusters", "--request-timeout=20s").stdout
+
+    def _pause(self, seconds: float) -> None:
+        for _ in range(round(seconds * 10)):
+            self._checkpoint()
+            time.sleep(0.1)
+
+    @contextmanager
+    def _live(self) -> Iterator[Callable[[str], None]]:
+        """Gives a function that redraws the table, below whatever else is printed."""
+        if not self._console.is_interactive:
+            yield lambda _: None
+            return
+        with Live(console=self._console, auto_refresh=False) as live:
+            yield lambda table: live.update(self._fitted(table), refresh=True)
+
+    def _fitted(self, table: str) -> Text:
+        """A wrapped row would be hard to read, and would not be erased by the next drawing."""
+        lines = _render(table).split()
+        for line in lines:
+            line.truncate(self._console.width, overflow="crop")
+        return Text("\n").join([Text(), *lines, Text()])
+
+
+def _render(table: str) -> Text:
+    text = Text.assemble(("$ kubectl get trainingclusters\n", "dim"), table.rstrip())
+    for word, colour in _COLOURS.items():
+        text.highlight_regex(rf"\b{word}\b", colour)
+    return text

@@ -1,0 +1,86 @@
+"""Starting and stopping all that the demo runs, and the files that let a user's shell join in."""
+
+import json
+import shlex
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from trainingclusters.api import crds
+from trainingclusters.sandbox import manifests
+from trainingclusters.sandbox.controlplane import ControlPlane
+from trainingclusters.sandbox.demo.story import sources
+from trainingclusters.sandbox.operator import OperatorProcess, confined_env
+from trainingclusters.sandbox.processes import LOOPBACK
+from trainingclusters.sandbox.simulator.server import Simulator
+from trainingclusters.sandbox.tools import tool
+
+_EXPORTED = ("KUBECONFIG", "KUBECACHEDIR", "GOOGLE_APPLICATION_CREDENTIALS", "TRAININGCLUSTERS_")
+
+
+@dataclass(frozen=True)
+class Scene:
+    plane: ControlPlane
+    sim: Simulator
+    operator: OperatorProcess
+    env_file: Path
+
+
+def download() -> None:
+    for name in ("etcd", "kube-apiserver", "kubectl"):
+        tool(name)
+
+
+@contextmanager
+def stage(*, checkpoint: Callable[[], None]) -> Iterator[Scene]:
+    """A running operator with no source yet. `checkpoint` may raise to abandon the start."""
+    with ExitStack() as stack:
+        directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="trainingclusters-demo-"))
+        sim = stack.enter_context(Simulator())
+        plane = stack.enter_context(ControlPlane(Path(directory), controllers=False))
+        checkpoint()
+        plane.install_crds(crds.definitions())
+        checkpoint()
+        plane.start_controllers()
+        operator = OperatorProcess(plane, sim)
+        stack.callback(operator.stop, grace=0)
+        google, tir = sim.access.google_key(), sim.access.tir_key()
+        plane.apply(manifests.secret("google", google), manifests.secret("tir", tir))
+        env_file = _write_shell_files(plane, sim, google_key=google, tir_key=tir)
+        checkpoint()
+        operator.wait_ready()
+        yield Scene(plane, sim, operator, env_file)
+
+
+def _write_shell_files(
+    plane: ControlPlane, sim: Simulator, *, google_key: Mapping[str, str], tir_key: Mapping[str, str]
+) -> Path:
+    directory = plane.directory
+    env = {name: value for name, value in confined_env(plane, sim).items() if name.startswith(_EXPORTED)}
+    Path(env["GOOGLE_APPLICATION_CREDENTIALS"]).write_text(json.dumps(google_key), "utf-8")
+    (directory / "tir-key.json").write_text(json.dumps(tir_key), "utf-8")
+    for source in sources():
+        (directory / f"{source['metadata']['name']}.yaml").write_text(yaml.safe_dump(source), "utf-8")
+
+    # A folder of its own, so that the user's PATH gains these three and no Python.
+    programs = directory / "bin"
+    programs.mkdir()
+    (programs / "kubectl").symlink_to(tool("kubectl"))
+    launcher = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m trainingclusters "$@"\n'
+    for name in ("trainingclusters", "kubectl-trainingclusters"):
+        (programs / name).write_text(launcher, "utf-8")
+        (programs / name).chmod(0o755)
+
+    lines = [
+        *(f"export {name}={shlex.quote(value)}" for name, value in (env | {"DEMO": str(directory)}).items()),
+        f'export PATH={shlex.quote(str(programs))}:"$PATH"',
+        f'export no_proxy="{LOOPBACK},${{no_proxy:-${{NO_PROXY:-}}}}"',
+    ]
+    env_file = directory / "env"
+    env_file.write_text("\n".join(lines) + "\n", "utf-8")
+    return env_file

@@ -1,0 +1,102 @@
+"""The demo's fleet, and what happens to it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from trainingclusters.sandbox import manifests
+from trainingclusters.sandbox.manifests import Document
+from trainingclusters.sandbox.simulator.model import Plan, Pool, Workload
+from trainingclusters.sandbox.simulator.server import Simulator
+
+REGION = "us-east5"
+LLM, TPU, VLM = f"vertex-{REGION}-llm", f"vertex-{REGION}-tpu", f"director-{REGION}-vlm"
+TIR_ID = "42"
+TIR = f"tir-delhi-{TIR_ID}"
+CONTRACT = "llm-all-nodes"
+
+
+@dataclass(frozen=True)
+class Step:
+    """Something that has just happened, and the words that the row of each named object must come to hold."""
+
+    caption: str
+    rows: Mapping[str, str]
+
+    def shows_in(self, table: str) -> bool:
+        rows = {words[0]: set(words) for words in map(str.split, table.splitlines()) if words}
+        return all(set(words.split()) <= rows.get(name, set()) for name, words in self.rows.items())
+
+
+def sources() -> list[Document]:
+    # Seconds where a real source has minutes, so that the story is short.
+    pace: Document = {"interval": "1s", "staleAfter": "4s", "detailsInterval": "30s", "nodeObjects": True}
+    google: Document = {"locations": [REGION], "details": ["Instances", "Health", "Usage", "Audit"], **pace}
+    return [
+        manifests.source("vertex", "Vertex", secretRef={"name": "google"}, **google),
+        manifests.source("director", "ClusterDirector", secretRef={"name": "google"}, **google),
+        manifests.source("tir", "TIR", details=["Workloads"], tir={"serviceTypes": ["notebook"]}, **pace),
+    ]
+
+
+def story(sim: Simulator, apply: Callable[..., None]) -> Iterator[Step]:
+    """Makes each change when the step that tells of it is asked for."""
+    llm = sim.add_cluster("Vertex", "llm", location=REGION, nodes=16, phase="creating")
+    llm.audit("create")
+    _add_tpu_cluster(sim)
+    _add_tir_cluster(sim)
+    vlm = sim.add_cluster(
+        "ClusterDirector", "vlm", location=REGION, pools=[Pool("a4", 24, consumption="Reservation")]
+    )
+    vlm.audit("create")
+    vlm.suspect_node(5)
+    vlm.fail_node(11)
+    vlm.schedule_maintenance(range(16, 20), in_hours=18)
+
+    apply(*sources(), manifests.cluster(CONTRACT, "vertex", "llm", location=REGION, minReadyNodes="100%"))
+    yield Step(
+        f"Three sources discover four clusters. {CONTRACT} is declared: it wants every node of llm.",
+        {LLM: "Creating False", CONTRACT: "False", TPU: "True 8/8", VLM: "True 23/24", TIR: "True 4/4"},
+    )
+
+    llm.set_phase("running")
+    yield Step("llm comes up.", {LLM: "Running True 16/16", CONTRACT: "True"})
+
+    llm.fail_node(3)
+    yield Step(
+        f"A node fails. llm is still Ready; {CONTRACT} is not.", {LLM: "True 15/16", CONTRACT: "False 15/16"}
+    )
+
+    llm.replace_node(3)
+    yield Step("The node is replaced.", {LLM: "True 16/16", CONTRACT: "True 16/16"})
+
+    vlm.set_phase("updating")
+    vlm.audit("update")
+    yield Step("An update runs on vlm.", {VLM: "Updating False"})
+
+    vlm.set_phase("running")
+    yield Step("The update ends.", {VLM: "Running True"})
+
+    with sim.outage("Vertex"):
+        yield Step(
+            "Vertex AI goes away. Once the facts are stale, Ready is Unknown. Nothing is deleted.",
+            {LLM: "Running Unknown 16/16", CONTRACT: "Unknown", TPU: "Unknown", VLM: "True", TIR: "True"},
+        )
+    yield Step("Vertex AI returns.", dict.fromkeys([LLM, CONTRACT, TPU, VLM, TIR], "Running True"))
+
+
+def _add_tpu_cluster(sim: Simulator) -> None:
+    pool = Pool("v6e", 8, "ct6e-standard-4t", consumption="FlexStart")
+    tpu = sim.add_cluster("Vertex", "tpu", location=REGION, pools=[pool])
+    tpu.audit("create")
+    tpu.set_usage(range(4, 8), tpu_percent=30)
+
+
+def _add_tir_cluster(sim: Simulator) -> None:
+    tir = sim.add_cluster(
+        "TIR",
+        TIR_ID,
+        display_name="finetune (invented data)",
+        plan=Plan(committed_days=30),
+        workloads=(Workload("sft", nodes=2, gpus=16), Workload("scratch", service_type="notebook")),
+    )
+    tir.set_node([0, 1], allocated_gpus=8)
