@@ -98,7 +98,8 @@ def test_the_story_plays_and_the_sandbox_stays_up_until_ctrl_c(tmp_path):
         assert len({node.get("topology", {}).get("slice") for node in tpu["nodesStatus"]} - {None}) == 2
         assert {workload["name"] for workload in tir["workloads"]} == {"sft", "scratch"}
         assert "invented" in tir["remote"]["displayName"]
-        assert not any(each.get("unavailable") for each in (gpu, tpu, tir))
+        assert "unavailable" not in gpu | tpu
+        assert {entry["reason"] for entry in tir["unavailable"]} == {"NotOffered"}
 
         for command in show.SUGGESTIONS:
             assert command in demo.output

@@ -54,7 +54,7 @@ def story(sim: Simulator, apply: Callable[..., None]) -> Iterator[Step]:
 
     apply(*sources(), manifests.cluster(CONTRACT, "vertex", "llm", location=REGION, minReadyNodes="100%"))
     yield Step(
-        f"Three sources discover four clusters. {CONTRACT} is declared: it wants every node of llm.",
+        f"Four clusters are discovered. {CONTRACT} is declared, to want all of llm.",
         {LLM: "Creating False", CONTRACT: "False", TPU: "True 8/8", VLM: "True 23/24", TIR: "True 4/4"},
     )
 
@@ -78,7 +78,7 @@ def story(sim: Simulator, apply: Callable[..., None]) -> Iterator[Step]:
 
     with sim.outage("Vertex"):
         yield Step(
-            "Vertex AI goes away. Once the facts are stale, Ready is Unknown. Nothing is deleted.",
+            "Vertex AI goes away. Its clusters are kept, and turn Unknown once stale.",
             {LLM: "Running Unknown 16/16", CONTRACT: "Unknown", TPU: "Unknown", VLM: "True", TIR: "True"},
         )
     yield Step("Vertex AI returns.", dict.fromkeys([LLM, CONTRACT, TPU, VLM, TIR], "Running True"))
