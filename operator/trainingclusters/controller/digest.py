@@ -6,8 +6,9 @@ from sys import intern
 
 from trainingclusters.api.base import Model
 from trainingclusters.api.cluster import ClusterStatus
-from trainingclusters.api.conditions import TendedStatus
-from trainingclusters.api.facts import Figures, Health, Placement
+from trainingclusters.api.conditions import Reason, TendedStatus
+from trainingclusters.api.facts import Health, Placement
+from trainingclusters.api.source import Detail
 
 Amounts = tuple[tuple[str, int], ...]
 
@@ -63,7 +64,7 @@ def digest(status: Model) -> Digest:
         state=intern(str(status.state)),
         nodes=_amounts(status.node_counts),
         accelerators=_amounts(status.accelerator_counts),
-        usage=tuple(each for each in _amounts(status.usage) if each[0] in Figures.model_fields),
+        usage=_usage(status),
         bad_nodes=tuple(
             BadNode(
                 name=node.name,
@@ -80,6 +81,12 @@ def digest(status: Model) -> Digest:
             (each.window_start for each in windows or () if each.window_start), default=None
         ),
     )
+
+
+def _usage(status: ClusterStatus) -> Amounts:
+    """A status keeps its last figures while they cannot be read. As series they would look current."""
+    faults = {each.detail for each in status.unavailable if each.reason != Reason.NOT_OFFERED}
+    return () if Detail.USAGE in faults else _amounts(status.usage)
 
 
 def _amounts(model: Model | None) -> Amounts:
