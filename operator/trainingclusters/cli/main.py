@@ -1,19 +1,31 @@
 """The program's commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
+import sys
 from importlib.metadata import version
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from trainingclusters.cli import demo, run
+from trainingclusters.cli import commands, completion, demo, run
+from trainingclusters.cli.group import Commands
 
 app = typer.Typer(
+    cls=Commands,
     help="Mirror remote GPU and TPU training clusters into Kubernetes, and look at them.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(commands.show)
+app.command()(commands.nodes)
+app.command()(commands.topology)
+app.command()(commands.usage)
+app.command()(commands.history)
+app.command()(commands.refresh)
+app.command()(commands.wait)
+app.command()(commands.check)
 app.command()(run.run)
 app.command()(run.crds)
 app.command()(demo.demo)
@@ -35,4 +47,10 @@ def _root(
 
 
 def main() -> None:
-    app()
+    as_plugin = Path(sys.argv[0]).name.startswith("kubectl-")
+    app(prog_name="kubectl trainingclusters" if as_plugin else None)
+
+
+def complete() -> None:
+    """`kubectl_complete-trainingclusters`, which kubectl runs to complete the plugin's arguments."""
+    typer.echo("\n".join(completion.for_kubectl(typer.main.get_command(app), sys.argv[1:])))

@@ -1,0 +1,85 @@
+"""Shell completion: the names of objects, and the protocol by which kubectl asks a plugin."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import typer
+
+PATIENCE_SECONDS = 3
+# Cobra's directives, which go on the last line.
+_FILES, _NO_FILES = ":0", ":4"
+
+
+def clusters(ctx: typer.Context, incomplete: str) -> list[str]:
+    kind, slash, _ = incomplete.rpartition("/")
+    everywhere = bool(ctx.params.get("everywhere"))
+    return sorted({kind + slash + name for _, name in _objects(ctx, everywhere=everywhere)})
+
+
+def namespaces(ctx: typer.Context) -> list[str]:
+    """Those that hold a TrainingCluster."""
+    return sorted({namespace for namespace, _ in _objects(ctx, everywhere=True)})
+
+
+def contexts(ctx: typer.Context) -> list[str]:
+    from kubernetes.aio import config
+
+    try:
+        listed, _ = config.list_kube_config_contexts(ctx.params.get("kubeconfig"))
+        return sorted(each["name"] for each in listed if each["name"].isprintable())
+    except Exception:  # Whatever is wrong, the command will say so. A prompt is no place for it.
+        return []
+
+
+def _objects(ctx: typer.Context, *, everywhere: bool) -> list[tuple[str, str]]:
+    import asyncio
+
+    from trainingclusters.api.kinds import CLUSTER, EVERYWHERE
+    from trainingclusters.controller.errors import Fatal, KubeError
+    from trainingclusters.controller.kube import METADATA_LIST, Kube
+
+    async def listed() -> list[tuple[str, str]]:
+        async with Kube(kubeconfig=ctx.params.get("kubeconfig"), context=ctx.params.get("context")) as kube:
+            path = CLUSTER.path(EVERYWHERE if everywhere else ctx.params.get("namespace") or kube.namespace)
+            items = kube.items(path, accept=METADATA_LIST)
+            return [(each["metadata"]["namespace"], each["metadata"]["name"]) async for each in items]
+
+    try:
+        return asyncio.run(asyncio.wait_for(listed(), PATIENCE_SECONDS))
+    except (Fatal, KubeError, TimeoutError):
+        return []
+
+
+def for_kubectl(group: Any, words: Sequence[str]) -> list[str]:
+    """The lines that answer `words`, of which the last is being typed."""
+    *typed, incomplete = words or [""]
+    if incomplete.startswith("-") and "=" in incomplete:
+        flag, _, incomplete = incomplete.partition("=")
+        typed.append(flag)
+    typed = group.command_first(typed)
+    command = group.commands.get(typed[0]) if typed else None
+    if command is None and typed and _awaiting(group.commands["show"], typed):
+        # kubectl's own flags may come before the command. Any command that has them can complete them.
+        command, typed = group.commands["show"], ["show", *typed]
+    if command is None:
+        return [*_lines(group, group.make_context("", [], resilient_parsing=True), incomplete), _NO_FILES]
+
+    subject = _awaiting(command, typed)
+    ctx = command.make_context(typed[0], typed[1 : -1 if subject else None], resilient_parsing=True)
+    if subject and subject.metavar == "FILE":
+        return [_FILES]
+    if not subject and not incomplete.startswith("-"):
+        arguments = (each for each in command.params if each.param_type_name == "argument")
+        subject = next((each for each in arguments if ctx.params.get(each.name) is None), None)
+    return [*_lines(subject or command, ctx, incomplete), _NO_FILES]
+
+
+def _awaiting(command: Any, typed: Sequence[str]) -> Any:
+    """The option whose value comes next, if there is one."""
+    options = (each for each in command.params if each.param_type_name == "option" and not each.is_flag)
+    return next((each for each in options if typed[-1] in each.opts), None)
+
+
+def _lines(subject: Any, ctx: Any, incomplete: str) -> list[str]:
+    items = subject.shell_complete(ctx, incomplete)
+    return ["\t".join(filter(None, (item.value, item.help))) for item in items]

@@ -1,0 +1,96 @@
+"""Groups a cluster's compute nodes by where they sit. The status counts even those that it leaves out."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from trainingclusters.api.cluster import ClusterStatus
+from trainingclusters.api.facts import Health, NodeCounts, Placement
+from trainingclusters.cli.documents import Caveat, Group, ListedNode, Topology
+from trainingclusters.cli.reports import NODE_DETAILS
+from trainingclusters.cli.roster import Roster, natural
+
+FIGURES = {"cpu": "cpu_percent", "gpu": "gpu_percent", "tpu": "tpu_percent"}
+
+
+class _Place(NamedTuple):
+    slice: str | None = None
+    block: str | None = None
+    subblock: str | None = None
+    pool: str | None = None
+
+
+def percent(node: ListedNode, by: str) -> int | None:
+    value: int | None = getattr(node.usage, FIGURES[by], None)
+    return value
+
+
+def topology(roster: Roster, *, by: str) -> Topology:
+    mirror, status = roster.mirror, roster.mirror.status
+    members: dict[_Place, list[ListedNode]] = defaultdict(list)
+    for node in roster.nodes:
+        if node.computes:
+            at = node.topology or Placement()
+            pool = None if status.topology else node.pool
+            members[_Place(at.slice, at.block, at.subblock, pool)].append(node)
+    counted = _counted(status)
+    seen = status.maintenance is not None
+    places = sorted(members.keys() | counted.keys(), key=lambda at: (not any(at[:3]), *map(natural, at)))
+    groups = (_group(at, members[at], *counted.get(at, (NodeCounts(), None)), seen=seen) for at in places)
+    details = (*NODE_DETAILS, "Usage") if by in FIGURES else NODE_DETAILS
+    return Topology(
+        cluster=mirror.subject(),
+        time=mirror.now,
+        warnings=(*mirror.caveats(*details), *roster.caveats, *_blind_spots(roster, by)),
+        by=by,
+        maintenance_seen=seen,
+        omitted=roster.omitted,
+        groups=tuple(group for group in groups if group.total),
+    )
+
+
+def _counted(status: ClusterStatus) -> dict[_Place, tuple[NodeCounts, int | None]]:
+    if status.topology:
+        return {
+            _Place(each.slice, each.block, each.subblock): (each.node_counts, each.maintenance_nodes)
+            for each in status.topology
+        }
+    return {_Place(pool=pool.id): (pool.node_counts, None) for pool in status.pools if pool.role != "Login"}
+
+
+def _group(
+    place: _Place, nodes: Sequence[ListedNode], counts: NodeCounts, due: int | None, *, seen: bool
+) -> Group:
+    omitted = max(0, (counts.total or 0) - len(nodes))
+    if not omitted:
+        healths = [node.health for node in nodes]
+        # Where no node's health is known, none is not known to be unhealthy.
+        known = any(health != Health.UNKNOWN for health in healths)
+        counts = NodeCounts(
+            ready=sum(node.ready for node in nodes),
+            unhealthy=healths.count(Health.UNHEALTHY) if known else None,
+            suspect=healths.count(Health.SUSPECT) if known else None,
+        )
+        due = sum(node.maintenance is not None for node in nodes) if seen else None
+    return Group(
+        **place._asdict(),
+        total=len(nodes) + omitted,
+        ready=counts.ready,
+        unhealthy=counts.unhealthy,
+        suspect=counts.suspect,
+        maintenance=due,
+        omitted=omitted,
+        nodes=tuple(nodes),
+    )
+
+
+def _blind_spots(roster: Roster, by: str) -> Iterator[Caveat]:
+    status = roster.mirror.status
+    detail = "Usage" if by in FIGURES else "Instances"
+    said = next((each.message for each in status.unavailable if each.detail == detail), None)
+    fix = said or f"It needs {detail} in the spec.details of source {roster.mirror.spec.source_ref.name}."
+    if by == "maintenance" and status.maintenance is None:
+        yield Caveat(reason="NoData", message=f"Maintenance cannot be seen. {fix}")
+    elif by in FIGURES and all(percent(node, by) is None for node in roster.nodes):
+        message = f"No node reports {by.upper()} use." + ("" if status.usage else f" {fix}")
+        yield Caveat(reason="NoData", message=message)

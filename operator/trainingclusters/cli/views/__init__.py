@@ -1,0 +1,1 @@
+"""Terminal views: each turns a document into lines and tables."""

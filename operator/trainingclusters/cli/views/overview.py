@@ -1,0 +1,266 @@
+"""`show`, and the line that `wait` and `refresh` end with."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.padding import Padding
+
+from trainingclusters.api.base import stamp
+from trainingclusters.api.cluster import Summary
+from trainingclusters.api.conditions import Condition
+from trainingclusters.api.facts import Billing, Node, NodeCounts, Pool, Remote
+from trainingclusters.cli.documents import Overview
+from trainingclusters.cli.terminal import Screen
+from trainingclusters.cli.views.text import (
+    Part,
+    amount,
+    heading,
+    joined,
+    line,
+    moment,
+    number,
+    relative,
+    span,
+    table,
+    toned,
+)
+from trainingclusters.reconcile.words import count
+
+Rows = Sequence[Sequence[Part]]
+
+_GOOD_WHEN_TRUE = ("Ready", "Synced")
+_WHEN_TRUE = {"Stalled": "bad", "Reconciling": "busy"}
+_USAGE = (
+    ("CPU", "cpu_percent", "%"),
+    ("memory", "memory_percent", "%"),
+    ("GPU", "gpu_percent", "%"),
+    ("GPU memory", "gpu_memory_percent", "%"),
+    ("TPU", "tpu_percent", "%"),
+    ("power", "power_watts", "W"),
+)
+
+
+def brief(report: Overview, _: Screen, *, verb: str) -> Iterator[RenderableType]:
+    status, ready = report.status, report.status.condition("Ready")
+    summary = status.summary or Summary()
+    facts = joined(
+        status.state,
+        f"Ready={ready.status} ({ready.reason})" if ready else None,
+        summary.nodes and f"{summary.nodes} nodes",
+        summary.accelerators and f"{summary.accelerators} accelerators",
+    )
+    yield line(f"{report.cluster.name} {verb}: {facts}", verbatim=True)
+
+
+def render(report: Overview, screen: Screen) -> Iterator[RenderableType]:
+    status, now = report.status, report.time
+    width = screen.width - 2 if screen.wraps else None
+
+    def section(title: str, headers: Sequence[str], rows: Rows) -> Iterator[RenderableType]:
+        if rows:
+            yield line()
+            yield line((title, "bold"))
+            body = table(headers, rows, width=width, optional=headers[1:], titled=any(headers))
+            yield Padding.indent(body, 2)
+
+    def facts(title: str, pairs: Sequence[tuple[str, Part]]) -> Iterator[RenderableType]:
+        return section(title, ("", ""), [((label, "faint"), value) for label, value in pairs if value])
+
+    yield heading(report)
+    yield from facts("Status", _standing(report))
+    yield from section(
+        "Conditions",
+        ("TYPE", "STATUS", "REASON", "AGE", "MESSAGE"),
+        [
+            (
+                each.type,
+                _truth(each),
+                each.reason,
+                span((now - each.last_transition_time).total_seconds()),
+                each.message,
+            )
+            for each in status.conditions
+        ],
+    )
+    yield from facts("Identity", _identity(report))
+    yield from section(
+        "Pools",
+        ("POOL", "READY", "ZONE", "MACHINE TYPE", "DETAILS"),
+        [
+            (pool.id, _ready(pool.node_counts), pool.zone, pool.machine_type, _pool(pool))
+            for pool in status.pools
+        ],
+    )
+    if orchestrator := status.orchestrator:
+        default = orchestrator.default_partition
+        yield from section(
+            "Partitions",
+            ("PARTITION", "POOLS"),
+            [
+                (each.id + " (default)" * (each.id == default), joined(*each.pools))
+                for each in orchestrator.partitions
+            ],
+        )
+    yield from section(
+        "Maintenance",
+        ("START", "END", "NODES", "ACCELERATORS", "KIND"),
+        [
+            (
+                stamp(each.window_start) if each.window_start else "?",
+                stamp(each.window_end) if each.window_end else "?",
+                str(each.nodes),
+                number(each.accelerators),
+                joined(
+                    each.type, each.status, relative(each.window_start, now) if each.window_start else None
+                ),
+            )
+            for each in status.maintenance or ()
+        ],
+    )
+    if network := status.network:
+        yield from facts("Network", [("Network", network.network), ("Subnetwork", network.subnetwork)])
+    yield from section(
+        "Storage", ("KIND", "MOUNT", "NAME"), [(s.kind, s.mount, s.name) for s in status.storage]
+    )
+    yield from section(
+        "Workloads",
+        ("KIND", "PROJECT", "STATUS", "NODES", "ACCELERATORS", "NAME"),
+        [
+            (
+                each.kind,
+                each.project,
+                each.status,
+                number(each.nodes),
+                number(each.accelerators),
+                each.name or each.id,
+            )
+            for each in status.workloads or ()
+        ],
+    )
+    yield from section(
+        "Not available",
+        ("DETAIL", "REASON", "MESSAGE"),
+        [(u.detail, u.reason, u.message) for u in status.unavailable],
+    )
+    yield from _logins(report)
+
+
+def _standing(report: Overview) -> list[tuple[str, Part]]:
+    status, now = report.status, report.time
+    ready, counts, chips = status.condition("Ready"), status.node_counts, status.accelerator_counts
+    verdict: Part = ("Unknown", "doubt")
+    if report.cluster.ready:
+        verdict = ("True", "good")
+    elif ready and (ready.status == "True" or any(each.reason == "Expired" for each in report.warnings)):
+        verdict = (f"Unknown (it was {ready.status}, but the status is out of date)", "doubt")
+    elif ready:
+        verdict = (f"{ready.status} ({ready.reason})", _truth(ready)[1])
+    state = status.state + (f" ({status.provider_state})" if status.provider_state else "")
+    contract = report.spec.readiness.to_wire() if report.spec.readiness else {}
+    return [
+        ("State", (state, toned(status.state)[1])),
+        ("Detail", status.detail),
+        ("Ready", verdict),
+        ("Requires", joined(*(f"{key}={value}" for key, value in contract.items()))),
+        ("Nodes", _nodes(counts, status.nodes_status or ()) if counts else "unknown"),
+        (
+            "Accelerators",
+            joined(
+                f"{chips.ready} ready of {chips.total}",
+                None if chips.allocated is None else f"{chips.allocated} allocated",
+            )
+            if chips
+            else "unknown",
+        ),
+        (
+            "Maintenance",
+            "unknown" if status.maintenance is None else count(len(status.maintenance), "window"),
+        ),
+        ("Usage", _usage(report)),
+        ("Workloads", None if status.workloads is None else str(len(status.workloads))),
+        ("Last read", moment(status.last_sync_time, now) or "never"),
+        ("Valid until", moment(status.valid_until, now)),
+    ]
+
+
+def _nodes(counts: NodeCounts, listed: Sequence[Node]) -> str:
+    unknown = sum(node.computes and node.health == "Unknown" for node in listed)
+    return joined(
+        "cannot be seen" if counts.total is None else f"{number(counts.ready)} ready of {counts.total}",
+        f"{number(counts.desired)} desired",
+        f"up to {counts.max}" if counts.max not in (None, counts.desired) else None,
+        f"{counts.unhealthy} unhealthy" if counts.unhealthy else None,
+        f"{counts.suspect} suspect" if counts.suspect else None,
+        "some of unknown health" if unknown else None,
+    )
+
+
+def _usage(report: Overview) -> str | None:
+    if (usage := report.status.usage) is None:
+        return None
+    values = ((label, getattr(usage, field), unit) for label, field, unit in _USAGE)
+    figures = joined(
+        *(f"{label} {amount(value, unit)}" for label, value, unit in values if value is not None)
+    )
+    sampled = joined("node average", relative(usage.sample_time, report.time) if usage.sample_time else None)
+    return figures and f"{figures} ({sampled})"
+
+
+def _identity(report: Overview) -> list[tuple[str, Part]]:
+    cluster, status = report.cluster, report.status
+    remote = status.remote or Remote(name="")
+    return [
+        ("Namespace", cluster.namespace),
+        ("Source", cluster.source),
+        ("Project", cluster.project),
+        ("Cluster ID", cluster.cluster_id),
+        ("Remote name", remote.name),
+        ("Display name", remote.display_name),
+        ("Description", remote.description),
+        ("Labels", joined(*(f"{key}={value}" for key, value in (remote.labels or {}).items()))),
+        ("Orchestrator", status.orchestrator.type if status.orchestrator else None),
+        ("Created", moment(remote.create_time, report.time)),
+        ("Updated", moment(remote.update_time, report.time)),
+    ]
+
+
+def _truth(condition: Condition) -> tuple[str, str]:
+    if condition.status == "Unknown":
+        return condition.status, "doubt"
+    if condition.type in _GOOD_WHEN_TRUE:
+        return condition.status, "good" if condition.status == "True" else "bad"
+    return condition.status, _WHEN_TRUE.get(condition.type, "doubt") if condition.status == "True" else ""
+
+
+def _ready(counts: NodeCounts) -> str:
+    sizes = [size for size in (counts.desired, counts.total) if size is not None]
+    return f"{number(counts.ready)}/{number(max(sizes, default=None))}"
+
+
+def _pool(pool: Pool) -> str:
+    counts, billing = pool.node_counts, pool.billing or Billing()
+    return joined(
+        "login" if pool.role == "Login" else None,
+        pool.accelerator_type and f"{number(pool.accelerator_count)} x {pool.accelerator_type}",
+        f"{pool.cpus} CPUs" if pool.cpus else None,
+        f"{pool.memory_gb} GB" if pool.memory_gb else None,
+        pool.consumption,
+        pool.reservation and pool.reservation.rpartition("/")[2],
+        billing.unit_price and joined(billing.unit_price, billing.currency, "a node", separator=" "),
+        f"up to {counts.max} nodes" if counts.max not in (None, counts.desired) else None,
+    )
+
+
+def _logins(report: Overview) -> Iterator[RenderableType]:
+    if not report.logins:
+        return
+    nodes = {node.name: node for node in report.status.nodes_status or ()}
+    yield line()
+    yield line(("Login nodes", "bold"))
+    for login in report.logins:
+        node = nodes[login.name]
+        addresses = joined(node.internal_ip, node.external_ip, separator="  ")
+        yield line("  ", node.name, "  ", toned(node.state), "  ", toned(node.health), "  ", addresses)
+        if login.ssh:
+            yield line("    ", (shlex.join(login.ssh), "busy"), verbatim=True)

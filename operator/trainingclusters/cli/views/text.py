@@ -1,0 +1,136 @@
+"""The pieces that views are made of. All text passes through `line`, so none is markup or an escape."""
+
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+from itertools import pairwise
+
+from rich.cells import cell_len
+from rich.table import Column, Table
+from rich.text import Text
+
+from trainingclusters.api.base import clip, stamp
+from trainingclusters.api.facts import Maintenance
+from trainingclusters.cli.documents import ClusterDocument
+
+Part = str | tuple[str, str] | None
+"""Text, or text and its style. None stands for a value that is absent."""
+
+GAP = 2
+_TONES = {
+    **dict.fromkeys(("Running", "Healthy"), "good"),
+    **dict.fromkeys(("Error", "Unhealthy", "NotFound"), "bad"),
+    **dict.fromkeys(("Suspect", "Unknown"), "doubt"),
+    **dict.fromkeys(("Creating", "Preparing", "Updating", "Stopping"), "busy"),
+}
+_DOUBTS = {
+    "NotObserved": "not yet observed",
+    "Expired": "EXPIRED",
+    "OlderGeneration": "for an older spec",
+    "NotSynced": "not synced",
+}
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+
+
+def line(*parts: Part, verbatim: bool = False) -> Text:
+    text = Text(no_wrap=verbatim or None)
+    for part in parts:
+        words, style = part if isinstance(part, tuple) else (part or "", None)
+        text.append(clip(words, 4096), style)
+    return text
+
+
+def toned(word: str) -> tuple[str, str]:
+    return word, _TONES.get(word, "")
+
+
+def joined(*words: str | None, separator: str = ", ") -> str:
+    return separator.join(word for word in words if word)
+
+
+def number(value: int | None) -> str:
+    return "?" if value is None else str(value)
+
+
+def span(seconds: float) -> str:
+    """As kubectl writes an age: the largest unit, and the next if it is not zero."""
+    left = abs(int(seconds))
+    for (unit, size), (smaller, step) in pairwise(_UNITS):
+        if left >= size:
+            rest = left % size // step
+            return f"{left // size}{unit}" + (f"{rest}{smaller}" if rest else "")
+    return f"{left}s"
+
+
+def relative(time: datetime, now: datetime) -> str:
+    seconds = (time - now).total_seconds()
+    return f"in {span(seconds)}" if seconds > 0 else f"{span(seconds)} ago"
+
+
+def moment(time: datetime | None, now: datetime) -> str | None:
+    return f"{stamp(time)} ({relative(time, now)})" if time else None
+
+
+def amount(value: float, unit: str | None) -> str:
+    if unit is None:
+        return f"{value:.6g}"
+    if unit == "s":
+        return span(value)
+    if unit == "%":
+        return f"{value:.0f}%"
+    for prefix in ("", "k", "M", "G", "T"):
+        if abs(value) < 999.5 or prefix == "T":
+            break
+        value /= 1000
+    return f"{value:.3g} {prefix}{unit}"
+
+
+def due(maintenance: Maintenance, now: datetime) -> str:
+    start = maintenance.window_start
+    if maintenance.status == "ONGOING" or (start and start <= now):
+        return "now"
+    return relative(start, now) if start else "at an unknown time"
+
+
+def heading(document: ClusterDocument, *more: str) -> Text:
+    cluster = document.cluster
+    doubts = joined(*(_DOUBTS.get(each.reason) for each in document.warnings))
+    return line(
+        (cluster.name, "bold"),
+        "  ",
+        joined(cluster.provider, cluster.location, *more, separator=" · "),
+        (f"  [status {doubts}]" if doubts else "", "bad"),
+    )
+
+
+def widths(headers: Sequence[str], rows: Sequence[Sequence[Part]]) -> list[int]:
+    return [
+        max(cell_len(part[0] if isinstance(part, tuple) else part or "-") for part in column)
+        for column in zip(headers, *rows, strict=True)
+    ]
+
+
+def table(
+    headers: Sequence[str],
+    rows: Iterable[Sequence[Part]],
+    *,
+    width: int | None,
+    optional: Collection[str] = (),
+    titled: bool = True,
+) -> Table:
+    """As kubectl's, but the last column wraps to `width`. An empty optional column is left out."""
+    body = list(rows)
+    kept = [at for at, name in enumerate(headers) if name not in optional or any(row[at] for row in body)]
+    headers, body = [headers[at] for at in kept], [[row[at] for at in kept] for row in body]
+    # Given its widths, the library need not measure each of thousands of rows several times.
+    sizes = widths(headers, body)
+    if width is not None:
+        sizes[-1] = min(sizes[-1], max(16, width - sum(sizes[:-1]) - GAP * (len(sizes) - 1)))
+        while sum(sizes) + GAP * (len(sizes) - 1) > width and max(sizes) > 4:
+            sizes[sizes.index(max(sizes))] -= 1
+    columns = (
+        Column(line(name), width=size, overflow="fold") for name, size in zip(headers, sizes, strict=True)
+    )
+    result = Table(*columns, box=None, padding=(0, GAP, 0, 0), pad_edge=False, show_header=titled)
+    for row in body:
+        result.add_row(*(line(part or ("-", "faint")) for part in row))
+    return result
