@@ -214,9 +214,10 @@ class Poller:
                 self._record(cluster_id, result, began)
             elif time.monotonic() >= slot.not_before:
                 self._reads.add(cluster_id, urgent=slot.awaited)
-            if entry and isinstance(slot.reading.sighting, Absent) and not slot.reading.fault:
-                # It is back, though not read yet. The absence must not get anything pruned meanwhile.
-                slot.reading, slot.interrupted = Reading(), True
+            if entry and isinstance(slot.reading.sighting, Absent):
+                # It is back, though not read yet. The absence must not be reported or prune meanwhile.
+                failed = replace(slot.reading, sighting=None, time=None)
+                slot.reading, slot.interrupted = failed if failed.fault else Reading(), True
 
     def _from_listing(self, entry: Entry) -> Sighting | Fault | None:
         return (
