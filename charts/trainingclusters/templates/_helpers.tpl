@@ -1,0 +1,63 @@
+{{- define "trainingclusters.name" -}}
+{{- $name := contains .Chart.Name .Release.Name | ternary .Release.Name (printf "%s-%s" .Chart.Name .Release.Name) -}}
+{{- if gt (len $name) 63 -}}
+{{- $name = printf "%s-%s" (trunc 54 $name) (sha256sum $name | trunc 8) -}}
+{{- end -}}
+{{- $name | replace "." "-" -}}
+{{- end }}
+
+{{/* For what lives outside the release's namespace, where another release may have the same name. */}}
+{{- define "trainingclusters.globalName" -}}
+{{ include "trainingclusters.name" . }}:{{ .Release.Namespace }}
+{{- end }}
+
+{{- define "trainingclusters.serviceAccount" -}}
+{{ .Values.serviceAccount.name | default (include "trainingclusters.name" .) | quote }}
+{{- end }}
+
+{{- define "trainingclusters.selector" -}}
+app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "trainingclusters.labels" -}}
+{{ include "trainingclusters.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* The metadata of an object in the release's namespace. It ends with the labels, so that more can follow. */}}
+{{- define "trainingclusters.metadata" -}}
+name: {{ include "trainingclusters.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "trainingclusters.labels" . | nindent 2 }}
+{{- end }}
+
+{{/* A role and its binding to the operator. Takes root, purpose, rules and, unless cluster-wide, namespace. */}}
+{{- define "trainingclusters.grant" }}
+{{- $kind := empty .namespace | ternary "ClusterRole" "Role" }}
+{{- $metadata := dict "name" (printf "%s:%s" (include "trainingclusters.globalName" .root) .purpose) }}
+{{- $_ := set $metadata "labels" (include "trainingclusters.labels" .root | fromYaml) }}
+{{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+rules:
+  {{- .rules | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ $metadata.name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "trainingclusters.serviceAccount" .root }}
+    namespace: {{ .root.Release.Namespace | quote }}
+{{- end }}

@@ -1,0 +1,13 @@
+{{- /* Templated, because Helm never upgrades a chart's crds/ folder. files/crds links to the repository's crds/. */}}
+{{- if .Values.crds.install }}
+{{- range $path, $_ := .Files.Glob "files/crds/*.yaml" }}
+{{- $crd := $.Files.Get $path | fromYaml }}
+{{- /* Deleting a CRD would delete every object of its kind. */}}
+{{- $keep := dict "helm.sh/resource-policy" "keep" "argocd.argoproj.io/sync-options" "Prune=false,Delete=false" }}
+{{- $_ := set $crd.metadata "annotations" $keep }}
+---
+{{ toYaml $crd }}
+{{- else }}
+{{- fail "files/crds is empty. It is a symbolic link to the repository's crds/: copy the chart with cp -rL, or use helm package." }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,102 @@
+{{- if .Values.prometheusRule.enabled }}
+{{- $settings := .Values.prometheusRule }}
+{{- $job := include "trainingclusters.name" . }}
+{{- /* Grouping by the remote identity makes two mirrors of one cluster page once. */}}
+{{- $remote := "provider, project, remote_location, cluster_id" }}
+{{- $source := "resource_namespace, source" }}
+{{- $cluster := "{{ $labels.provider }} cluster {{ $labels.cluster_id }} in {{ $labels.remote_location }}" }}
+{{- $value := "{{ $value }}" }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "trainingclusters.metadata" . | nindent 2 }}
+    {{- with $settings.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  groups:
+    - name: trainingclusters.operator
+      rules:
+        - alert: TrainingClustersOperatorDown
+          expr: absent(trainingclusters_leader{job="{{ $job }}", namespace="{{ .Release.Namespace }}"} == 1)
+          for: 5m
+          labels:
+            severity: critical
+            job: {{ $job }}
+            namespace: {{ .Release.Namespace | quote }}
+          annotations:
+            summary: No replica of {{ .Release.Namespace }}/{{ $job }} is leading.
+            description: Every status is frozen, and a cluster that was Ready still passes most gates.
+    {{- if $settings.fleetAlerts }}
+    # last_over_time bridges a change of leader, which would otherwise resolve each alert and raise it again.
+    - name: trainingclusters.fleet
+      rules:
+        - alert: TrainingClusterError
+          expr: max by ({{ $remote }}) (last_over_time(trainingclusters_cluster_state{state="Error"}[2m]))
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: "{{ $cluster }} is in error."
+            description: The provider's explanation is in status.detail of the TrainingCluster.
+        {{- range $health, $severity := dict "Unhealthy" "warning" "Suspect" "info" }}
+        - alert: TrainingNodes{{ $health }}
+          expr: |
+            count by ({{ $remote }}) (
+              max by ({{ $remote }}, node_name) (last_over_time(trainingclusters_node_bad{health="{{ $health }}"}[2m]))
+            )
+          for: 10m
+          labels: {severity: {{ $severity }}}
+          annotations:
+            summary: "{{ $cluster }} has {{ $value }} {{ lower $health }} node(s)."
+            description: The series trainingclusters_node_bad names each, with its pool, block and sub-block.
+        {{- end }}
+        - alert: TrainingClusterSourceStale
+          expr: |
+            max by ({{ $source }}) (last_over_time(trainingclusters_source_stale[2m])) == 1
+            unless on ({{ $source }}) last_over_time(trainingclusters_source_suspended[2m]) == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: {{ "Source {{ $labels.resource_namespace }}/{{ $labels.source }} has no fresh data." | quote }}
+            description: Its clusters cannot be seen. Its Synced condition names the cause and the fix.
+        - alert: TrainingClusterStale
+          expr: |
+            max by ({{ $source }}, {{ $remote }}) (last_over_time(trainingclusters_cluster_stale[2m])) == 1
+            unless on ({{ $source }}) last_over_time(trainingclusters_source_stale[2m]) == 1
+            unless on ({{ $source }}) last_over_time(trainingclusters_source_suspended[2m]) == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: {{ "Cluster {{ $labels.cluster_id }} of source {{ $labels.resource_namespace }}/{{ $labels.source }} has no fresh data." | quote }}
+            description: The Synced condition of the TrainingCluster names the cause and the fix.
+        - alert: TrainingClusterMaintenance
+          expr: |
+            max by ({{ $remote }}) (last_over_time(trainingclusters_cluster_maintenance_nodes[2m])) > 0
+            unless
+            min by ({{ $remote }}) (last_over_time(trainingclusters_cluster_maintenance_start_timestamp_seconds[2m]))
+              > time() + {{ $settings.maintenanceWithinHours }} * 3600
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $cluster }} has maintenance announced for {{ $value }} node(s)."
+            description: >-
+              The first window is open, opens within {{ $settings.maintenanceWithinHours }} hours or has no time yet.
+              See status.maintenance of the TrainingCluster, and checkpoint what runs there.
+        - alert: TrainingClusterAcceleratorsIdle
+          expr: |
+            max by ({{ $remote }}) (last_over_time(trainingclusters_cluster_accelerators_ready[2m])) > 0
+            and (
+              {{- range list "gpu" "tpu" }}
+              max by ({{ $remote }}) (last_over_time(trainingclusters_cluster_{{ . }}_usage_ratio[2m]))
+                < {{ $settings.idleBelowPercent }} / 100
+              or
+              {{- end }}
+              max by ({{ $remote }}) (last_over_time(trainingclusters_cluster_accelerators_allocated[2m])) == 0
+            )
+          for: {{ $settings.idleFor }}
+          labels: {severity: info}
+          annotations:
+            summary: "{{ $cluster }} is idle, with {{ $value }} ready accelerators."
+            description: For {{ $settings.idleFor }}, their use was below {{ $settings.idleBelowPercent }}% or none was allocated.
+    {{- end }}
+{{- end }}

@@ -1,0 +1,61 @@
+{{- define "trainingclusters.rules.mirror" -}}
+- apiGroups: [trainingclusters.dev]
+  resources: [trainingclustersources, trainingclusters, trainingnodes]
+  verbs: [get, list, watch]
+- apiGroups: [trainingclusters.dev]
+  resources: [trainingclustersources/status, trainingclusters/status, trainingnodes/status]
+  verbs: [update]
+- apiGroups: [trainingclusters.dev]
+  resources: [trainingclusters, trainingnodes]
+  verbs: [create, delete]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- end }}
+
+{{- define "trainingclusters.rules.secrets" -}}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get]
+{{- end }}
+
+{{- /* RBAC cannot limit a create to one name. */}}
+{{- define "trainingclusters.rules.lease" -}}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ include "trainingclusters.name" . }}]
+  verbs: [get, update]
+{{- end -}}
+
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "trainingclusters.serviceAccount" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "trainingclusters.labels" . | nindent 4 }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+
+{{- $rules := include "trainingclusters.rules.lease" . }}
+{{- include "trainingclusters.grant" (dict "root" . "purpose" "lease" "rules" $rules "namespace" .Release.Namespace) }}
+
+{{- $rules = include "trainingclusters.rules.mirror" . }}
+{{- range .Values.namespaces | default (list "") }}
+{{- include "trainingclusters.grant" (dict "root" $ "purpose" "mirror" "rules" $rules "namespace" .) }}
+{{- end }}
+
+{{- $rules = include "trainingclusters.rules.secrets" . }}
+{{- $listed := kindIs "slice" .Values.rbac.secretNamespaces }}
+{{- range $listed | ternary .Values.rbac.secretNamespaces (list .Release.Namespace) }}
+{{- if or (empty $.Values.namespaces) (has . $.Values.namespaces) }}
+{{- include "trainingclusters.grant" (dict "root" $ "purpose" "secrets" "rules" $rules "namespace" .) }}
+{{- else if $listed }}
+{{- fail (printf "rbac.secretNamespaces has %s, which this release does not serve. Add it to namespaces, or remove it." .) }}
+{{- end }}
+{{- end }}

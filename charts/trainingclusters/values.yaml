@@ -1,0 +1,84 @@
+# Each value is described in docs/install.md.
+
+image:
+  # No image is published: build one from the Dockerfile, and name your registry here.
+  repository: trainingclusters
+  tag: ""  # By default, the chart's appVersion.
+  digest: ""  # Wins over the tag.
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+crds:
+  # Exactly one release in a cluster owns the CRDs. Turn this off in the others.
+  install: true
+
+# The namespaces to serve. Empty means all of them, with a ClusterRole; a list gives a Role in each.
+namespaces: []
+
+rbac:
+  # Where the operator may get Secrets. Unset means the release's namespace, and [] means nowhere.
+  secretNamespaces: null
+  # Add the three kinds to the built-in view, edit and admin roles.
+  aggregate: true
+
+serviceAccount:
+  name: ""  # By default, named after the release.
+  annotations: {}
+
+# Where a source without secretRef may use the operator's own Google identity. Either side may be "*".
+#   - {namespace: research, project: my-project}
+ambientIdentities: []
+maxRequestsPerSecond: 5
+log:
+  format: json
+  level: info
+
+# One replica leads and the others stand by.
+replicas: 1
+podDisruptionBudget:
+  enabled: false
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 192Mi
+  limits:
+    memory: 512Mi
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+# These two need the Prometheus Operator's CRDs. Its Prometheus usually selects them by a label.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: 30s
+  scrapeTimeout: 25s
+prometheusRule:
+  enabled: false
+  labels: {}
+  # The alerts about sources and clusters cover every release that Prometheus scrapes, so one release has them.
+  fleetAlerts: true
+  maintenanceWithinHours: 24
+  idleBelowPercent: 5
+  idleFor: 1h
+
+# A ConfigMap for Grafana's dashboard sidecar.
+grafanaDashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"

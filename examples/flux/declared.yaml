@@ -1,0 +1,29 @@
+# A cluster declared in Git: ./capacity holds the source and the TrainingCluster of ../quickstart.
+# Not tried: Flux's controllers do not run in this project's tests.
+apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata:
+  name: capacity
+  namespace: flux-system
+spec:
+  sourceRef: {kind: GitRepository, name: flux-system}
+  path: ./capacity
+  targetNamespace: research
+  prune: true
+  interval: 1m
+  timeout: 5m
+  wait: true
+---
+apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata:
+  name: training
+  namespace: flux-system
+spec:
+  sourceRef: {kind: GitRepository, name: flux-system}
+  path: ./training
+  targetNamespace: research
+  prune: true
+  interval: 10m
+  dependsOn:
+    - name: capacity

@@ -1,0 +1,5 @@
+source: research
+location: us-central1
+clusterId: llm
+readiness:
+  minReadyNodes: 90%

@@ -1,0 +1,10 @@
+# Where to look. Every cluster found there becomes a TrainingCluster, such as research-us-central1-llm.
+apiVersion: trainingclusters.dev/v1alpha1
+kind: TrainingClusterSource
+metadata:
+  name: research
+spec:
+  provider: Vertex
+  project: my-project
+  locations: [us-central1]
+  secretRef: {name: gcp-viewer}
