@@ -98,7 +98,7 @@ def test_the_story_plays_and_the_sandbox_stays_up_until_ctrl_c(tmp_path):
         assert len({node.get("topology", {}).get("slice") for node in tpu["nodesStatus"]} - {None}) == 2
         assert {workload["name"] for workload in tir["workloads"]} == {"sft", "scratch"}
         assert "invented" in tir["remote"]["displayName"]
-        assert "unavailable" not in gpu | tpu
+        assert gpu["unavailable"] == tpu["unavailable"] == []
         assert {entry["reason"] for entry in tir["unavailable"]} == {"NotOffered"}
 
         for command in show.SUGGESTIONS:

@@ -1,0 +1,191 @@
+"""Judges each stored version of each object by the timeline. It shares no code with the operator."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+
+from tests.faults.timeline import Place
+
+STALE_AFTER = 3
+PRUNE_AFTER = 2
+ACCELERATORS_PER_NODE = 8
+# Between the operator's look at its clock and the API server's.
+LATENCY = 2
+
+CHECKS = (
+    "Ready",
+    "Ready rising",
+    "Ready held while reads fail",
+    "Ready lost to staleness",
+    "newer observation",
+    "NotFound",
+    "cluster deleted",
+    "node deleted",
+)
+
+
+@dataclass(frozen=True)
+class Version:
+    body: dict
+    seen: float  # no earlier than it was stored
+    deleted: bool = False
+
+
+@dataclass(frozen=True)
+class Violation:
+    rule: str
+    name: str
+    why: str
+
+    def __str__(self):
+        return f"{self.rule}: {self.name} {self.why}"
+
+
+def seconds(stamp):
+    return datetime.fromisoformat(stamp).timestamp() if stamp else 0
+
+
+def place_of(body):
+    return Place(body["spec"]["sourceRef"]["name"], body["spec"]["clusterId"])
+
+
+def condition(status, type_):
+    return next((each for each in status.get("conditions", ()) if each["type"] == type_), {})
+
+
+def is_ready(status):
+    return bool(status.get("ready")) or condition(status, "Ready").get("status") == "True"
+
+
+def revision(status):
+    """TIR has no labels, so there the name carries it."""
+    remote = status.get("remote", {})
+    tag = remote.get("labels", {}).get("revision") or remote.get("displayName", "rev-0")
+    return int(tag.removeprefix("rev-"))
+
+
+def phase_allows(truth, contract):
+    return truth.phase == "running" or (truth.phase == "updating" and contract.get("allowUpdating", False))
+
+
+def nodes_suffice(truth, contract, desired):
+    nodes = contract.get("minReadyNodes", 1)
+    if isinstance(nodes, str):
+        nodes = math.ceil(desired * int(nodes.removesuffix("%")) / 100)
+    ready = sum(truth.nodes.values())
+    return ready >= nodes and ready * ACCELERATORS_PER_NODE >= contract.get("minReadyAccelerators", 0)
+
+
+class Checker:
+    def __init__(self, timeline):
+        self.objects = {}  # by kind and name
+        self.checked = Counter()
+        self.violations = []
+        self.deleted_by_user = set()  # UIDs
+        self._timeline = timeline
+        self._contracts = {}  # by UID and generation
+
+    def see(self, version):
+        body = version.body
+        kind, meta, status = body["kind"], body["metadata"], body.get("status", {})
+        before = self.objects.pop((kind, meta["name"]), {}).get("status", {})
+        found = []
+        if version.deleted:
+            found += () if meta["uid"] in self.deleted_by_user else self._deletion(version)
+        else:
+            self.objects[kind, meta["name"]] = body
+            self._contracts[meta["uid"], meta["generation"]] = body["spec"].get("readiness", {})
+        if not version.deleted and status != before:
+            found += self._order(status, before)
+            if kind == "TrainingCluster":
+                found += [*self._readiness(version, before), *self._absence(version, before)]
+        self.violations += [Violation(rule, f"{kind} {meta['name']}", why) for rule, why in found]
+
+    def _order(self, status, before):
+        marks = {
+            "revision": revision,
+            "lastSyncTime": lambda each: seconds(each.get("lastSyncTime")),
+            "instanceId": lambda each: int(each.get("instanceId", 0)),  # of a node; replacements count up
+        }
+        for name, mark in marks.items():
+            if 0 < mark(status) < mark(before):
+                yield "order", f"went back from {name} {mark(before)} to {mark(status)}"
+        self.checked["newer observation"] += 0 < revision(before) < revision(status)
+        returned = before.get("state") == "NotFound" and status.get("state") not in (None, "NotFound")
+        if returned and revision(status) == revision(before):
+            yield "order", f"was NotFound, and is back at revision {revision(status)} from before that"
+
+    def _readiness(self, version, before):
+        body, status = version.body, version.body["status"]
+        synced = condition(status, "Synced")
+        failing = synced.get("status") != "True"
+        if not is_ready(status):
+            self.checked["Ready lost to staleness"] += is_ready(before) and failing
+            return
+        rising, written = not is_ready(before), self._written(body)
+        self.checked.update(
+            {"Ready": 1, "Ready rising": int(rising), "Ready held while reads fail": int(failing)}
+        )
+        if failing and rising:
+            yield "ready", "turned Ready while its reads were failing"
+        elif failing and written > seconds(synced["lastTransitionTime"]) + STALE_AFTER + LATENCY:
+            yield "ready", f"is still Ready, though reads have failed since {synced['lastTransitionTime']}"
+
+        since = max(
+            written - 2 * STALE_AFTER - LATENCY,
+            seconds(status.get("lastSyncTime")),
+            seconds(before.get("lastSyncTime")),
+        )
+        reads = [r for r in self._timeline.reads(place_of(body), since, version.seen) if r.truth.exists]
+        contract = self._contracts[body["metadata"]["uid"], status["observedGeneration"]]
+        # Two providers give a cluster and its nodes in separate replies, so each part needs its own read.
+        shown = next((r.truth for r in reads if r.has_cluster and r.truth.revision == revision(status)), None)
+        if shown is None:
+            yield "ready", f"is Ready, but no reply gave revision {revision(status)} since {since:.0f}"
+        elif not any(phase_allows(r.truth, contract) for r in reads):
+            yield "ready", f"is Ready, but was {shown.phase} in its fresh reads"
+        elif not any(r.has_nodes and nodes_suffice(r.truth, contract, shown.desired) for r in reads):
+            yield (
+                "ready",
+                f"is Ready, but no fresh read had the nodes for {contract or 'the default minimum'}",
+            )
+
+    def _written(self, body):
+        """By the API server's clock. A write caught on its way by a freeze counts from before it."""
+        managers = body["metadata"]["managedFields"]
+        stored = max(seconds(each["time"]) for each in managers if each.get("subresource") == "status")
+        decided = seconds(body["status"]["validUntil"]) - 2 * STALE_AFTER
+        for start, end in self._timeline.freezes:
+            if decided <= start <= stored <= end + LATENCY:
+                return start
+        return stored
+
+    def _absence(self, version, before):
+        if version.body["status"].get("state") == "NotFound" and before.get("state") != "NotFound":
+            self.checked["NotFound"] += 1
+            if not self._confirmations(version):
+                yield "absence", "is NotFound, but no direct get has said so since it was last seen"
+
+    def _deletion(self, version):
+        body = version.body
+        if not body["metadata"].get("ownerReferences"):
+            yield "deletion", "was deleted, though it was declared"
+        elif body["kind"] == "TrainingNode":
+            self.checked["node deleted"] += 1
+            name = body["spec"]["nodeName"]
+            if not any(r.has_nodes and name not in r.truth.nodes for r in self._lifetime(version)):
+                yield "deletion", "was deleted, though every read had the node"
+        else:
+            self.checked["cluster deleted"] += 1
+            times = self._confirmations(version)
+            if not times or times[-1] - times[0] < PRUNE_AFTER:
+                yield "deletion", "was deleted without not-found answers that are pruneAfter apart"
+
+    def _confirmations(self, version):
+        last = revision(version.body.get("status", {}))
+        return [r.time for r in self._lifetime(version) if not r.truth.exists and r.truth.revision > last]
+
+    def _lifetime(self, version):
+        created = seconds(version.body["metadata"]["creationTimestamp"])
+        return self._timeline.reads(place_of(version.body), created - LATENCY, version.seen)

@@ -1,0 +1,122 @@
+"""Two replicas behind a proxy, and what goes wrong with them and with the API server."""
+
+import math
+import sys
+import time
+from pathlib import Path
+from signal import SIGCONT, SIGKILL, SIGSTOP
+
+import httpx
+
+from trainingclusters.sandbox.operator import confined_env
+from trainingclusters.sandbox.processes import LOOPBACK, Process, free_port
+
+_LEASE = "/apis/coordination.k8s.io/v1/namespaces/default/leases/trainingclusters"
+
+
+class Deployment:
+    def __init__(self, *, plane, client, proxy, sim, timeline, pace, plant):
+        self._plane, self._client, self._proxy = plane, client, proxy
+        self._timeline, self._pace, self._plant = timeline, pace, plant
+        self._env = confined_env(plane, sim) | {
+            "KUBECONFIG": str(proxy.kubeconfig),
+            "PYTHONPATH": str(Path(__file__).parents[2]),
+        }
+        self._started, self._live = [], []
+
+    def __enter__(self):
+        self._start()
+        self._start()
+        return self
+
+    def __exit__(self, *_):
+        for replica in self._started:
+            replica.stop(grace=0)
+
+    def crashes(self):
+        for replica in list(self._live):
+            if not replica.running and replica in self._live:
+                yield replica.log.name, f"exited by itself:\n{replica.tail()}"
+
+    def logged_bugs(self):
+        for replica in self._started:
+            if "report this bug" in (log := replica.log.read_text()) or "Traceback" in log:
+                yield replica.log.name, "holds an unexpected exception"
+
+    def kill_leader(self, _):
+        leader = self._await_leader()
+        self._live.remove(leader)
+        leader.signal(SIGKILL)
+        self._start()
+        self._pace.until(self._leader)
+
+    def freeze_leader(self, random):
+        """Until its successor has had time to write."""
+        leader = self._await_leader()
+        freeze = [time.time(), math.inf]
+        self._timeline.freezes.append(freeze)
+        leader.signal(SIGSTOP)
+        try:
+            self._pace.until(lambda: self._leader() not in (None, leader))
+            self._pace.sleep(random.uniform(1, 3))
+        finally:
+            leader.signal(SIGCONT)
+            freeze[1] = time.time()
+
+    def restart_apiserver(self, random):
+        self._plane.stop_apiserver()
+        try:
+            self._pace.sleep(random.uniform(0, 2))
+        finally:
+            self._plane.start_apiserver()
+
+    def break_watches(self, random):
+        self._await_leader()
+        self._proxy.refuse(True)
+        self._proxy.cut()
+        try:
+            self._pace.sleep(random.uniform(1, 4))
+        finally:
+            self._proxy.refuse(False)
+
+    def silence_watches(self, random):
+        self._await_leader()
+        self._proxy.silence()
+        try:
+            self._pace.sleep(random.uniform(1, 4))
+        finally:
+            self._proxy.cut()
+
+    def _start(self):
+        flags = [
+            "--leader-elect",
+            "--max-requests-per-second=100",
+            f"--http-address={LOOPBACK}:{free_port()}",
+        ]
+        replica = Process(
+            [sys.executable, "-m", "tests.faults.replica", self._plant, "run", *flags],
+            log=self._plane.directory / f"replica-{len(self._started) + 1}.log",
+            env=self._env,
+        )
+        self._started.append(replica)
+        self._live.append(replica)
+
+    def _await_leader(self):
+        self._pace.until(lambda: all("Serving" in replica.log.read_text() for replica in self._live))
+        return self._pace.until(self._leader)
+
+    def _leader(self):
+        try:
+            holder = self._client.get(_LEASE).json().get("spec", {}).get("holderIdentity")
+        except httpx.TransportError:
+            return None
+        return next((each for each in self._live if holder and holder in each.log.read_text()), None)
+
+
+DISRUPTIONS = {
+    "killed leader": Deployment.kill_leader,
+    "frozen leader": Deployment.freeze_leader,
+    "API server restart": Deployment.restart_apiserver,
+    "broken watches": Deployment.break_watches,
+    "silent watches": Deployment.silence_watches,
+}

@@ -1,0 +1,90 @@
+"""The simulator, changed at random, with each change and each honest reply noted on a timeline."""
+
+import itertools
+import re
+import time
+
+from tests.faults.timeline import Place, Truth
+from trainingclusters.sandbox.simulator.server import SERVICES, Simulator
+
+PROVIDERS = {"vertex": "Vertex", "director": "ClusterDirector", "tir": "TIR"}
+PLACES = [Place(source, f"{n}" if source == "tir" else f"c{n}") for source in PROVIDERS for n in range(4)]
+SOURCE_OF = {SERVICES[provider]: source for source, provider in PROVIDERS.items()}
+
+_CHANGES = {"node": 8, "phase": 5, "resize": 2, "replace": 2, "remove": 2, "recreate": 1}
+
+
+class Remote(Simulator):
+    def __init__(self, timeline):
+        super().__init__()
+        self._timeline = timeline
+        self._revisions = itertools.count(1)
+        self._present = {}
+        self._answer, self._gateway.answer = self._gateway.answer, self._answer_and_note
+        for place in PLACES:
+            self._add(place, "running")
+            self._note(place)
+
+    def change(self, random):
+        place = random.choice(PLACES)
+        (what,) = random.choices(list(_CHANGES), list(_CHANGES.values()))
+        with self.lock:
+            if (cluster := self._present.get(place)) is None:
+                # Often enough too soon for pruning, and often enough too late.
+                if random.random() < 0.4:
+                    self._add(place, random.choice(["creating", "running"]))
+            elif what == "node":
+                state = random.choice(["running", "running", "failed", "preparing"])
+                cluster.set_node(random.choice(cluster.nodes).name, state=state)
+            elif what == "phase":
+                cluster.set_phase(
+                    random.choice(["running"] * 5 + ["updating", "updating", "stopping", "error"])
+                )
+            elif what == "resize":
+                cluster.resize(random.randint(2, 4))
+            elif what == "replace":
+                cluster.replace_node(random.choice(cluster.nodes).name)
+            elif what == "recreate":
+                self._present[place] = self.recreate_cluster(cluster, random.choice(["creating", "running"]))
+            elif place != Place("tir", "0"):  # TIR prunes only while a cluster known earlier is listed.
+                self.remove_cluster(self._present.pop(place))
+            self._note(place)
+
+    def _add(self, place, phase):
+        provider = PROVIDERS[place.source]
+        self._present[place] = self.add_cluster(
+            provider, place.cluster_id, nodes=3, login_nodes=0, phase=phase
+        )
+
+    def _note(self, place):
+        revision = next(self._revisions)
+        if (cluster := self._present.get(place)) is None:
+            self._timeline.now[place] = Truth(revision, exists=False)
+            return
+        cluster.update(labels={"revision": f"rev-{revision}"}, display_name=f"rev-{revision}")
+        # TIR has no phases, and Cluster Director's error ends with its first ready node.
+        by_nodes = place.source == "tir" or (place.source == "director" and cluster.phase == "error")
+        self._timeline.now[place] = Truth(
+            revision,
+            phase="running" if by_nodes else cluster.phase,
+            desired=cluster.pools["gpu"].nodes,
+            nodes={node.name: node.state == "running" for node in cluster.nodes},
+        )
+
+    def _answer_and_note(self, method, path, *request):
+        with self.lock:
+            reply, fault = self._answer(method, path, *request)
+            source = SOURCE_OF.get(path.split("/")[1].rpartition("-")[2])
+            if source and (fault is None or fault.how == "delay"):
+                self._note_reply(source, path.rstrip("/"), reply)
+            return reply, fault
+
+    def _note_reply(self, source, path, reply):
+        tags = {int(tag) for tag in re.findall(rb'"rev-(\d+)"', reply.body)}
+        for place in (place for place in PLACES if place.source == source):
+            if self._timeline.now[place].revision in tags:
+                self._timeline.read(place, time.time(), has_nodes=source == "vertex")
+            elif reply.status == 200 and re.search(f"/{place.cluster_id}/nodes(-info)?$", path):
+                self._timeline.read(place, time.time(), has_cluster=False)
+            elif reply.status == 404 and path.endswith(f"/{place.cluster_id}"):
+                self._timeline.read(place, time.time())

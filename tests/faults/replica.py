@@ -1,0 +1,71 @@
+"""`python -m tests.faults.replica PLANT ARGS...`: the operator with shorter timers, and perhaps a bug."""
+
+import sys
+from datetime import timedelta
+from unittest.mock import patch
+
+# A few times shorter, as staleAfter and pruneAfter are, so that a minute holds several takeovers.
+TIMERS = {
+    "controller.election.LEASE_SECONDS": 5,
+    "controller.election.RENEW_DEADLINE": 3.3,
+    "controller.election.RENEW_EVERY": 0.7,
+    "controller.election.LOOK_EVERY": 0.3,
+    "controller.election.REQUEST_SECONDS": 1.3,
+    "controller.attempts.LONGEST_BACKOFF": 3,
+    "controller.sweep.SWEEP_SECONDS": 15,
+    "providers.http.SILENCE_SECONDS": 5,
+}
+
+
+def _prune_without_get():
+    """Takes a cluster that is not listed for one that is gone."""
+    from trainingclusters.controller.poller import Poller
+
+    honest = Poller._read
+
+    async def read(self, cluster_id):
+        if not self._needs_read(cluster_id) or cluster_id in self._listing.entries:
+            return await honest(self, cluster_id)
+        began = self._state.attempted
+        return self._record(cluster_id, self._absence(self._slots[cluster_id], began), began)
+
+    return {"controller.poller.Poller._read": read}
+
+
+def _ready_for_ever():
+    """Facts never turn stale."""
+    from trainingclusters.reconcile.freshness import assess
+
+    def patient(reading, **facts):
+        return assess(reading, **facts | {"patience": timedelta(days=1)})
+
+    return {"reconcile.freshness.assess": patient}
+
+
+def _unordered():
+    """Every replica writes, and none asks whether the stored status is newer than its own reading."""
+    return {
+        "controller.election.Election.leading": lambda _: True,
+        "reconcile.freshness.usable": lambda reading, **_: reading,
+    }
+
+
+def _no_retry():
+    """A listing that has failed is not tried again."""
+    return {"controller.poller.backoff": lambda interval, failures: 86_400 if failures else interval}
+
+
+PLANTS = {
+    "none": dict,
+    "prune-without-get": _prune_without_get,
+    "ready-for-ever": _ready_for_ever,
+    "unordered": _unordered,
+    "no-retry": _no_retry,
+}
+
+if __name__ == "__main__":
+    from trainingclusters.cli.main import main
+
+    for target, replacement in (TIMERS | PLANTS[sys.argv.pop(1)]()).items():
+        patch(f"trainingclusters.{target}", replacement).start()  # Fails if the target has been renamed.
+    main()

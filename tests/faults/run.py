@@ -1,0 +1,167 @@
+"""One fault run: converge, change things under faults, stop, and converge again, checking throughout."""
+
+import itertools
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from random import Random
+
+from tests.faults import outages, user
+from tests.faults.checker import CHECKS, Checker, Violation
+from tests.faults.convergence import differences
+from tests.faults.deployment import DISRUPTIONS, Deployment
+from tests.faults.history import History
+from tests.faults.remote import SOURCE_OF, Remote
+from tests.faults.timeline import Timeline
+from trainingclusters.api import crds
+from trainingclusters.sandbox.controlplane import ControlPlane
+from trainingclusters.sandbox.proxy import Proxy
+
+FAULTS = (*outages.OUTAGES, outages.TOKEN_EXPIRY, *DISRUPTIONS)
+CONVERGENCE_SECONDS = 60
+# A run goes on for up to this long to reach every fault and every check.
+OVERTIME_SECONDS = 150
+
+
+@dataclass(frozen=True)
+class Report:
+    faults: Counter  # those that hit and ran their course
+    checks: Counter
+    violations: list
+    converged_in: float | None
+
+
+class _Over(Exception):
+    pass
+
+
+class Pace:
+    """Waits that end a thread's work once the faults are over."""
+
+    def __init__(self):
+        self.over = threading.Event()
+
+    def sleep(self, seconds):
+        if self.over.wait(seconds):
+            raise _Over
+
+    def until(self, probe):
+        while not (result := probe()):
+            self.sleep(0.1)
+        return result
+
+
+def run(directory, *, seed, seconds, plant="none", faults=FAULTS, say=lambda _: None):
+    """Stops at the first violation."""
+    timeline, pace = Timeline(), Pace()
+    with ExitStack() as stack:
+        plane = stack.enter_context(ControlPlane(directory, controllers=False))
+        plane.install_crds(crds.definitions())
+        sim, client = stack.enter_context(Remote(timeline)), stack.enter_context(plane.client())
+        proxy = stack.enter_context(Proxy(plane))
+        deployment = stack.enter_context(
+            Deployment(
+                plane=plane, client=client, proxy=proxy, sim=sim, timeline=timeline, pace=pace, plant=plant
+            )
+        )
+        watch = _Watch(History(plane), timeline, deployment)
+        checker = watch.checker
+        plane.apply(*user.initial_objects(sim))
+        watch.converge()
+
+        chaos = _Chaos(seed=seed, faults=faults, pace=pace, say=say)
+        end = time.monotonic() + seconds
+        with ThreadPoolExecutor(max_workers=8) as pool:
+            try:
+                lanes = chaos.start(
+                    pool, sim, deployment, partial(user.meddle, client=client, checker=checker)
+                )
+                while watch.step() and not any(lane.done() for lane in lanes):
+                    covered = all(chaos.done[f] for f in faults) and all(checker.checked[c] for c in CHECKS)
+                    if time.monotonic() > end + (0 if covered else OVERTIME_SECONDS):
+                        break
+            finally:
+                pace.over.set()
+        for lane in lanes:
+            lane.result()
+        say("The faults and the changes have stopped.")
+        converged_in = watch.converge()
+        checker.violations += [Violation("crash", *each) for each in deployment.logged_bugs()]
+        checker.violations += [Violation("mutation", each.path, "was sent") for each in sim.traffic.mutations]
+        timeline.save(directory / "reads.txt")
+        return Report(chaos.done, checker.checked, checker.violations, converged_in)
+
+
+class _Watch:
+    def __init__(self, history, timeline, deployment):
+        self.checker = Checker(timeline)
+        self._history, self._timeline, self._deployment = history, timeline, deployment
+
+    def step(self):
+        """Whether all is well so far."""
+        time.sleep(0.1)
+        for version in self._history.news():
+            self.checker.see(version)
+        self.checker.violations += [Violation("crash", *each) for each in self._deployment.crashes()]
+        return not self.checker.violations
+
+    def converge(self):
+        """The seconds that it took, if it happened."""
+        began = time.monotonic()
+        while not self.checker.violations and self.step():
+            left = list(differences(self.checker.objects.values(), self._timeline.now, time.time()))
+            if not left:
+                return time.monotonic() - began
+            if time.monotonic() > began + CONVERGENCE_SECONDS:
+                why = f"still differ after {CONVERGENCE_SECONDS} s:\n  " + "\n  ".join(left[:20])
+                self.checker.violations.append(Violation("convergence", "The objects", why))
+        return None
+
+
+class _Chaos:
+    """A thread for each provider's outages, and one each for Kubernetes, remote changes and the user."""
+
+    def __init__(self, *, seed, faults, pace, say):
+        self.done = Counter()
+        self._seed, self._faults, self._pace, self._say = seed, faults, pace, say
+
+    def start(self, pool, sim, deployment, meddle):
+        # Dealt like cards, so that the first round has every kind and the next two swap the hands.
+        deck = [name for name in self._faults if name not in DISRUPTIONS]
+        Random(self._seed).shuffle(deck)
+        lanes = [self._changes("remote", sim.change, 0.5), self._changes("user", meddle, 3)]
+        for number, (service, source) in enumerate(SOURCE_OF.items()):
+            hand = [name for shift in range(3) for name in deck[(number + shift) % 3 :: 3]]
+            inflict = partial(outages.inflict, sim=sim, service=service, pace=self._pace)
+            lanes += [self._faulting(source, hand, inflict)] if hand else []
+        if hand := [name for name in self._faults if name in DISRUPTIONS]:
+            Random(self._seed).shuffle(hand)
+            lanes.append(
+                self._faulting("kubernetes", hand, lambda name, random: DISRUPTIONS[name](deployment, random))
+            )
+        return [pool.submit(self._drive, lane) for lane in lanes]
+
+    def _drive(self, pauses):
+        with suppress(_Over):
+            for pause in pauses:
+                self._pace.sleep(pause)
+
+    def _changes(self, lane, change, longest_pause):
+        random = Random(f"{self._seed} {lane}")
+        while True:
+            yield random.uniform(0, longest_pause)
+            change(random)
+
+    def _faulting(self, lane, hand, inflict):
+        random = Random(f"{self._seed} {lane}")
+        for turn in itertools.count():
+            # The first round is hurried, for a short run's sake. Later ones leave more time to recover.
+            yield random.uniform(1, 3) if turn < len(hand) else random.uniform(0, 8)
+            name = hand[turn] if turn < len(hand) else random.choice(hand)
+            self._say(f"{lane}: {name}")
+            inflict(name, random=random)
+            self.done[name] += 1

@@ -1,0 +1,17 @@
+from tests.faults.checker import CHECKS
+from tests.faults.run import FAULTS, run
+
+
+def test_a_short_run_meets_every_fault_and_breaks_no_rule(tmp_path):
+    report = run(tmp_path, seed=1, seconds=30, say=print)
+    assert not report.violations, "\n".join(map(str, report.violations))
+    assert report.converged_in is not None
+    assert [name for name in FAULTS if not report.faults[name]] == []
+    assert [name for name in CHECKS if not report.checks[name]] == []
+    assert report.checks["Ready"] > 100
+
+
+def test_the_run_catches_an_operator_that_trusts_an_empty_list(tmp_path):
+    report = run(tmp_path, seed=1, seconds=30, plant="prune-without-get", faults=["empty list"])
+    assert report.violations
+    assert {violation.rule for violation in report.violations} <= {"absence", "deletion"}

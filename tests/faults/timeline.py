@@ -1,0 +1,51 @@
+"""What was true at the providers, and what their honest replies gave away. Times are Unix seconds."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Place(NamedTuple):
+    source: str
+    cluster_id: str
+
+
+@dataclass(frozen=True)
+class Truth:
+    """One version of a remote cluster. The cluster carries its revision, which rises with every change."""
+
+    revision: int
+    exists: bool = True
+    phase: str = "running"
+    desired: int = 0
+    nodes: dict[str, bool] = field(default_factory=dict)  # whether each is ready
+
+
+@dataclass(frozen=True)
+class Read:
+    """An honest reply. One about a cluster that does not exist is the not-found answer to a direct get."""
+
+    time: float
+    truth: Truth
+    has_cluster: bool = True
+    has_nodes: bool = True
+
+
+class Timeline:
+    def __init__(self):
+        self.now = {}
+        self.freezes = []  # the start and end of each time that a replica was stopped
+        self._reads = defaultdict(list)
+
+    def read(self, place, time, **parts):
+        self._reads[place].append(Read(time, self.now[place], **parts))
+
+    def reads(self, place, since, until):
+        reads = self._reads[place]
+        first = bisect_left(reads, since, key=lambda read: read.time)
+        return [read for read in reads[first:] if read.time <= until]
+
+    def save(self, path):
+        with path.open("w") as file:
+            file.writelines(f"{place} {read}\n" for place, reads in self._reads.items() for read in reads)
