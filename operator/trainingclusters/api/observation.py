@@ -92,7 +92,7 @@ class Findings(Model):
     history: Ordered[HistoryEntry] = ()
     workloads: Ordered[Workload] | None = None
     unavailable: Ordered[Unavailable] = ()
-    """Parts of this detail that the provider does not offer."""
+    """Parts of this detail that the provider does not offer, each named `Detail/Part`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

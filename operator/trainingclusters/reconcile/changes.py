@@ -176,16 +176,15 @@ def history(
     *,
     new: Sequence[HistoryEntry],
     reported: Sequence[HistoryEntry],
-    audited: bool,
 ) -> tuple[HistoryEntry, ...]:
-    """`reported` entries come again with each read. Audit entries go once that detail is turned off."""
+    """`reported` entries come again with each read."""
 
     def identity(entry: HistoryEntry) -> object:
         # An operation's entry is revised when it ends.
         return (entry.time, entry.action, entry.actor) if entry.origin == Origin.AUDIT else entry
 
     unseen = {identity(each): each for each in reported}
-    kept = [unseen.pop(identity(each), each) for each in stored if audited or each.origin != Origin.AUDIT]
+    kept = [unseen.pop(identity(each), each) for each in stored]
     entries = sorted([*reversed(new), *kept, *unseen.values()], key=lambda each: each.time, reverse=True)
 
     configuration = [

@@ -6,10 +6,11 @@ from datetime import datetime, timedelta
 from trainingclusters.api.base import Packed, clip, duration, to_second
 from trainingclusters.api.cluster import ClusterSpec, ClusterStatus
 from trainingclusters.api.conditions import Fault, Reason
+from trainingclusters.api.facts import Origin
 from trainingclusters.api.meta import Meta
 from trainingclusters.api.observation import Absent, Excluded, Reading
 from trainingclusters.api.readiness import Readiness
-from trainingclusters.api.source import DEFAULT_PATIENCE, SourceSpec
+from trainingclusters.api.source import DEFAULT_PATIENCE, Detail, SourceSpec
 from trainingclusters.reconcile import changes, freshness, judgement
 from trainingclusters.reconcile.conditions import NOT_OBSERVED, assemble, readiness, stored
 from trainingclusters.reconcile.freshness import FIRST_READ_GRACE, Trust
@@ -117,9 +118,11 @@ def _judge(
         return replace(held, facts=ClusterStatus()), freshness.blinded(Fault(Reason.INVALID_SPEC, outside))
 
     patience = source.spec.patience
+    if Detail.AUDIT not in source.spec.details:  # It is personal data, so it goes at once, outage or not.
+        known = known.but(history=tuple(each for each in known.history if each.origin != Origin.AUDIT))
     if not _continuous(known, meta, patience, now):
         known = known.but(minimums_met_since=None, not_found_since=None)
-    found = held
+    found = held = replace(held, facts=known)
     if isinstance(reading.sighting, Absent):
         found = judgement.of_absence(
             reading.sighting, meta=meta, spec=spec, source=source, known=known, now=now

@@ -87,11 +87,13 @@ def _with_nodes(
 
 
 def _unavailable(details: Details, known: ClusterStatus) -> Iterator[Unavailable]:
-    """A detail that has not been attempted since the operator started keeps its stored entries."""
+    """What has not been read since the operator started keeps its stored entries."""
     for detail in details.wanted:
         if details.pending(detail):
             yield from (entry for entry in known.unavailable if entry.detail == detail)
         elif fault := details.readings[detail].fault:
             yield Unavailable(detail=detail, reason=fault.reason, message=fault.message)
-        elif detail in details.found:
+        if details.carried(detail):
+            yield from (entry for entry in known.unavailable if entry.detail.startswith(f"{detail}/"))
+        else:
             yield from details.found[detail].unavailable

@@ -45,13 +45,21 @@ class Trust:
     """When the facts turn stale, if nothing else happens."""
 
 
+def _is_blind(status: TendedStatus) -> bool:
+    ready = status.condition("Ready")
+    return ready is None or ready.reason in _BLIND
+
+
 def usable(
     reading: Reading, *, previous: TendedStatus, meta: Meta, asked: datetime, now: datetime
 ) -> Reading:
     """Drops a reading that is older than the stored status, or than a spec that is not answered yet."""
     if reading.attempted is None:
         return reading
-    if previous.observed_generation != meta.generation and reading.attempted < asked:
+    unanswered = previous.observed_generation != meta.generation or (
+        _is_blind(previous) and not reading.fault
+    )
+    if unanswered and reading.attempted < asked:
         return Reading()
     if (last := previous.last_sync_time) and last <= now + CLOCK_SKEW:
         if reading.attempted < last:
@@ -71,7 +79,7 @@ def assess(
     now: datetime,
 ) -> Trust:
     """`last_sync` is the time of the facts that the status will hold."""
-    synced, ready = previous.condition("Synced"), previous.condition("Ready")
+    synced = previous.condition("Synced")
     failing = synced if synced and synced.status == "False" else None
     succeeded = reading.time is not None and reading.fault is None
 
@@ -82,7 +90,7 @@ def assess(
         cause = stored(previous, "Synced")
 
     expires = last_sync + 2 * patience if last_sync else now
-    if not succeeded and (previous.observed_generation != generation or not ready or ready.reason in _BLIND):
+    if not succeeded and (previous.observed_generation != generation or _is_blind(previous)):
         expires = now
     if cause:
         expires = min(expires, (failing.last_transition_time if failing else to_second(now)) + patience)
@@ -134,7 +142,7 @@ def settle(
 ) -> tuple[S | None, datetime]:
     """The status to write, if it changed or its heartbeat is due; and when the next heartbeat is."""
     # Each object has its own period, so that a fleet that was written together drifts apart.
-    period = patience * (0.6 + 0.3 * zlib.crc32(uid.encode()) / 2**32)
+    period = patience * (0.75 + 0.23 * zlib.crc32(uid.encode()) / 2**32)
     if not changed and previous.valid_until:
         written = previous.valid_until - 2 * patience
         plausible = max(written, previous.last_sync_time or written) <= now + CLOCK_SKEW

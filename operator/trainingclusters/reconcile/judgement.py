@@ -11,7 +11,7 @@ from trainingclusters.api.facts import Health, HistoryEntry, Node, NodeCounts, S
 from trainingclusters.api.meta import Meta
 from trainingclusters.api.observation import Absent, Reading, Snapshot
 from trainingclusters.api.readiness import Readiness
-from trainingclusters.api.source import Detail, SourceSpec
+from trainingclusters.api.source import SourceSpec
 from trainingclusters.reconcile import changes
 from trainingclusters.reconcile.capacity import Capacity, Sight, judge
 from trainingclusters.reconcile.conditions import NOT_OBSERVED, Verdict, readiness
@@ -54,9 +54,7 @@ def of_absence(
     else:
         fate = "No other known cluster is listed either, so this object stays until one is or you delete it."
     new = changes.observed(known, facts, nodes=None, recreated=False, now=now)
-    history = changes.history(
-        known.history, new=new, reported=(), audited=Detail.AUDIT in source.spec.details
-    )
+    history = changes.history(known.history, new=new, reported=())
     return Judgement(
         facts=facts.but(not_found_since=since, last_seen_time=last_seen, history=history),
         ready=readiness(Reason.NOT_FOUND, f"The provider no longer has {what}. {fate}"),
@@ -109,9 +107,7 @@ def of_snapshot(
 
     new = changes.observed(known, facts, nodes=nodes, recreated=recreated, now=now)
     reported = [*snapshot.events, *(entry for found in details.found.values() for entry in found.history)]
-    history = changes.history(
-        known.history, new=new, reported=reported, audited=Detail.AUDIT in source.details
-    )
+    history = changes.history(known.history, new=new, reported=reported)
     waited = stable_at is not None and stable_at <= now
     return Judgement(
         facts=facts.but(history=history, minimums_met_since=met_since),

@@ -10,6 +10,8 @@ from trainingclusters.reconcile.nodes import most_telling
 # Each has its own budget, so that a growing history never changes which facts fit.
 FACTS_BYTES = 600 * 1024
 HISTORY_BYTES = 48 * 1024
+# Above this, listed nodes make room for the roll-ups, which nothing else can replace.
+NODES_BYTES = 200 * 1024
 
 _LISTS = ("nodes_status", "topology", "maintenance", "workloads", "pools", "storage", "unavailable")
 
@@ -21,14 +23,18 @@ def stored_size(value: Model) -> int:
 
 
 def fit(facts: ClusterStatus) -> ClusterStatus:
-    """Shortens the largest list until the facts fit. Counts are left exact."""
+    """Gives up nodes first, then the topology's usage ranges, and only then the end of the largest list."""
     cut: set[str] = set()
     while (excess := stored_size(facts) - FACTS_BYTES) > 0:
         lists: dict[str, tuple[Model, ...]] = {name: getattr(facts, name) or () for name in _LISTS}
         lists["partitions"] = facts.orchestrator.partitions if facts.orchestrator else ()
         lists["usage"] = facts.usage.pools if facts.usage else ()
         sizes = {name: sum(map(stored_size, items)) for name, items in lists.items()}
-        name = max(sizes, key=sizes.__getitem__)
+        name = "nodes_status" if sizes["nodes_status"] > NODES_BYTES else max(sizes, key=sizes.__getitem__)
+        if name != "nodes_status" and facts.topology and any(group.usage for group in facts.topology):
+            facts = facts.but(topology=tuple(group.but(usage=None) for group in facts.topology))
+            cut.add("topology usage")
+            continue
         # At most half goes at once, so that one list does not pay for the others.
         keep = int(len(lists[name]) * max(0.5, 0.99 - excess / sizes[name]))
         facts = _shortened(facts, name, keep)
@@ -50,9 +56,9 @@ def _shortened(facts: ClusterStatus, name: str, keep: int) -> ClusterStatus:
 def _notes(names: Iterable[str]) -> list[Unavailable]:
     return [
         Unavailable(
-            detail=name.capitalize(),
+            detail=name.title().replace(" ", ""),
             reason=Reason.TOO_LARGE,
-            message=f"The {name} list is cut short, to keep the object under 700 KiB.",
+            message=f"The status holds only part of the {name}, to keep the object under 700 KiB.",
         )
         for name in sorted(names)
     ]

@@ -277,7 +277,7 @@ async def test_workloads_take_one_call_for_each_project(sim, connect):
         for cluster_id, findings in found.items()
     } == {"1": [("TrainingCluster", "asr", "speech", 2, 16), ("notebook", "lab", None, None, None)], "2": []}
     assert [(each.detail, each.reason) for each in found["2"].open().unavailable] == [
-        ("ProjectAllocations", "NotOffered")
+        ("Workloads/ProjectAllocations", "NotOffered")
     ]
     assert [sim.traffic.count(action=action) for action in ("projects", "training", "services")] == [1, 4, 2]
     assert "location" not in sim.traffic.requests(action="projects")[0].query

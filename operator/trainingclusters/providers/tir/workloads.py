@@ -20,7 +20,7 @@ Placed = tuple[str | None, Workload]
 """A workload, after the ID of the private cluster that it sits on."""
 
 _ALLOCATIONS = Unavailable(
-    detail="ProjectAllocations",
+    detail="Workloads/ProjectAllocations",
     reason=Reason.NOT_OFFERED,
     message="TIR documents no API for the nodes allocated to each project. See the TIR console.",
 )
