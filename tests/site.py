@@ -159,7 +159,7 @@ class Site:
         target = self.sim.traffic.count(**wanted) + number
         eventually(lambda: self.sim.traffic.count(**wanted) >= target, timeout=PATIENCE + 2 * number)
 
-    def samples(self, name, operator=None, **labels):
+    def samples(self, name, /, operator=None, **labels):
         text = (operator or self.operator).get("/metrics").text
         return [
             sample
@@ -167,6 +167,13 @@ class Site:
             for sample in family.samples
             if sample.name == f"trainingclusters_{name}" and labels.items() <= sample.labels.items()
         ]
+
+    def all_output(self):
+        """Everything that the operator has shown to anyone."""
+        objects = [self.all(kind) for kind in KINDS]
+        return json.dumps(
+            [objects, self.events(), self.operator.get("/metrics").text, self.operator.log.read_text()]
+        )
 
     def writes(self, operator=None, **labels):
         """How many writes the operator has attempted."""
