@@ -1,4 +1,4 @@
-"""The series that describe sources and clusters. They are made at each scrape, so they go when an object does.
+"""The series of sources and clusters. They are made at each scrape, so they go when an object does.
 
 No label is one that Kubernetes service discovery gives a target (`namespace`, `service`, `node`, `location`),
 because Prometheus would rename ours, and the rules would then match nothing.
