@@ -24,6 +24,7 @@ import asyncio
 import random
 import socket
 import threading
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Self
 
@@ -128,8 +129,9 @@ async def _misbehave(request: web.BaseRequest, reply: Reply, fault: Fault) -> we
     if fault.how == "oversized":
         await response.prepare(request)
         await response.write(reply.body)
-        for sent in range(len(reply.body), fault.size, len(PADDING)):
-            await response.write(PADDING[: fault.size - sent])
+        with suppress(ConnectionError):  # A client is right to hang up.
+            for sent in range(len(reply.body), fault.size, len(PADDING)):
+                await response.write(PADDING[: fault.size - sent])
         return response
     if fault.how == "cut":
         response.content_length = len(reply.body)
