@@ -43,6 +43,9 @@ class Deployment:
             if "report this bug" in (log := replica.log.read_text()) or "Traceback" in log:
                 yield replica.log.name, "holds an unexpected exception"
 
+    def disrupt(self, name, *, random):
+        DISRUPTIONS[name](self, random)
+
     def kill_leader(self, _):
         leader = self._await_leader()
         self._live.remove(leader)
@@ -113,10 +116,11 @@ class Deployment:
         return next((each for each in self._live if holder and holder in each.log.read_text()), None)
 
 
+RESTART = "API server restart"
 DISRUPTIONS = {
     "killed leader": Deployment.kill_leader,
     "frozen leader": Deployment.freeze_leader,
-    "API server restart": Deployment.restart_apiserver,
+    RESTART: Deployment.restart_apiserver,
     "broken watches": Deployment.break_watches,
     "silent watches": Deployment.silence_watches,
 }

@@ -8,7 +8,9 @@ from tests.faults.timeline import Place, Truth
 from trainingclusters.sandbox.simulator.server import SERVICES, Simulator
 
 PROVIDERS = {"vertex": "Vertex", "director": "ClusterDirector", "tir": "TIR"}
-PLACES = [Place(source, f"{n}" if source == "tir" else f"c{n}") for source in PROVIDERS for n in range(4)]
+# Google's two share a project, where VM names must differ. TIR's IDs are numbers.
+_PREFIXES = {"vertex": "v", "director": "d", "tir": ""}
+PLACES = [Place(source, f"{prefix}{n}") for source, prefix in _PREFIXES.items() for n in range(4)]
 SOURCE_OF = {SERVICES[provider]: source for source, provider in PROVIDERS.items()}
 
 _CHANGES = {"node": 8, "phase": 5, "resize": 2, "replace": 2, "remove": 2, "recreate": 1}

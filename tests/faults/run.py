@@ -13,7 +13,7 @@ from random import Random
 from tests.faults import outages, user
 from tests.faults.checker import CHECKS, Checker, Violation
 from tests.faults.convergence import differences
-from tests.faults.deployment import DISRUPTIONS, Deployment
+from tests.faults.deployment import DISRUPTIONS, RESTART, Deployment
 from tests.faults.history import History
 from tests.faults.remote import SOURCE_OF, Remote
 from tests.faults.timeline import Timeline
@@ -123,7 +123,7 @@ class _Watch:
 
 
 class _Chaos:
-    """A thread for each provider's outages, and one each for Kubernetes, remote changes and the user."""
+    """A thread for each provider, the replicas, the API server, remote changes and the user."""
 
     def __init__(self, *, seed, faults, pace, say):
         self.done = Counter()
@@ -137,12 +137,13 @@ class _Chaos:
         for number, (service, source) in enumerate(SOURCE_OF.items()):
             hand = [name for shift in range(3) for name in deck[(number + shift) % 3 :: 3]]
             inflict = partial(outages.inflict, sim=sim, service=service, pace=self._pace)
-            lanes += [self._faulting(source, hand, inflict)] if hand else []
-        if hand := [name for name in self._faults if name in DISRUPTIONS]:
+            lanes += [self._faulting(source, hand, inflict, quiet=(0, 8))] if hand else []
+        disrupt = deployment.disrupt
+        if hand := [name for name in self._faults if name in DISRUPTIONS and name != RESTART]:
             Random(self._seed).shuffle(hand)
-            lanes.append(
-                self._faulting("kubernetes", hand, lambda name, random: DISRUPTIONS[name](deployment, random))
-            )
+            lanes.append(self._faulting("replicas", hand, disrupt, quiet=(0, 12)))
+        if RESTART in self._faults:
+            lanes.append(self._faulting("kubernetes", [RESTART], disrupt, quiet=(30, 60)))
         return [pool.submit(self._drive, lane) for lane in lanes]
 
     def _drive(self, pauses):
@@ -156,11 +157,11 @@ class _Chaos:
             yield random.uniform(0, longest_pause)
             change(random)
 
-    def _faulting(self, lane, hand, inflict):
+    def _faulting(self, lane, hand, inflict, *, quiet):
         random = Random(f"{self._seed} {lane}")
         for turn in itertools.count():
             # The first round is hurried, for a short run's sake. Later ones leave more time to recover.
-            yield random.uniform(1, 3) if turn < len(hand) else random.uniform(0, 8)
+            yield random.uniform(1, 3) if turn < len(hand) else random.uniform(*quiet)
             name = hand[turn] if turn < len(hand) else random.choice(hand)
             self._say(f"{lane}: {name}")
             inflict(name, random=random)

@@ -10,16 +10,19 @@ from rich.live import Live
 from rich.text import Text
 
 from trainingclusters.sandbox.demo.stage import Scene
-from trainingclusters.sandbox.demo.story import VLM, Step, story
+from trainingclusters.sandbox.demo.story import LLM, TPU, VLM, Step, story
 from trainingclusters.sandbox.processes import SandboxError
 
 PATIENCE = 60
 READING_TIME = 1.5
 SUGGESTIONS = (
-    "kubectl get tcs,tc -o wide",
     "kubectl get tn --field-selector status.health!=Healthy",
-    "kubectl events",
-    f"kubectl get tc {VLM} -o yaml",
+    f"kubectl trainingclusters show {VLM}",
+    f"kubectl trainingclusters topology {VLM} --by health",
+    f"kubectl trainingclusters usage {TPU}",
+    f"kubectl trainingclusters history {LLM}",
+    'kubectl trainingclusters check -f "$DEMO/vertex.yaml"',
+    'kubectl trainingclusters check -f "$DEMO/tir.yaml" --key-file "$DEMO/tir.json"',
 )
 
 _COLOURS = {"True": "green", "False": "red", "Unknown": "yellow"}

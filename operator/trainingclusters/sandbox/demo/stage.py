@@ -63,7 +63,7 @@ def _write_shell_files(
     directory = plane.directory
     env = {name: value for name, value in confined_env(plane, sim).items() if name.startswith(_EXPORTED)}
     Path(env["GOOGLE_APPLICATION_CREDENTIALS"]).write_text(json.dumps(google_key), "utf-8")
-    (directory / "tir-key.json").write_text(json.dumps(tir_key), "utf-8")
+    (directory / "tir.json").write_text(json.dumps(tir_key), "utf-8")
     for source in sources():
         (directory / f"{source['metadata']['name']}.yaml").write_text(yaml.safe_dump(source), "utf-8")
 
