@@ -23,6 +23,8 @@ def confined_env(plane: ControlPlane, simulator: Simulator) -> dict[str, str]:
         "TRAININGCLUSTERS_TIR_ENDPOINT": simulator.tir_endpoint,
         # While this is set, google-auth looks nowhere else, and so never at a metadata server.
         "GOOGLE_APPLICATION_CREDENTIALS": str(plane.directory / "ambient-key.json"),
+        # The Kubernetes client copies certificates there, and cannot remove them when it is killed.
+        "TMPDIR": str(plane.directory),
     }
 
 
