@@ -73,7 +73,13 @@ def nodes(
         list[str] | None, typer.Option("--pool", metavar="ID", help="Only this pool; repeatable.")
     ] = None,
     health: Annotated[
-        list[HealthFilter] | None, typer.Option(case_sensitive=False, help="Only this health; repeatable.")
+        list[HealthFilter] | None,
+        typer.Option(
+            "--health",
+            metavar="HEALTH",
+            case_sensitive=False,
+            help="Only Healthy, Suspect, Unhealthy or Unknown nodes; repeatable.",
+        ),
     ] = None,
     block: Annotated[
         list[str] | None,

@@ -1,5 +1,6 @@
 """Shell completion: the names of objects, and the protocol by which kubectl asks a plugin."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,7 +26,9 @@ def contexts(ctx: typer.Context) -> list[str]:
     from kubernetes.aio import config
 
     try:
-        listed, _ = config.list_kube_config_contexts(ctx.params.get("kubeconfig"))
+        listed, _ = config.list_kube_config_contexts(
+            ctx.params.get("kubeconfig") or os.environ.get("KUBECONFIG")
+        )
         return sorted(each["name"] for each in listed if each["name"].isprintable())
     except Exception:  # Whatever is wrong, the command will say so. A prompt is no place for it.
         return []

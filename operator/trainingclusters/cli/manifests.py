@@ -19,13 +19,13 @@ from pydantic import ValidationError
 
 from trainingclusters.api.base import API_VERSION, GROUP, explain_spec
 from trainingclusters.api.kinds import KINDS, SOURCE
-from trainingclusters.api.names import OBJECT_NAME
+from trainingclusters.api.names import LABEL_KEY, LABEL_VALUE, OBJECT_NAME
 from trainingclusters.api.source import SourceSpec
 from trainingclusters.cli.errors import Failure
 from trainingclusters.reconcile.words import some
 
 MAX_BYTES = 4 * 2**20
-MAX_VALUES = 1_000_000
+MAX_VALUES = 500_000
 
 Manifest = dict[str, Any]
 
@@ -35,7 +35,6 @@ _METADATA = {
     *("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"),
     *("deletionTimestamp", "deletionGracePeriodSeconds"),
 }
-_LABEL_KEY = rf"({OBJECT_NAME}/)?[A-Za-z0-9]([-A-Za-z0-9_.]{{0,61}}[A-Za-z0-9])?"
 _PLAINER = {
     "Extra inputs are not permitted": "unknown field",
     "Input should be a valid string": "must be a string, so put a number or a word such as true in quotes",
@@ -103,13 +102,20 @@ def parse(content: bytes) -> list[Manifest]:
         ]
     except yaml.MarkedYAMLError as error:
         where = f"line {error.problem_mark.line + 1}" if error.problem_mark else "it"
-        problem = str(error.problem)
-        problem = "indent with spaces, not tabs" if r"'\t'" in problem else re.sub(" ['\"].{4,}", "", problem)
-        raise Failure(f"{where} is not valid YAML: {problem}.") from None
+        raise Failure(f"{where} is not valid YAML or JSON: {_cause(str(error.problem), content)}.") from None
     except yaml.YAMLError:
         raise Failure("not text in UTF-8, or it holds a control character. Save it as UTF-8.") from None
     except (RecursionError, ValueError, KeyError):
         raise Failure("nested too deeply, or a value does not fit its YAML type.") from None
+
+
+def _cause(problem: str, content: bytes) -> str:
+    if r"'\t'" in problem:
+        return "indent with spaces, not tabs"
+    # The parser quotes a single character, the name of a <token>, or a word from the file.
+    problem = re.sub(r""" (['"])(?!<)\S{2,}\1""", "", problem)
+    pasted = "\N{NO-BREAK SPACE}".encode() in content
+    return problem + (". The file holds a no-break space: replace it with a plain one" if pasted else "")
 
 
 def _documents(content: bytes) -> list[object]:
@@ -196,6 +202,12 @@ def _envelope_problems(manifest: Manifest) -> Iterator[str]:
         values = metadata.get(key, {})
         if not isinstance(values, dict) or not all(isinstance(each, str) for each in values.values()):
             yield f"metadata.{key}: must be a mapping of strings"
+        elif not all(re.fullmatch(LABEL_KEY, each if key == "labels" else each.lower()) for each in values):
+            yield f"metadata.{key}: keys must be written like team or example.com/team"
+        elif key == "labels" and not all(
+            len(v) <= 63 and re.fullmatch(LABEL_VALUE, v) for v in values.values()
+        ):
+            yield "metadata.labels: values must be up to 63 letters, digits, hyphens, dots and underscores"
 
 
 def _spec_problems(spec: SourceSpec) -> Iterator[str]:
@@ -208,9 +220,6 @@ def _spec_problems(spec: SourceSpec) -> Iterator[str]:
     yield from (
         f"spec.{name}: has a value twice" for name, each in sets.items() if len(set(each)) < len(each)
     )
-    template = spec.discovery.template
-    if template and not all(re.fullmatch(_LABEL_KEY, key) for key in template.labels or ()):
-        yield "spec.discovery.template.labels: keys must be label keys, such as team or example.com/team"
 
 
 def _secret(name: str, namespace: str | None, manifests: Sequence[Manifest]) -> dict[str, bytes] | None:

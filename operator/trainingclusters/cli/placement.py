@@ -35,8 +35,12 @@ def topology(roster: Roster, *, by: str) -> Topology:
             members[_Place(at.slice, at.block, at.subblock, pool)].append(node)
     counted = _counted(status)
     seen = status.maintenance is not None
+    health_seen = any(node.health == Health.HEALTHY for node in roster.nodes)
     places = sorted(members.keys() | counted.keys(), key=lambda at: (not any(at[:3]), *map(natural, at)))
-    groups = (_group(at, members[at], *counted.get(at, (NodeCounts(), None)), seen=seen) for at in places)
+    groups = (
+        _group(at, members[at], *counted.get(at, (NodeCounts(), None)), seen=seen, health_seen=health_seen)
+        for at in places
+    )
     details = (*NODE_DETAILS, "Usage") if by in FIGURES else NODE_DETAILS
     return Topology(
         cluster=mirror.subject(),
@@ -59,25 +63,31 @@ def _counted(status: ClusterStatus) -> dict[_Place, tuple[NodeCounts, int | None
 
 
 def _group(
-    place: _Place, nodes: Sequence[ListedNode], counts: NodeCounts, due: int | None, *, seen: bool
+    place: _Place,
+    nodes: Sequence[ListedNode],
+    counts: NodeCounts,
+    due: int | None,
+    *,
+    seen: bool,
+    health_seen: bool,
 ) -> Group:
     omitted = max(0, (counts.total or 0) - len(nodes))
     if not omitted:
         healths = [node.health for node in nodes]
-        # Where no node's health is known, none is not known to be unhealthy.
-        known = any(health != Health.UNKNOWN for health in healths)
         counts = NodeCounts(
             ready=sum(node.ready for node in nodes),
-            unhealthy=healths.count(Health.UNHEALTHY) if known else None,
-            suspect=healths.count(Health.SUSPECT) if known else None,
+            unhealthy=healths.count(Health.UNHEALTHY),
+            suspect=healths.count(Health.SUSPECT),
         )
         due = sum(node.maintenance is not None for node in nodes) if seen else None
+    # A zero would vouch for nodes whose health nobody knows.
+    vouched = all(node.health != Health.UNKNOWN for node in nodes) and (health_seen or not omitted)
     return Group(
         **place._asdict(),
         total=len(nodes) + omitted,
         ready=counts.ready,
-        unhealthy=counts.unhealthy,
-        suspect=counts.suspect,
+        unhealthy=counts.unhealthy if vouched or counts.unhealthy else None,
+        suspect=counts.suspect if vouched or counts.suspect else None,
         maintenance=due,
         omitted=omitted,
         nodes=tuple(nodes),

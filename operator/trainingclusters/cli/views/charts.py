@@ -60,6 +60,7 @@ def _chart(
     levels = [None if each is None else level(each, low, high, 8 * height) for each in columns(points, width)]
     for row in reversed(range(height)):
         label = amount(high, chart.unit) if row == height - 1 else "" if row else amount(low, chart.unit)
+        label = label if len(label) <= AXIS else ""
         text = line((f"{label:>{AXIS}} │", "faint"), verbatim=True)
         for each in levels:
             if each is None:

@@ -104,11 +104,13 @@ def render(report: Overview, screen: Screen) -> Iterator[RenderableType]:
         )
     yield from section(
         "Maintenance",
-        ("START", "END", "NODES", "ACCELERATORS", "KIND"),
+        ("START", "LASTS", "NODES", "ACCELERATORS", "KIND"),
         [
             (
                 stamp(each.window_start) if each.window_start else "?",
-                stamp(each.window_end) if each.window_end else "?",
+                span((each.window_end - each.window_start).total_seconds())
+                if each.window_start and each.window_end
+                else "?",
                 str(each.nodes),
                 number(each.accelerators),
                 joined(
@@ -157,6 +159,8 @@ def _standing(report: Overview) -> list[tuple[str, Part]]:
     elif ready:
         verdict = (f"{ready.status} ({ready.reason})", _truth(ready)[1])
     state = status.state + (f" ({status.provider_state})" if status.provider_state else "")
+    last_read = moment(status.last_sync_time, now)
+    unrecorded = ", or since with no change" if report.cluster.current else ""
     contract = report.spec.readiness.to_wire() if report.spec.readiness else {}
     return [
         ("State", (state, toned(status.state)[1])),
@@ -175,11 +179,15 @@ def _standing(report: Overview) -> list[tuple[str, Part]]:
         ),
         (
             "Maintenance",
-            "unknown" if status.maintenance is None else count(len(status.maintenance), "window"),
+            "unknown"
+            if status.maintenance is None
+            else count(len(status.maintenance), "window")
+            if status.maintenance
+            else "none announced",
         ),
         ("Usage", _usage(report)),
         ("Workloads", None if status.workloads is None else str(len(status.workloads))),
-        ("Last read", moment(status.last_sync_time, now) or "never"),
+        ("Last read", f"{last_read}{unrecorded}" if last_read else "never"),
         ("Valid until", moment(status.valid_until, now)),
     ]
 

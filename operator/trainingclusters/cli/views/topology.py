@@ -37,7 +37,7 @@ def grid(report: Topology, screen: Screen) -> Iterator[RenderableType]:
     yield from _flow([_tile(title, rows, screen.width) for title, rows in tiles.items()], screen.width)
     yield line()
     entries = [
-        line((each.glyph, each.style), f" {each.meaning} ({tally[each]:,})")
+        line((each.glyph, each.style), f" {each.meaning}", f" ({tally[each]:,})" if tally[each] else None)
         for each in legend(report.by)
         if tally[each] or each is not OMITTED
     ]
