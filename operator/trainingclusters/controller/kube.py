@@ -44,7 +44,7 @@ class Kube:
         if self._session:
             await self._session.close()
 
-    async def login(self) -> aiohttp.ClientSession:
+    async def login(self, *, connections: int = 0) -> aiohttp.ClientSession:
         """A new session, with the credentials read afresh: an exec plugin is run again."""
         settings = Configuration()
         try:
@@ -73,7 +73,7 @@ class Kube:
             return await handler(request)
 
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=tls, limit=0),
+            connector=aiohttp.TCPConnector(ssl=tls, limit=connections),
             middlewares=[authenticate],
             # The API server takes the name of the field manager from this.
             headers={"User-Agent": "trainingclusters", "Accept-Encoding": "identity"},

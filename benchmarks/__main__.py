@@ -1,0 +1,95 @@
+"""Runs the cases one after another, and prints each row of the table in docs/performance.md as it comes."""
+
+import argparse
+import fnmatch
+from dataclasses import replace
+from typing import Any
+
+from benchmarks import churn, fleet
+from benchmarks.fleet import Case, Idle, Result
+
+CASES = [
+    Case(name="100 ours", clusters=100),
+    Case(name="100 textbook", clusters=100, subject="textbook"),
+    Case(name="100 floor", clusters=100, subject="floor"),
+    Case(name="1,000 ours", clusters=1000, shuffled=True),
+    Case(name="1,000 textbook", clusters=1000, subject="textbook"),
+    Case(name="1,000 floor", clusters=1000, subject="floor"),
+    Case(name="5,000 ours", clusters=5000),
+    Case(name="5,000 textbook", clusters=5000, subject="textbook", steady=False, patience=120),
+    Case(name="5,000 floor", clusters=5000, subject="floor"),
+    Case(name="1,000 ours, discovery and Instances", clusters=1000, defaults=True, steady=False),
+    Case(name="1,000 ours, beside 10,000 nodes", clusters=1000, big=10_000),
+    Case(name="100 ours, no nodes in the list", clusters=100, nodes_in_list=False),
+    Case(name="1,000 ours, no nodes in the list", clusters=1000, nodes_in_list=False, steady=False),
+    Case(name="1 of 1,000 nodes", big=1000),
+    Case(name="1 of 10,000 nodes", big=10_000),
+    Case(name="1 of 1,000 nodes, node objects", big=1000, node_objects=True),
+    Case(name="1 of 10,000 nodes, node objects", big=10_000, node_objects=True),
+]
+COLUMNS = (
+    "Clusters and subject",
+    "First sync, s",
+    "Its CPU, s",
+    "Lag median / p99, s",
+    "Idle CPU, %",
+    "Peak RSS, MiB",
+    "Calls / writes a minute",
+)
+
+
+def _print(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def _number(value: float | None, digits: int = 1) -> str:
+    return "" if value is None else f"{value:,.{digits}f}"
+
+
+def _idle_cells(idle: Idle | None) -> tuple[str, str]:
+    if idle is None:
+        return "", ""
+    return _number(idle.cpu_percent, 2), f"{idle.calls_per_minute:,.0f} / {idle.writes_per_minute:,.0f}"
+
+
+def _report(result: Result) -> None:
+    case = result.case
+    sync = _number(result.first_sync) or f"{result.synced:,} done at {case.patience:.0f}"
+    cpu, traffic = _idle_cells(result.idle)
+    lag = " / ".join(map(_number, result.lag or ()))
+    _print(case.name, sync, _number(result.sync_cpu), lag, cpu, _number(result.memory, 0), traffic)
+    if result.shuffled:
+        cpu, traffic = _idle_cells(result.shuffled)
+        _print(f"{case.name}, shuffled replies", "", "", "", cpu, "", traffic)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
+    parser.add_argument("patterns", nargs="*", default=["*"], help="cases to run, such as '1,000 *' or churn")
+    parser.add_argument("--first-sync", action="store_true", help="stop each case after its first sync")
+    args = parser.parse_args()
+
+    def chosen(name: str) -> bool:
+        return any(fnmatch.fnmatch(name, pattern) for pattern in args.patterns)
+
+    cases = [replace(case, steady=False) if args.first_sync else case for case in CASES if chosen(case.name)]
+    if not cases and not chosen("churn"):
+        parser.error(f"no case matches; they are: {'; '.join(case.name for case in CASES)}; churn")
+    statuses: dict[int, dict[str, Any]] = {}
+    if cases:
+        _print(*COLUMNS)
+        _print("---", *["--:"] * (len(COLUMNS) - 1))
+    for case in cases:
+        if case.subject == "floor" and case.clusters not in statuses:
+            parser.error("the floor writes the statuses of our operator, so choose that case too")
+        _report(fleet.run(case, statuses))
+    if chosen("churn"):
+        print()
+        _print("Create and delete cycles", "RSS, MiB", "Tasks", "Metric series")
+        _print(*["--:"] * 4)
+        for each in churn.run():
+            if each.cycles in (1000, churn.CYCLES // 2, churn.CYCLES):
+                _print(f"{each.cycles:,}", _number(each.memory), each.tasks, each.series)
+
+
+main()

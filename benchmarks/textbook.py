@@ -1,0 +1,75 @@
+"""The operator that kopf's tutorial leads to: a timer, a GET and a status patch for each object.
+
+It borrows our provider client and `reconcile`, so the two differ only in how they schedule and write.
+"""
+
+import asyncio
+import os
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import kopf
+
+from trainingclusters.api.base import GROUP, VERSION
+from trainingclusters.api.cluster import ClusterSpec, ClusterStatus
+from trainingclusters.api.kinds import CLUSTER, SOURCE
+from trainingclusters.api.meta import Meta
+from trainingclusters.api.observation import Reading
+from trainingclusters.api.source import SourceSpec
+from trainingclusters.controller.kube import Kube
+from trainingclusters.providers import protocol
+from trainingclusters.providers.http import Http
+from trainingclusters.providers.settings import Settings
+from trainingclusters.reconcile.cluster import reconcile_cluster
+from trainingclusters.reconcile.outcome import Source
+
+IN_FLIGHT = 16
+
+
+async def main(key_file: Path, interval: float) -> None:
+    async with Kube() as kube:
+        body = await kube.request("GET", SOURCE.path("default", "bench"))
+        source = Source(Meta.from_wire(body["metadata"]), SourceSpec.model_validate(body["spec"]))
+        settings = Settings(google_endpoint=os.environ["TRAININGCLUSTERS_GOOGLE_ENDPOINT"])
+        # It has no request budget: with ours, it could not read more than 150 clusters in 30 s.
+        provider = protocol.load("Vertex", settings=settings, http=Http(requests_per_second=10_000))
+        secret = {"key.json": key_file.read_bytes()}
+        reader = provider.reader(
+            spec=source.spec, location=source.spec.locations[0], namespace="default", secret=secret
+        )
+        turn = asyncio.Semaphore(IN_FLIGHT)
+
+        @kopf.on.login()
+        async def login(**_: Any) -> kopf.AiohttpSession:
+            session = await kube.login(connections=IN_FLIGHT + 1)  # One is the watch's.
+            return kopf.AiohttpSession(aiohttp_session=session, server=kube.server)
+
+        @kopf.timer(GROUP, VERSION, CLUSTER.plural, interval=interval)
+        async def poll(body: kopf.Body, patch: kopf.Patch, **_: Any) -> None:
+            spec = ClusterSpec.model_validate(body["spec"])
+            async with turn:
+                now = datetime.now(UTC)
+                reading = Reading(sighting=await reader.read(spec.cluster_id), time=now, attempted=now)
+            outcome = reconcile_cluster(
+                meta=Meta.from_wire(body["metadata"]),
+                spec=spec,
+                # Without `validUntil` a status is always due, so each poll stores its `lastSyncTime`.
+                previous=ClusterStatus.model_validate(body["status"]).but(valid_until=None),
+                source=source,
+                reading=reading,
+                asked=now,
+                usage_due=now,
+                now=now,
+            )
+            if outcome.status:
+                patch.status.update(outcome.status.to_wire())
+
+        options = kopf.OperatorSettings()
+        options.posting.enabled = False
+        await kopf.operator(settings=options, standalone=True, clusterwide=True)
+
+
+if __name__ == "__main__":
+    asyncio.run(main(Path(sys.argv[1]), float(sys.argv[2])))
