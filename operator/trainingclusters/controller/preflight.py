@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -21,15 +22,18 @@ SETTLING_SECONDS = 6
 
 async def patiently(step: Callable[[], Awaitable[None]]) -> None:
     """Waits out an API server outage of any length, but a refusal only briefly."""
-    deadline = time.monotonic() + SETTLING_SECONDS
+    # Counted from the first refusal: a starting API server may hold a request, and then know no CRD yet.
+    deadline = math.inf
     while True:
         try:
             return await step()
         except KubeError as error:
             if not 400 <= error.status < 500 or error.status in (410, 429):
                 warn_seldom(logger, f"Waiting for the API server. {error}", "outage")
-                deadline = time.monotonic() + SETTLING_SECONDS
-            elif time.monotonic() > deadline:
+                deadline = math.inf
+                await asyncio.sleep(0.5)
+                continue
+            if time.monotonic() > deadline:
                 raise Fatal(
                     f"The API server refused the operator: {error}."
                     " Check its credentials and roles, or serve fewer namespaces with --namespace."
@@ -37,6 +41,7 @@ async def patiently(step: Callable[[], Awaitable[None]]) -> None:
         except Fatal:
             if time.monotonic() > deadline:
                 raise
+        deadline = min(deadline, time.monotonic() + SETTLING_SECONDS)
         await asyncio.sleep(0.5)
 
 
