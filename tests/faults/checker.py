@@ -10,8 +10,8 @@ from tests.faults.timeline import Place
 STALE_AFTER = 3
 PRUNE_AFTER = 2
 ACCELERATORS_PER_NODE = 8
-# Between the operator's look at its clock and the API server's.
-LATENCY = 2
+# How long a busy API server may take over a write.
+LATENCY = 5
 
 CHECKS = (
     "Ready",
@@ -129,11 +129,11 @@ class Checker:
         )
         if failing and rising:
             yield "ready", "turned Ready while its reads were failing"
-        elif failing and written > seconds(synced["lastTransitionTime"]) + STALE_AFTER + LATENCY:
+        elif failing and written > seconds(synced["lastTransitionTime"]) + STALE_AFTER:
             yield "ready", f"is still Ready, though reads have failed since {synced['lastTransitionTime']}"
 
         since = max(
-            written - 2 * STALE_AFTER - LATENCY,
+            written - 2 * STALE_AFTER,
             seconds(status.get("lastSyncTime")),
             seconds(before.get("lastSyncTime")),
         )
@@ -152,14 +152,12 @@ class Checker:
             )
 
     def _written(self, body):
-        """By the API server's clock. A write caught on its way by a freeze counts from before it."""
+        """When the status says that it was decided, as far as the API server's clock bears that out."""
+        decided = seconds(body["status"]["validUntil"]) - 2 * STALE_AFTER
         managers = body["metadata"]["managedFields"]
         stored = max(seconds(each["time"]) for each in managers if each.get("subresource") == "status")
-        decided = seconds(body["status"]["validUntil"]) - 2 * STALE_AFTER
-        for start, end in self._timeline.freezes:
-            if decided <= start <= stored <= end + LATENCY:
-                return start
-        return stored
+        stalled = any(start - 1 <= stored <= end + LATENCY for start, end in self._timeline.stalls)
+        return decided if stalled else max(decided, stored - LATENCY)
 
     def _absence(self, version, before):
         if version.body["status"].get("state") == "NotFound" and before.get("state") != "NotFound":

@@ -3,6 +3,7 @@
 import math
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from signal import SIGCONT, SIGKILL, SIGSTOP
 
@@ -56,22 +57,21 @@ class Deployment:
     def freeze_leader(self, random):
         """Until its successor has had time to write."""
         leader = self._await_leader()
-        freeze = [time.time(), math.inf]
-        self._timeline.freezes.append(freeze)
-        leader.signal(SIGSTOP)
-        try:
-            self._pace.until(lambda: self._leader() not in (None, leader))
-            self._pace.sleep(random.uniform(1, 3))
-        finally:
-            leader.signal(SIGCONT)
-            freeze[1] = time.time()
+        with self._stall():
+            leader.signal(SIGSTOP)
+            try:
+                self._pace.until(lambda: self._leader() not in (None, leader))
+                self._pace.sleep(random.uniform(1, 3))
+            finally:
+                leader.signal(SIGCONT)
 
     def restart_apiserver(self, random):
         self._plane.stop_apiserver()
         try:
             self._pace.sleep(random.uniform(0, 2))
         finally:
-            self._plane.start_apiserver()
+            with self._stall():  # It accepts connections for seconds before it answers them.
+                self._plane.start_apiserver()
 
     def break_watches(self, random):
         self._await_leader()
@@ -89,6 +89,14 @@ class Deployment:
             self._pace.sleep(random.uniform(1, 4))
         finally:
             self._proxy.cut()
+
+    @contextmanager
+    def _stall(self):
+        self._timeline.stalls.append(stall := [time.time(), math.inf])
+        try:
+            yield
+        finally:
+            stall[1] = time.time()
 
     def _start(self):
         flags = [

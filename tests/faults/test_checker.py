@@ -65,10 +65,10 @@ def deleted(version):
     return Version(version.body, 110, deleted=True)
 
 
-def judge(reads, *versions, freezes=(), by_user=(), **parts):
+def judge(reads, *versions, stalls=(), by_user=(), **parts):
     """The rules that are broken."""
     timeline = Timeline()
-    timeline.freezes += freezes
+    timeline.stalls += stalls
     for time, truth in reads.items():
         timeline.now[PLACE] = truth
         timeline.read(PLACE, time, **parts)
@@ -125,9 +125,10 @@ def test_ready_needs_a_read_of_the_cluster_and_of_its_nodes(missing):
     assert judge({100: UP}, cluster(101), **{missing: False}) == ["ready"]
 
 
-def test_a_freeze_excuses_only_a_write_that_was_decided_before_it():
-    assert judge({100: UP}, cluster(120, decided=101), freezes=[(101.5, 120)]) == []
-    assert judge({100: UP}, cluster(120), freezes=[(101.5, 120)]) == ["ready"]
+def test_a_stall_excuses_only_a_write_that_was_decided_in_time():
+    assert judge({100: UP}, cluster(120, decided=101)) == ["ready"]
+    assert judge({100: UP}, cluster(120, decided=101), stalls=[(101.5, 120)]) == []
+    assert judge({100: UP}, cluster(120), stalls=[(101.5, 120)]) == ["ready"]
 
 
 def test_the_user_may_delete():

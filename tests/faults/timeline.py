@@ -35,7 +35,7 @@ class Read:
 class Timeline:
     def __init__(self):
         self.now = {}
-        self.freezes = []  # the start and end of each time that a replica was stopped
+        self.stalls = []  # the start and end of each freeze of a replica or start of the API server
         self._reads = defaultdict(list)
 
     def read(self, place, time, **parts):
