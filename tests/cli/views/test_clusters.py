@@ -123,6 +123,13 @@ def test_nodes_in_a_pipe_have_every_column_and_one_line_each():
     assert rows[2].endswith("end; maintenance in 3h")
 
 
+def test_no_match_is_a_sentence_for_a_person_and_no_row_for_a_script():
+    report = listed(mirror(), healths=["Unhealthy"])
+    assert draw(report, listing, columns=80) == "No node matches.\n"
+    assert draw(report, listing).split() == list(nodes.ALL)
+    assert draw(report, nodes.names) == ""
+
+
 def test_nodes_on_a_narrow_terminal_go_under_their_pool():
     assert draw(listed(mirror()), listing, columns=80).splitlines()[:2] == [
         "Pool gpu  us-central1-a · a4-highgpu-8g · partition train",

@@ -15,7 +15,7 @@ ROOM_FOR_ACTOR = 120
 
 
 def render(report: History, screen: Screen) -> Iterator[RenderableType]:
-    if not report.items:
+    if not report.items and screen.wraps:
         yield line("No change is on record for this time.")
         return
     narrow = screen.wraps and screen.width < ROOM_FOR_ACTOR

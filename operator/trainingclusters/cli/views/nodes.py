@@ -25,7 +25,7 @@ def names(report: NodeList, _: Screen) -> Iterator[RenderableType]:
 
 
 def render(report: NodeList, screen: Screen, *, wide: bool) -> Iterator[RenderableType]:
-    if not report.items:
+    if not report.items and screen.wraps:
         yield line("No listed node matches." if report.omitted else "No node matches.")
         return
     rows = [_cells(node, report.time) for node in report.items]
