@@ -50,3 +50,9 @@ def test_scrubbing_finds_an_echo_in_any_key_or_value(around, written):
     text = json.dumps(CREDENTIALS.scrub(data))
     assert "invented" not in text.lower()
     assert text.count("[redacted]") == 4
+
+
+def test_a_short_credential_is_removed_without_spoiling_the_words_that_contain_it():
+    credentials = from_secret({"api_key": b"k", "auth_token": b"not"})
+    reply = {"sku_details": "?apikey=k&a", "status": "NotReady"}
+    assert credentials.scrub(reply) == reply | {"sku_details": "?apikey=[redacted]&a"}

@@ -123,7 +123,7 @@ async def test_reads_may_overlap_a_listing_of_several_pages(sim, connect):
     [
         (success([invented.cluster(id=2)], total_count=3, total_page_number=2), ["1", "2"]),
         (success([], total_count=2, total_page_number=1), ["1", "2"]),
-        (success([invented.cluster(id=3)]), ["1", "2", "3"]),
+        (success([]), ["1", "2"]),
     ],
     ids=["repeated", "shrunk", "uncounted"],
 )
@@ -135,6 +135,40 @@ async def test_a_listing_that_does_not_add_up_has_a_gap(sim, connect, second_pag
     listing = await connect().list()
     assert list(listing.entries) == ids
     assert "total_count" in listing.gap.message
+
+
+ONE, TWO = invented.cluster(id=1), invented.cluster(id=2)
+
+
+@pytest.mark.parametrize(
+    "pages",
+    [
+        [(200, success([ONE], total_page_number=2)), (200, success([TWO], total_page_number=2))],
+        [(200, success([ONE])), (200, success([TWO])), (200, success([]))],
+        [(200, success([ONE, TWO])), (200, success([ONE, TWO]))],
+        [(200, success([ONE, TWO])), (404, {"detail": "Invalid page."})],
+    ],
+    ids=["page count", "empty page", "paging ignored", "no such page"],
+)
+async def test_a_listing_without_a_total_is_read_to_its_end(sim, connect, pages):
+    for status, body in pages:
+        sim.fail(status, times=1, body=body)
+    listing = await connect().list()
+    assert (list(listing.entries), listing.gap, sim.traffic.count()) == (["1", "2"], None, len(pages))
+
+
+async def test_a_full_page_that_repeats_may_hide_more(sim, connect):
+    sim.fail(200, body=success([{"id": number} for number in range(client.PAGE_SIZE)]))
+    assert (await connect().list()).gap
+
+
+@pytest.mark.parametrize("data", [None, {}])
+async def test_empty_data_is_an_empty_list_only_with_a_total_of_zero(sim, connect, data):
+    with sim.fail(200, body=success(data, total_count=0)):
+        listing = await connect().list()
+        assert (listing.entries, listing.gap) == ({}, None)
+    with sim.fail(200, body=success(data)), pytest.raises(InvalidResponse, match="without a list"):
+        await connect().list()
 
 
 async def test_paging_is_bounded(sim, connect):

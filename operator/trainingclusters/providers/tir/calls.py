@@ -70,6 +70,6 @@ def training_clusters(project_id: str) -> Call:
 
 def miscounted(call: Call) -> str:
     return (
-        f"The items in TIR's answer to {call.operation} do not add up to its total_count."
+        f"TIR's pages for {call.operation} repeat, or do not add up to its total_count."
         " This passes if the list changed while it was read."
     )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 from urllib.parse import quote
 
-from trainingclusters.providers.errors import InvalidResponse
+from trainingclusters.providers.errors import InvalidResponse, NotFound
 from trainingclusters.providers.http import MAX_PAGES, Http, Request
 from trainingclusters.providers.memo import Memo
 from trainingclusters.providers.tir import values
@@ -72,23 +72,32 @@ class Client:
     async def pages(
         self, call: Call, parse: Callable[[object], T], memo: Memo[int, Page[T]]
     ) -> tuple[list[T], bool]:
-        """The distinct items, and whether they are as many as every page said there are."""
+        """The distinct items, and whether that is all of them."""
         items: dict[Hashable, T] = {}
-        totals = set()
+        totals: set[int] = set()
+        last_page = None
         for number in range(1, MAX_PAGES + 1):
             paging = (("page_no", str(number)), ("per_page", str(PAGE_SIZE)))
             paged = replace(call, params=call.params + paging)
-            page = await self.get(paged, lambda envelope: _page(envelope, parse), memo, number)
-            if (page.total_pages or 0) > MAX_PAGES:
+            try:
+                page = await self.get(paged, lambda envelope: _page(envelope, parse), memo, number)
+            except NotFound:
+                if number == 1 or totals or last_page:
+                    raise
+                return list(items.values()), True  # Only asking for one page too many could find the end.
+            last_page = page.total_pages or last_page
+            if (last_page or 0) > MAX_PAGES:
                 break
             before = len(items)
             items.update(page.items)
-            totals.add(page.total_count)
-            more = number < page.total_pages if page.total_pages else len(items) < (page.total_count or 0)
+            if page.total_count is not None:
+                totals.add(page.total_count)
+            ended = number >= last_page if last_page else bool(totals) and len(items) >= max(totals)
             # A page with nothing new ends it too, or a server that ignores page_no would be asked forever.
-            if not more or len(items) == before:
+            if ended or len(items) == before:
                 memo.keep(range(1, number + 1))
-                return list(items.values()), totals == {len(items)}
+                exhausted = ended if last_page else len(page.items) != PAGE_SIZE
+                return list(items.values()), totals == {len(items)} if totals else exhausted
         raise InvalidResponse(
             f"TIR has more than {MAX_PAGES} pages for {call.operation}, which is the limit."
         )

@@ -12,6 +12,12 @@ from trainingclusters.providers.errors import InvalidCredentials
 MAX_CHARACTERS = 8192
 MAX_DEPTH = 32
 REDACTED = "[redacted]"
+_SHORT = 8
+
+
+def _pattern(value: str) -> str:
+    """A short value occurs in other words by chance, and `NotReady` must not lose its `Not`."""
+    return rf"(?<!\w){re.escape(value)}(?!\w)" if len(value) < _SHORT else re.escape(value)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +35,7 @@ class Credentials:
         plain = (self.api_key, self.auth_token)
         forms = {*plain, *(quote(each, safe=safe) for each in plain for safe in ("", "/"))}
         # Longest first, in case one value begins with the other.
-        return re.compile("|".join(map(re.escape, sorted(forms, key=len, reverse=True))), re.IGNORECASE)
+        return re.compile("|".join(map(_pattern, sorted(forms, key=len, reverse=True))), re.IGNORECASE)
 
     def scrub(self, value: object, depth: int = MAX_DEPTH) -> object:
         """A JSON value without the credentials or `created_by`, so that no parser can leak them."""

@@ -29,6 +29,8 @@ class Envelope:
     total_pages: int | None = None
 
     def items(self) -> list[object]:
+        if self.total_count == 0 and self.data in (None, {}):
+            return []
         if not isinstance(self.data, list):
             raise InvalidResponse(f"TIR answered {self.operation} without a list. {REPORT}")
         return self.data
@@ -41,7 +43,7 @@ class Envelope:
         return items
 
 
-REPORT = "If this lasts, report it with the output of `trainingclusters check --shapes`."
+REPORT = "If this lasts, report it with the output of `trainingclusters check --shapes -f SOURCE.yaml`."
 
 
 def unwrap(reply: Reply, credentials: Credentials, *, suspect: str) -> Envelope:
