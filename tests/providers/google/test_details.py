@@ -13,6 +13,8 @@ from trainingclusters.providers.errors import (
     ProviderUnavailable,
     RateLimited,
 )
+from trainingclusters.providers.google.parse.signals import SLURM_METRIC
+from trainingclusters.providers.google.parse.timeseries import AGENT, INSTANCE
 from trainingclusters.sandbox.simulator.model import MARKER, Pool
 from trainingclusters.sandbox.simulator.world import PROJECT, project_number
 
@@ -145,6 +147,77 @@ async def test_anything_less_than_a_whole_answer_raises(sim, connect, clock, det
     sim.access.deny(permission)
     with pytest.raises(PermissionDenied, match=f"{permission}.*roles/{service}.viewer"):
         await reader.detail(detail, clusters)
+
+
+@pytest.mark.parametrize("code", ["NO_RESULTS_ON_PAGE", "LIST_OVERHEAD_QUOTA_EXCEED"])
+async def test_a_warning_that_loses_no_vm_is_no_failure(sim, connect, code):
+    sim.add_cluster("Vertex", "llm")
+    sim.fail("empty", service="compute", body={"items": [{"name": "llm-gpu-0"}], "warning": {"code": code}})
+    assert list((await findings(connect(), Detail.INSTANCES)).nodes) == ["llm-gpu-0"]
+
+
+def series(metric, vm, value, *, second=0, zone="us-central1-a", **labels):
+    return {
+        "metric": {"type": metric, "labels": labels},
+        "resource": {"labels": {"instance_id": vm.instance_id, "zone": zone}},
+        "points": [
+            {"interval": {"endTime": f"2026-03-01T11:59:{second:02}Z"}, "value": {"doubleValue": value}}
+        ],
+    }
+
+
+async def test_good_news_of_something_else_hides_no_warning(sim, connect):
+    a, b, c, d = sim.add_cluster("Vertex", "llm").nodes[:4]
+    infra = f"{INSTANCE}gpu/infra_health"
+    found = [
+        series(infra, a, 1, Value="Unhealthy"),
+        series(infra, a, 0, second=1, Value="Healthy"),
+        series(infra, b, 1, Value="Unhealthy", gpu_id="0"),
+        series(infra, b, 1, Value="Unhealthy", gpu_id="1"),
+        series(infra, b, 1, second=1, Value="Healthy", gpu_id="2"),
+        series(SLURM_METRIC, c, 1, cluster_id="llm", node=c.name, status="drained"),
+        series(SLURM_METRIC, d, 1, cluster_id="llm", node=d.name, state="down", zone="europe-west4-a"),
+    ]
+    sim.fail("empty", service="monitoring", body={"timeSeries": found})
+    nodes = (await findings(connect(), Detail.HEALTH)).nodes
+    assert {name: node.suspicion for name, node in nodes.items()} == {
+        a.name: "Google reports its infrastructure as unhealthy",
+        b.name: "Google reports its infrastructure as unhealthy",
+        c.name: "Slurm has it as drained",
+    }
+
+
+async def test_series_that_come_unfiltered_and_unreduced_give_the_same_figures(sim, connect):
+    vm = sim.add_cluster("Vertex", "llm").node(0)
+    found = [
+        series(f"{AGENT}memory/percent_used", vm, 30, state="used"),
+        series(f"{AGENT}memory/percent_used", vm, 70, state="free"),
+        *(series(f"{AGENT}gpu/utilization", vm, 20 * n, second=n, gpu_number=str(n)) for n in (1, 2)),
+        *(series(f"{INSTANCE}gpu/power_consumption", vm, 500, gpu_id=str(n)) for n in (1, 2)),
+        series(f"{INSTANCE}network/sent_bytes_count", vm, 6000) | {"metricKind": "DELTA"},
+    ]
+    (count,) = found[-1]["points"]
+    count["interval"]["startTime"], count["value"] = "2026-03-01T11:58:00Z", {"int64Value": "6000"}
+    sim.fail("empty", service="monitoring", body={"timeSeries": found})
+    assert (await findings(connect(), Detail.USAGE)).nodes[vm.name].usage.to_wire() == {
+        "memoryPercent": 30,
+        "gpuPercent": 30,
+        "powerWatts": 1000,
+        "networkSendBytesPerSecond": 100,
+        "sampleTime": "2026-03-01T11:59:02Z",
+    }
+
+
+async def test_a_namesake_in_another_service_is_not_history(sim, connect):
+    sim.add_cluster("ClusterDirector", "llm")
+    payload = {
+        "serviceName": "container.googleapis.com",
+        "methodName": "ClusterManager.DeleteCluster",
+        "resourceName": "projects/p/locations/us-central1/clusters/llm",
+    }
+    entry = {"timestamp": "2026-03-01T11:00:00Z", "protoPayload": payload}
+    sim.fail("empty", service="logging", body={"entries": [entry]})
+    assert (await findings(connect("ClusterDirector"), Detail.AUDIT)).history == ()
 
 
 async def test_workloads_are_not_offered(connect):

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from datetime import datetime, timedelta
+from functools import partial
 
 from trainingclusters.api.base import Packed, pack
 from trainingclusters.api.observation import Findings
@@ -52,7 +53,7 @@ class AuditLog:
             "orderBy": "timestamp desc",
             "pageSize": 1000,
         }
-        parse = whole(calls.LOG_ENTRIES, audit.records)
+        parse = whole(calls.LOG_ENTRIES, partial(audit.records, service=self._service))
         records: list[audit.Record] = []
         self._calls = 1  # For the one that fails, if any does.
         async for page in client.pages(

@@ -43,7 +43,7 @@ def whole(call: Call, parse: Callable[[Json], V]) -> Callable[[Json], Awaitable[
     async def checked(page: Json) -> V:
         warning = fields.text(fields.child(page, "warning"), "code")
         missing = page.get("unreachable") or page.get("unreachables") or page.get("executionErrors")
-        if missing or warning not in (None, "NO_RESULTS_ON_PAGE"):
+        if missing or warning in ("UNREACHABLE", "PARTIAL_SUCCESS"):
             raise incomplete(call)
         return parse(page)
 

@@ -79,10 +79,12 @@ class Monitoring:
             for vm_id, suspicion in await _suspicions(traces, signal.judge, lambda trace: trace.vm_id):
                 by_vm[vm_id].append(suspicion)
         # Slurm's series name their node, whichever VM reported them.
-        here = f'resource.labels.zone = starts_with("{self._client.location}-")'
+        region = f"{self._client.location}-"
+        here = f'resource.labels.zone = starts_with("{region}")'
         selectors = one_of("metric.labels.cluster_id", (key for key, nodes in clusters.items() if nodes))
         traces = self._traces(signals.SLURM_METRIC, selectors, where=[here])
-        drains = dict(await _suspicions(traces, signals.slurm, _slurm_node))
+        local = (trace async for trace in traces if (trace.zone or region).startswith(region))
+        drains = dict(await _suspicions(local, signals.slurm, _slurm_node))
 
         def find(cluster_id: str, node: Target) -> NodeFindings | None:
             reasons = [drains.get(f"{cluster_id}/{node.name}"), *by_vm.get(node.vm_id, ())]
@@ -138,10 +140,16 @@ class Monitoring:
         for gauge in (each for each in gauges.GAUGES if each.figure == figure):
             ids = {zone: here - answered for zone, here in fleet.ids(gauge.hardware).items()}
             wanted = set().union(*ids.values())
+            apart = defaultdict(list)
             async for trace in self._gauge(gauge, fleet.selectors(ids), window, period):
-                if trace.vm_id in wanted:
+                if trace.vm_id in wanted and gauge.selects(trace):
                     answered.add(trace.vm_id)
-                    yield trace.vm_id, [Point(time, value * gauge.scale) for time, value in trace.points]
+                    if trace.labels:  # Google's reducer leaves none.
+                        apart[trace.vm_id].append(trace)
+                    else:
+                        yield trace.vm_id, [Point(time, value * gauge.scale) for time, value in trace.points]
+            for vm_id, traces in apart.items():
+                yield vm_id, gauges.reduced(gauge, traces)
 
     def _gauge(
         self, gauge: Gauge, selectors: Iterable[str], window: timedelta, period: timedelta
@@ -219,7 +227,8 @@ class Monitoring:
                     params=params,
                 ):
                     for trace in page:
-                        yield trace
+                        if trace.metric in (None, metric):
+                            yield trace
 
 
 def _slurm_node(trace: Trace) -> str:
@@ -229,8 +238,9 @@ def _slurm_node(trace: Trace) -> str:
 async def _suspicions(
     traces: AsyncIterator[Trace], judge: signals.Judge, key: Callable[[Trace], str]
 ) -> list[tuple[str, str]]:
-    verdicts: dict[str, Verdict] = {}
+    verdicts: dict[tuple[str, object], Verdict] = {}
     async for trace in traces:
-        verdict = signals.verdict(trace, judge)
-        verdicts[key(trace)] = max(verdict, verdicts.get(key(trace), verdict))
-    return [(subject, verdict.suspicion) for subject, verdict in verdicts.items() if verdict.suspicion]
+        if verdict := signals.verdict(trace, judge):
+            subject = (key(trace), signals.part(trace))
+            verdicts[subject] = max(verdict, verdicts.get(subject, verdict))
+    return sorted({(name, verdict.suspicion) for (name, _), verdict in verdicts.items() if verdict.suspicion})

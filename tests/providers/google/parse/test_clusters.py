@@ -43,8 +43,7 @@ def test_order_does_not_matter(collection, sample, random):
         ({"nodePools": [{"id": "a", "scalingSpec": {"minNodeCount": -1}}]}, "minNodeCount"),
         ({"nodePools": [{"id": "a", "scalingSpec": {"minNodeCount": True}}]}, "minNodeCount"),
         ({"nodePools": [{"id": "a", "machineSpec": {"acceleratorCount": 10**9}}]}, "acceleratorCount"),
-        ({"clusterStatus": {"nodesStatus": [{"nodeState": "RUNNING"}]}}, "instanceName"),
-        ({"clusterStatus": {"nodesStatus": [{"instanceName": "SECRET"}] * 2}}, "nodes"),
+        ({"clusterStatus": {"nodesStatus": [{"instanceName": ["SECRET"]}]}}, "instanceName"),
     ],
 )
 def test_a_fault_names_the_field_and_no_value(change, field):
@@ -76,6 +75,20 @@ def test_vertex():
     }
     assert (cluster.nodes[1].role, cluster.nodes[1].health) == ("Login", "Unknown")
     assert cluster.orchestrator.default_partition == "z"
+
+
+def test_a_vertex_node_without_a_vm_is_reported_and_hides_no_other():
+    listed = [{"nodeState": "PREPARING"}, {"instanceName": "a", "nodeState": "RUNNING"}]
+    cluster = vertex.snapshot(VERTEX | {"clusterStatus": {"nodesStatus": listed}})
+    assert [node.name for node in cluster.nodes] == ["a"]
+    assert [each.detail for each in cluster.unavailable] == ["Nodes"]
+
+
+@pytest.mark.parametrize("states", [("RUNNING", "ERROR"), ("ERROR", "RUNNING")])
+def test_a_vertex_node_listed_with_its_replacement_counts_once_as_the_worse(states):
+    listed = [{"instanceName": "a", "nodeState": state} for state in states]
+    (node,) = vertex.snapshot(VERTEX | {"clusterStatus": {"nodesStatus": listed}}).nodes
+    assert node.state == "Error"
 
 
 @pytest.mark.parametrize("status", [{}, {"state": "PAUSED"}])

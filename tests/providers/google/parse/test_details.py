@@ -33,7 +33,9 @@ def logged(edge, minute, method="v1beta.HypercomputeCluster.CreateCluster", name
 
 
 def history(*entries):
-    return audit.histories(audit.records({"entries": list(entries)})).get(("us-central1", "llm"), [])
+    return audit.histories(audit.records({"entries": list(entries)}, service="dataproc")).get(
+        ("us-central1", "llm"), []
+    )
 
 
 @pytest.fixture
@@ -57,7 +59,9 @@ def test_the_recorded_series(captured):
 
 def test_the_recorded_audit_entry(captured):
     page = captured("logging.entries.failed-create")
-    assert audit.histories(audit.records(page)) == {}  # It is Dataproc's, which has regions for locations.
+    assert (
+        audit.histories(audit.records(page, service="dataproc")) == {}
+    )  # It is Dataproc's, which has regions for locations.
     page["entries"][0]["protoPayload"]["resourceName"] = "projects/p/locations/us-central1/clusters/llm"
     (entry,) = history(*page["entries"])
     assert entry.to_wire() == {
@@ -127,7 +131,7 @@ def test_the_newest_series_wins(traces, suspect):
         )
         for state, minute, value in traces
     ]
-    assert bool(max(verdicts).suspicion) == suspect
+    assert bool(max(filter(None, verdicts)).suspicion) == suspect
 
 
 def test_figures_that_cannot_be_true_are_absent():

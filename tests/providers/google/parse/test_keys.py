@@ -30,6 +30,7 @@ def saved(**changes):
         ({"key.json": saved(type="external_account")}, "has the type external_account"),
         ({"key.json": saved(type="PRIVATE")}, "another type or none"),
         ({"key.json": saved(private_key=None)}, "no private_key"),
+        ({"key.json": saved(private_key="PRIVATE" * 600)}, "4096 bits"),
         ({"key.json": saved(client_email="PRIVATE")}, "not an e-mail address"),
     ],
 )

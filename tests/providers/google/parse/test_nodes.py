@@ -24,6 +24,11 @@ def compute_nodes(*items):
         ("ACTIVE", ["idle", "drain"], "Running", "Unhealthy"),
         ("ACTIVE", ["MIXED+DRAIN"], "Running", "Unhealthy"),
         ("ACTIVE", ["down*"], "Running", "Unhealthy"),
+        ("ACTIVE", ["IDLE", "NOT_RESPONDING"], "Unknown", "Unknown"),
+        ("ACTIVE", ["idle*"], "Unknown", "Unknown"),
+        ("ACTIVE", ["idle~"], "Stopped", "Unknown"),
+        ("ACTIVE", ["IDLE", "MAINTENANCE"], "Updating", "Unknown"),
+        ("ACTIVE", ["NOT_RESPONDING", "POWERING_UP"], "Preparing", "Unknown"),
         ("ACTIVE", ["IDLE", "POWERING_UP"], "Preparing", "Unknown"),
         ("ACTIVE", ["IDLE", "POWERED_DOWN"], "Stopped", "Unknown"),
         ("CREATING", [], "Preparing", "Unknown"),
@@ -37,6 +42,30 @@ def compute_nodes(*items):
 def test_states(word, flags, state, health):
     (found,) = compute_nodes(node(state=word, flags=flags))
     assert (found.state, found.health, found.provider_state) == (state, health, word)
+
+
+@pytest.mark.parametrize(
+    ("vm_state", "state", "detail"),
+    [
+        ("TERMINATED", "Stopped", "Its VM is TERMINATED"),
+        ("repairing", "Updating", "Its VM is REPAIRING"),
+        ("RUNNING", "Running", None),
+        ("NEW_WORD", "Running", None),
+    ],
+)
+def test_an_active_node_is_not_ready_while_its_vm_is_not_running(vm_state, state, detail):
+    (found,) = compute_nodes(node(computeEngineDetails={"state": vm_state}))
+    assert (found.state, found.detail, found.health == "Healthy") == (state, detail, state == "Running")
+
+
+def test_a_login_node_is_no_compute_node_whatever_its_node_set():
+    assert compute_nodes(node("llm-login-002", slurmDetails={"nodeset": "head"})) == []
+
+
+@pytest.mark.parametrize("states", [("ACTIVE", "FAILED"), ("FAILED", "ACTIVE")])
+def test_of_two_accounts_of_a_node_the_worse_counts(states):
+    (found,) = compute_nodes(*(node(state=state) for state in states))
+    assert found.health == "Unhealthy"
 
 
 def test_a_job_changes_nothing():

@@ -33,6 +33,11 @@ def judge(items, reconciling=False):
         (["create failed"], False, "Error", False),
         (["CREATE failed", "update failed"], False, "Error", False),
         (["create failed", "update done"], False, "Running", False),
+        (["CreateCluster failed"], False, "Error", False),
+        (["CreateCluster running"], True, "Creating", False),
+        (["patch failed"], False, "Running", True),
+        (["provision failed"], False, "Unknown", False),
+        (["create failed", "provision failed"], False, "Error", False),
         (["create done", "delete failed"], False, "Error", False),
         (["create done", "update failed"], False, "Running", True),
         (["update failed", "update done"], False, "Running", False),
@@ -49,6 +54,15 @@ def test_state(story, reconciling, state, degraded):
 
 def test_what_was_done_to_an_earlier_cluster_of_the_name_is_ignored():
     assert judge([operation("create", "failed", "2026-02-01T00:00:00Z")]).state == "Running"
+
+
+@pytest.mark.parametrize(
+    ("undated", "dated", "state"),
+    [("done", "done", "Running"), ("done", "failed", "Error"), ("failed", "done", "Error")],
+)
+def test_an_operation_without_times_is_placed_where_it_helps_least(undated, dated, state):
+    items = [operation("create", undated, None), operation("create", dated, "2026-03-02T00:00:00Z")]
+    assert judge(items).state == state
 
 
 def test_a_malformed_operation_is_held_against_its_own_cluster_only():

@@ -53,8 +53,14 @@ def selector(*, project: str, service: str, since: datetime) -> str:
     )
 
 
-def records(page: Json) -> list[Record]:
-    return [record for record in map(_record, fields.children(page, "entries")) if record]
+def records(page: Json, *, service: str) -> list[Record]:
+    """GKE and Dataproc have a `CreateCluster` too."""
+    ours = (
+        entry
+        for entry in fields.children(page, "entries")
+        if fields.child(entry, "protoPayload").get("serviceName") in (None, f"{service}.googleapis.com")
+    )
+    return [record for record in map(_record, ours) if record]
 
 
 def _record(entry: Json) -> Record | None:

@@ -1,8 +1,9 @@
 """What the two cluster APIs have in common."""
 
 import re
+from collections.abc import Iterable
 
-from trainingclusters.api.facts import Orchestrator, Partition, Remote
+from trainingclusters.api.facts import Health, Node, Orchestrator, Partition, Remote
 from trainingclusters.api.names import CLUSTER_ID
 from trainingclusters.providers.google.parse import fields
 from trainingclusters.providers.google.parse.fields import Json
@@ -30,6 +31,19 @@ def remote(cluster: Json) -> Remote:
         create_time=fields.time(cluster, "createTime"),
         update_time=fields.time(cluster, "updateTime"),
     )
+
+
+def distinct(nodes: Iterable[Node]) -> tuple[Node, ...]:
+    """A replacement takes its node's name, so one name may come twice. The worse account counts."""
+    found: dict[str, Node] = {}
+    for node in nodes:
+        if (twin := found.setdefault(node.name, node)) is not node:
+            found[node.name] = min(node, twin, key=_soundness)
+    return tuple(found.values())
+
+
+def _soundness(node: Node) -> tuple[bool, bool, bytes]:
+    return node.ready, node.health != Health.UNHEALTHY, node.to_json()
 
 
 def slurm(spec: Json, *, pools_key: str, default_key: str) -> Orchestrator:

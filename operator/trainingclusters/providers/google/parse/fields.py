@@ -34,7 +34,7 @@ def field_at_fault(error: Exception) -> str:
 def unreadable(subject: str, field: str) -> InvalidResponse:
     return InvalidResponse(
         f"{subject} could not be parsed: its {field} is not as Google documents it."
-        " `kubectl trainingclusters check --shapes` prints what a bug report needs."
+        " `trainingclusters check --shapes -f SOURCE.yaml` prints what a bug report needs."
     )
 
 

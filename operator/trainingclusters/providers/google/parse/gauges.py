@@ -1,13 +1,21 @@
 """The metrics behind each usage figure, with their scales."""
 
 import math
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from trainingclusters.api.facts import Usage
 from trainingclusters.providers.google.parse.targets import Hardware
-from trainingclusters.providers.google.parse.timeseries import AGENT, INSTANCE, INSTANCE_ID, equals
+from trainingclusters.providers.google.parse.timeseries import (
+    AGENT,
+    INSTANCE,
+    INSTANCE_ID,
+    Point,
+    Trace,
+    equals,
+)
 
 CHART_POINTS = 150
 LARGEST_FIGURE = 10**15
@@ -24,7 +32,21 @@ class Gauge(NamedTuple):
     reducer: str = "MEAN"
     """Across one node's series, such as its GPUs."""
     scale: float = 1
-    where: tuple[str, ...] = ()
+    labels: Mapping[str, str] = {}
+    """Those that a series must have."""
+
+    @property
+    def where(self) -> list[str]:
+        return [equals(f"metric.labels.{label}", value) for label, value in self.labels.items()]
+
+    def selects(self, trace: Trace) -> bool:
+        return all(trace.labels.get(label, value) == value for label, value in self.labels.items())
+
+    def reduce(self, points: Sequence[Point]) -> Point:
+        """What Google's reducer does, for a node whose series came apart all the same."""
+        values = [point.value for point in points]
+        value = {"MEAN": sum(values) / len(values), "SUM": sum(values), "MAX": max(values)}[self.reducer]
+        return Point(max(points).time, value * self.scale)
 
     @property
     def delay(self) -> timedelta:
@@ -53,13 +75,13 @@ UPTIME = Gauge("uptime_seconds", f"{INSTANCE}uptime_total", aligner="NEXT_OLDER"
 _GPU_MEMORY = Gauge("gpu_memory", f"{AGENT}gpu/memory/bytes_used", "gpu", reducer="SUM")
 GAUGES = (
     Gauge("cpu_percent", f"{INSTANCE}cpu/utilization", scale=100),
-    Gauge("memory_percent", f"{AGENT}memory/percent_used", where=(equals("metric.labels.state", "used"),)),
+    Gauge("memory_percent", f"{AGENT}memory/percent_used", labels={"state": "used"}),
     _rate("network_receive_bytes_per_second", "received_bytes_count"),
     _rate("network_send_bytes_per_second", "sent_bytes_count"),
     Gauge("gpu_percent", f"{AGENT}gpu/utilization", "gpu"),
     Gauge("gpu_percent", f"{INSTANCE}gpu/sm_utilization", "gpu"),  # It needs no Ops Agent.
     _GPU_MEMORY,
-    _GPU_MEMORY._replace(figure="gpu_memory_used", where=(equals("metric.labels.memory_state", "used"),)),
+    _GPU_MEMORY._replace(figure="gpu_memory_used", labels={"memory_state": "used"}),
     _gpu_rate("gpu_network_receive_bytes_per_second", "throughput_rx_bytes"),
     _gpu_rate("gpu_network_send_bytes_per_second", "throughput_tx_bytes"),
     Gauge("tpu_percent", f"{INSTANCE}tpu/accelerator/duty_cycle", "tpu"),
@@ -78,6 +100,16 @@ CHARTS = {
     "uptime_seconds": ("Uptime", "s"),
 }
 COLUMNS = (*dict.fromkeys(gauge.figure for gauge in GAUGES), "sample_time")
+
+
+def reduced(gauge: Gauge, traces: Sequence[Trace]) -> list[Point]:
+    """One node's series as one, minute by minute. A series that spans two pages is two of `traces`."""
+    minutes: dict[datetime, dict[frozenset[tuple[str, str]], Point]] = defaultdict(dict)
+    for trace in traces:
+        series = frozenset(trace.labels.items())
+        for point in trace.points:
+            minutes[point.time.replace(second=0, microsecond=0)][series] = point
+    return [gauge.reduce(list(minutes[minute].values())) for minute in sorted(minutes)]
 
 
 def chart_period(window: timedelta) -> timedelta:

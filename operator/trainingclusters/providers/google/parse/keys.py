@@ -11,6 +11,8 @@ from trainingclusters.providers.errors import InvalidCredentials
 
 KEY = "key.json"
 MAX_KEY_BYTES = 64 * 2**10
+# The PEM of 4096 bits. Checking a key holds the GIL, even in a thread, for a time that grows as its cube.
+MAX_PEM_CHARACTERS = 3500
 NEW_KEY = "Create one with: gcloud iam service-accounts keys create key.json --iam-account EMAIL"
 _OTHER_TYPES = ("authorized_user", "external_account", "impersonated_service_account")
 
@@ -37,6 +39,8 @@ def service_account(secret: Mapping[str, bytes]) -> dict[str, str]:
     for field in ("client_email", "private_key"):
         if not isinstance(key.get(field), str) or not key[field]:
             raise InvalidCredentials(f"{KEY} has no {field}. {NEW_KEY}")
+    if len(str(key["private_key"])) > MAX_PEM_CHARACTERS:
+        raise InvalidCredentials(f"The private_key in {KEY} is over the limit of 4096 bits. {NEW_KEY}")
     if not re.fullmatch(r"[!-?A-~]{1,128}@[-.A-Za-z0-9]{1,200}", str(key["client_email"])):
         raise InvalidCredentials(f"The client_email in {KEY} is not an e-mail address. {NEW_KEY}")
     signing = ("client_email", "private_key", "private_key_id")

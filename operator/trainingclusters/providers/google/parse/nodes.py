@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from trainingclusters.api.facts import Health, Node, NodeState, Placement, Pool, Role
 from trainingclusters.api.observation import Snapshot
-from trainingclusters.providers.google.parse import fields, machines
+from trainingclusters.providers.google.parse import clusters, fields, machines
 from trainingclusters.providers.google.parse.compute import Vm
 from trainingclusters.providers.google.parse.director import with_machine_type
 from trainingclusters.providers.google.parse.fields import Json
@@ -22,10 +22,20 @@ _STATES = {
     "REPAIRING": (NodeState.UPDATING, Health.UNHEALTHY),
     "FAILED": (NodeState.ERROR, Health.UNHEALTHY),
 }
-_SLURM_POWER = {
+# Slurm starts no job on these. The first that fits counts: a node that is powering up does not respond.
+_SLURM_HOLDS = {
     "POWERING_UP": NodeState.PREPARING,
     "POWERING_DOWN": NodeState.STOPPING,
     "POWERED_DOWN": NodeState.STOPPED,
+    "MAINTENANCE": NodeState.UPDATING,
+    "NOT_RESPONDING": NodeState.UNKNOWN,
+}
+_SLURM_MARKS = {
+    "#": "POWERING_UP",
+    "%": "POWERING_DOWN",
+    "~": "POWERED_DOWN",
+    "$": "MAINTENANCE",
+    "*": "NOT_RESPONDING",
 }
 SLURM_FAULTS = frozenset({"DOWN", "DRAIN", "DRAINED", "DRAINING", "ERROR", "FAIL", "FAILING"})
 _VM_STATES = {
@@ -55,7 +65,8 @@ class Row(NamedTuple):
 
 def slurm_words(states: str) -> set[str]:
     """Slurm joins its words with `+` and marks them with symbols: `IDLE+DRAIN`, `down*`."""
-    return set(re.findall("[A-Z_]+", states.upper()))
+    marked = {word for mark, word in _SLURM_MARKS.items() if mark in states}
+    return marked.union(re.findall("[A-Z_]+", states.upper()))
 
 
 def split_name(name: str) -> tuple[str, int | None]:
@@ -73,12 +84,16 @@ def _row(node: Json) -> Row:
     word = fields.text(node, "state")
     state, health = _STATES.get(word or "", (NodeState.UNKNOWN, Health.UNKNOWN))
     flags = slurm_words(" ".join(fields.array(slurm, "states", str)))
-    if state == NodeState.RUNNING and (power := flags & _SLURM_POWER.keys()):
-        state, health = _SLURM_POWER[min(power)], Health.UNKNOWN
-    message = fields.text(node, "stateMessage")
-    if faults := flags & SLURM_FAULTS:
+    message, faults = fields.text(node, "stateMessage"), flags & SLURM_FAULTS
+    if faults:
         health = Health.UNHEALTHY
         message = fields.text(slurm, "reason") or message or f"Slurm state {'+'.join(sorted(faults))}"
+    # Slurm's verdict on a node that has stopped answering says more than its silence.
+    holds = flags - {"NOT_RESPONDING"} if faults else flags
+    if state == NodeState.RUNNING and (hold := _hold(holds, fields.text(compute, "state"))):
+        state = hold[0]
+        if not faults:
+            health, message = Health.UNKNOWN, hold[1]
     return Row(
         name=fields.name(node, "name"),
         state=state,
@@ -90,6 +105,16 @@ def _row(node: Json) -> Row:
         vm=fields.leaf(compute, "instance"),
         group=fields.leaf(compute, "instanceGroupManager"),
     )
+
+
+def _hold(flags: set[str], vm_word: str | None) -> tuple[NodeState, str] | None:
+    """The state of an `ACTIVE` node that Slurm or its VM says cannot take a job, and why."""
+    for flag, state in _SLURM_HOLDS.items():
+        if flag in flags:
+            return state, f"Slurm state {flag}"
+    vm_word = (vm_word or "").upper()
+    state = _VM_STATES.get(vm_word, NodeState.RUNNING)
+    return None if state == NodeState.RUNNING else (state, f"Its VM is {vm_word}")
 
 
 def vm_row(vm: Vm) -> Row:
@@ -106,19 +131,19 @@ def stems(cluster_id: str, outline: Snapshot) -> dict[str, Pool]:
 def with_nodes(cluster_id: str, outline: Snapshot, found: Iterable[Row]) -> Snapshot:
     by_stem, by_id = stems(cluster_id, outline), {pool.id: pool for pool in outline.pools}
     logins = {node.name: node for node in outline.nodes or ()}
-    nodes = dict(logins)
+    unlisted, nodes = dict(logins), []
     machine_types: dict[str, set[str]] = defaultdict(set)
     for row in found:
         stem, index = split_name(row.name)
         if login := logins.get(row.name) or logins.get(row.vm or ""):
-            nodes.pop(login.name, None)
+            unlisted.pop(login.name, None)
             pool = by_id.get(login.pool or "")
         else:
-            pool = by_id.get(row.node_set) if row.node_set else by_stem.get(stem)
+            pool = by_id.get(row.node_set or "") or by_stem.get(stem)
         if pool and row.machine_type:
             machine_types[pool.id].add(row.machine_type)
         if not (row.state == NodeState.STOPPED and pool and _dynamic(pool, index)):
-            nodes[row.name] = _node(row, pool, slurm=outline.orchestrator is not None)
+            nodes.append(_node(row, pool, slurm=outline.orchestrator is not None))
     # A reserved pool does not say what its machines are. Nodes that disagree do not say either.
     pools = tuple(
         with_machine_type(pool, machine_types[pool.id].pop())
@@ -126,7 +151,8 @@ def with_nodes(cluster_id: str, outline: Snapshot, found: Iterable[Row]) -> Snap
         else pool
         for pool in outline.pools
     )
-    return Snapshot.model_validate({**dict(outline), "pools": pools, "nodes": tuple(nodes.values())})
+    every = clusters.distinct([*nodes, *unlisted.values()])
+    return Snapshot.model_validate({**dict(outline), "pools": pools, "nodes": every})
 
 
 def _dynamic(pool: Pool, index: int | None) -> bool:

@@ -1,5 +1,6 @@
 """Cluster Director's operations, and the state of a cluster that follows from them."""
 
+import math
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -12,6 +13,8 @@ from trainingclusters.providers.google.parse.fields import Json, Malformed
 
 _TARGET = re.compile(r"(?:^|/)clusters/([^/]+)$")
 _IN_FLIGHT = {"create": State.CREATING, "delete": State.STOPPING}
+# Google does not list the verbs, so these are looked for inside whatever it sends.
+_VERBS = {"create": "create", "delete": "delete", "update": "update", "patch": "update"}
 _CANCELLED = 1
 
 
@@ -41,18 +44,19 @@ def operations(page: Json) -> list[tuple[str, Operation]]:
 
 def _operation(item: Json, metadata: Json) -> Operation:
     began, ended = fields.time(metadata, "createTime"), fields.time(metadata, "endTime")
-    if began is None:
-        raise Malformed("createTime")
+    began = began or ended
+    in_flight, verb = not fields.flag(item, "done"), (fields.text(metadata, "verb") or "").lower()
     failure = ""
     if item.get("error") is not None:
         error = fields.child(item, "error")
         unexplained = "it was cancelled" if error.get("code") == _CANCELLED else "no reason was given"
         failure = clip(fields.text(error, "message") or unexplained, 400)
     return Operation(
-        began=began.timestamp(),
-        in_flight=not fields.flag(item, "done"),
+        # Without a time, bad news is taken as the newest and good news as the oldest.
+        began=began.timestamp() if began else math.inf if in_flight or failure else 0,
+        in_flight=in_flight,
         failure=failure,
-        verb=(fields.text(metadata, "verb") or "").lower(),
+        verb=next((meaning for word, meaning in _VERBS.items() if word in verb), ""),
         ended=ended.timestamp() if ended else 0,
     )
 
@@ -69,12 +73,16 @@ def with_state(cluster: Snapshot, history: Iterable[Operation]) -> Snapshot:
         return cluster.but(state=_IN_FLIGHT.get(verb, State.UPDATING), reconciling=True)
     # A VM can run while its node is broken, and losing sight of health must not end an Error.
     works = not cluster.health_unseen and any(node.computes and node.ready for node in cluster.nodes or ())
-    failed_update = None
+    failed_update = doubt = None
     for operation in (each for each in newest_first if not each.in_flight):
         if not operation.failure:
             break
-        if operation.verb not in _IN_FLIGHT:
+        if not operation.verb and not works:  # It may have been the create.
+            doubt = doubt or f"An operation of an unknown kind failed: {operation.failure}"
+        elif operation.verb not in _IN_FLIGHT:
             failed_update = failed_update or f"The last update failed: {operation.failure}"
         elif not works:
             return cluster.but(state=State.ERROR, detail=f"The {operation.verb} failed: {operation.failure}")
+    if doubt:
+        return cluster.but(state=State.UNKNOWN, detail=doubt)
     return cluster.but(state=State.RUNNING, failed_update=failed_update)

@@ -37,7 +37,8 @@ def _infrastructure(labels: Mapping[str, str]) -> str:
 
 
 def slurm(labels: Mapping[str, str]) -> str:
-    if not (faults := slurm_words(labels.get("state", "")) & SLURM_FAULTS):
+    # The metric's reference has the one label and a guide has the other.
+    if not (faults := slurm_words(labels.get("state") or labels.get("status", "")) & SLURM_FAULTS):
         return ""
     reason = labels.get("reason", "")
     explained = "" if reason.lower() in ("", "none") else f": {reason}"
@@ -59,7 +60,12 @@ class Verdict(NamedTuple):
     suspicion: str
 
 
-def verdict(trace: Trace, judge: Judge) -> Verdict:
-    """A state that has ended may go on being written, as 0."""
+def verdict(trace: Trace, judge: Judge) -> Verdict | None:
+    """A state that has ended may go on being written, as 0. That says nothing of the present one."""
     newest = trace.points[-1]
-    return Verdict(newest.time, judge(trace.labels) if newest.value else "")
+    return Verdict(newest.time, judge(trace.labels)) if newest.value else None
+
+
+def part(trace: Trace) -> tuple[str | None, ...]:
+    """Which accelerator a series is about, if it is about one: a healthy GPU does not clear its neighbour."""
+    return tuple(map(trace.labels.get, ("gpu_id", "gpu_uuid", "accelerator_id")))

@@ -25,26 +25,36 @@ class Trace(NamedTuple):
     labels: dict[str, str]
     points: list[Point]
     """Oldest first, and never empty."""
+    metric: str | None = None
+    zone: str | None = None
 
 
 def traces(page: Json) -> list[Trace]:
     found = []
     for series in fields.children(page, "timeSeries"):
-        points = sorted(each for each in map(_point, fields.children(series, "points")) if each)
-        vm_id = fields.vm_id(fields.child(series, "resource", "labels"), "instance_id") or ""
+        counted = series.get("metricKind") == "DELTA"
+        points = sorted(filter(None, (_point(each, counted) for each in fields.children(series, "points"))))
+        resource, metric = fields.child(series, "resource", "labels"), fields.child(series, "metric")
         if points:
-            found.append(Trace(vm_id, fields.mapping(fields.child(series, "metric"), "labels", str), points))
+            vm_id, labels = fields.vm_id(resource, "instance_id") or "", fields.mapping(metric, "labels", str)
+            found.append(
+                Trace(vm_id, labels, points, fields.text(metric, "type"), fields.text(resource, "zone"))
+            )
     return found
 
 
-def _point(point: Json) -> Point | None:
-    time, typed = fields.time(fields.child(point, "interval"), "endTime"), fields.child(point, "value")
+def _point(point: Json, counted: bool) -> Point | None:
+    """`counted` is for a count over the point's interval, which is given as a rate."""
+    interval, typed = fields.child(point, "interval"), fields.child(point, "value")
+    time = fields.time(interval, "endTime")
     if time is None:
         raise Malformed("endTime")
     try:
         value = float(typed["doubleValue"] if "doubleValue" in typed else typed["int64Value"])
     except (KeyError, TypeError, ValueError, OverflowError):
         raise Malformed("value") from None
+    if counted and "int64Value" in typed and (start := fields.time(interval, "startTime")) and start < time:
+        value /= (time - start).total_seconds()
     return Point(time, value) if math.isfinite(value) else None
 
 

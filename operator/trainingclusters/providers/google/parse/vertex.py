@@ -1,5 +1,6 @@
 """A Vertex AI `ModelDevelopmentCluster`."""
 
+from trainingclusters.api.conditions import Reason, Unavailable
 from trainingclusters.api.facts import (
     Consumption,
     Health,
@@ -39,6 +40,11 @@ _CONSUMPTION = {
     "FLEX_START": Consumption.FLEX_START,
     "ON_DEMAND": Consumption.ON_DEMAND,
 }
+_NAMELESS = Unavailable(
+    detail="Nodes",
+    reason=Reason.INVALID_RESPONSE,
+    message="Vertex lists nodes without an instanceName. They are in no count until they have one.",
+)
 
 
 def has_nodes(cluster: Json) -> bool:
@@ -51,7 +57,10 @@ def snapshot(cluster: Json) -> Snapshot:
     word = fields.text(status, "state")
     state, reconciling = _STATES.get(word or "", (State.UNKNOWN, None))
     login_pool = fields.text(slurm, "loginNodePoolId")
-    nodes = tuple(_node(each, login_pool) for each in fields.children(status, "nodesStatus"))
+    listed = fields.children(status, "nodesStatus")
+    # A node is named after its VM, which one that waits for capacity may not have yet.
+    named = [each for each in listed if fields.leaf(each, "instanceName")]
+    nodes = clusters.distinct(_node(each, login_pool) for each in named)
     login_pools = {login_pool} | {node.pool for node in nodes if not node.computes}
     pools = fields.children(cluster, "nodePools")
     return Snapshot(
@@ -67,6 +76,7 @@ def snapshot(cluster: Json) -> Snapshot:
         nodes=nodes,
         node_source="Vertex",
         events=_events(cluster),
+        unavailable=(_NAMELESS,) if len(named) < len(listed) else (),
     )
 
 
