@@ -92,7 +92,7 @@ CASES = {
     "Ready in an update": ({100: UPDATING}, [cluster(101, UPDATING)], ["ready"]),
     "an allowed update": ({100: UPDATING}, [cluster(101, UPDATING, contract={"allowUpdating": True})], []),
     "Ready held": ({100: UP}, [cluster(100), cluster(103, failing_since=101)], []),
-    "Ready held too long": ({100: UP}, [cluster(100), cluster(107, failing_since=101)], ["ready"]),
+    "Ready held too long": ({100: UP}, [cluster(100), cluster(105, failing_since=101)], ["ready"]),
     "Ready rising blind": (
         {100: UP},
         [cluster(100, ready=False), cluster(102, failing_since=101)],
