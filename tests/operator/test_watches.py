@@ -11,8 +11,9 @@ def test_a_silent_watch_is_noticed(own_site):
     with Proxy(site.plane) as proxy:
         site.start(kubeconfig=proxy.kubeconfig)
         site.reason("doomed", "Succeeded", SOURCE)
+        assert site.samples("source_ready", source="doomed")
         proxy.silence()
         site.declare("mine", "llm")
         site.delete(SOURCE, "doomed")
         site.reason("mine", "Running", timeout=90)
-        eventually(lambda: not site.samples("source_ready", name="doomed"))
+        eventually(lambda: not site.samples("source_ready", source="doomed"))

@@ -110,8 +110,13 @@ def run(
         _checked("--leader-election-namespace", [leader_election_namespace], _NAME, "the name of a namespace")
     address = _address(http_address)
 
-    import asyncio
+    import gc
     import logging
+
+    # Replies and statuses are trees that counting references frees. The default collects 30 times as often.
+    gc.set_threshold(20_000)
+
+    import uvloop
 
     from trainingclusters.controller import logs
     from trainingclusters.controller.errors import Fatal
@@ -132,7 +137,7 @@ def run(
     )
     logs.configure(level=log_level, as_json=log_format is LogFormat.JSON)
     try:
-        asyncio.run(Operator(options).run())
+        uvloop.run(Operator(options).run())
     except Fatal as error:
         logging.getLogger(__name__).error("%s", error)
         raise typer.Exit(1) from None

@@ -74,9 +74,23 @@ def _handlers(kube: Kube, registry: Registry) -> kopf.OperatorRegistry:
     return handlers
 
 
+class _NoDiffs(kopf.DiffBaseStorage):
+    """kopf copies each object several times over to compute a diff, which `on.event` never looks at."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None
+
+
 def _settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
+    settings.persistence.diffbase_storage = _NoDiffs()
     # Scanning would need the right to watch CRDs and namespaces. The CRDs are checked at start instead.
     settings.scanning.disabled = True
     # Small pages and short-lived workers more than halve the memory of a large fleet.

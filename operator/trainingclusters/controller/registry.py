@@ -68,13 +68,14 @@ class Table(Generic[SpecT, StatusT]):
 
     def absorb(self, body: Mapping[str, Any], *, listed: bool = False) -> None:
         """`listed` marks a direct read, which wins even if a restored etcd has turned the versions back."""
-        meta = Meta.from_wire(body["metadata"])
-        record = self.records.get((meta.namespace, meta.name))
-        if record and record.held_back is not None and record.meta.uid == meta.uid:
+        metadata = body["metadata"]
+        record = self.records.get((metadata["namespace"], metadata["name"]))
+        if record and record.held_back is not None and record.meta.uid == metadata["uid"]:
             record.held_back.append(body)
             return
-        if record and meta.resource_version == record.meta.resource_version:
+        if record and record.meta.resource_version == metadata["resourceVersion"]:
             return
+        meta = Meta.from_wire(metadata)
         if record and not listed and int(meta.resource_version) < int(record.meta.resource_version):
             return  # An echo of an earlier write, or a late event of an earlier object of this name.
         if record and record.meta.uid != meta.uid:

@@ -158,8 +158,11 @@ class Scheduler:
             if await self._writer.delete(table, meta):
                 message = f"Deleted TrainingCluster {meta.name}: its cluster is gone."
                 self._writer.post(SOURCE, source.meta, Event("Pruned", message))
-        elif await self._carry_out(table, self._clusters, record, outcome):
-            self._sum_up(place.source)
+        else:
+            summed_up = record.digest.ready, record.digest.state
+            await self._carry_out(table, self._clusters, record, outcome)
+            if summed_up != (record.digest.ready, record.digest.state):
+                self._sum_up(place.source)
 
     async def _tend_source(self, record: SourceRecord) -> None:
         table = self._registry.sources
@@ -206,18 +209,16 @@ class Scheduler:
         queue: WorkQueue[Record[Any, S]],
         record: Record[Any, S],
         outcome: Outcome[S],
-    ) -> bool:
-        """True if a status was written."""
+    ) -> None:
         if outcome.wake_at:
             queue.add_after(record, clock.seconds_until(outcome.wake_at) + 0.01)
         if outcome.status is None:
-            return False
+            return
         if not await self._writer.put_status(table, record, record.meta, outcome.status):
             queue.add_after(record, 0.05)
-            return False
+            return
         for event in outcome.events:
             self._writer.post(table.kind, record.meta, event)
-        return True
 
 
 def _source_of(record: ClusterRecord) -> Key | None:

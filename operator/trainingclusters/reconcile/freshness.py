@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from trainingclusters.api.base import to_second
 from trainingclusters.api.conditions import Fault, Reason, TendedStatus
@@ -15,6 +15,8 @@ from trainingclusters.reconcile.outcome import Event, S
 FIRST_READ_GRACE = timedelta(seconds=5)
 # A stored time further ahead than this is an edit, and not another replica's clock.
 CLOCK_SKEW = timedelta(seconds=30)
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 SUSPENDED = Fault(Reason.SUSPENDED, "The source is suspended. Set its spec.suspend to false to resume.")
 OVERDUE = Fault(
@@ -141,12 +143,17 @@ def settle(
     status: S, *, changed: bool, previous: S, uid: str, patience: timedelta, now: datetime
 ) -> tuple[S | None, datetime]:
     """The status to write, if it changed or its heartbeat is due; and when the next heartbeat is."""
-    # Each object has its own period, so that a fleet that was written together drifts apart.
-    period = patience * (0.75 + 0.23 * zlib.crc32(uid.encode()) / 2**32)
+
+    def heartbeat(written: datetime) -> datetime:
+        # Each object has its own period, so that a fleet that was written together drifts apart.
+        due = written + patience * (0.8 + 0.18 * zlib.crc32(uid.encode()) / 2**32)
+        # They still go in small bunches: a write takes half the CPU when the caches are warm.
+        return due - (due - _EPOCH) % (patience / 30)
+
     if not changed and previous.valid_until:
         written = previous.valid_until - 2 * patience
         plausible = max(written, previous.last_sync_time or written) <= now + CLOCK_SKEW
-        if plausible and now < written + period:
-            return None, written + period
+        if plausible and now < (due := heartbeat(written)):
+            return None, due
     valid_until = to_second(now + 2 * patience)
-    return status.but(valid_until=valid_until), valid_until - 2 * patience + period
+    return status.but(valid_until=valid_until), heartbeat(valid_until - 2 * patience)
