@@ -953,6 +953,10 @@ spec:
                   here.
                 format: date-time
                 type: string
+              firstSeenTime:
+                description: When this object first saw the cluster.
+                format: date-time
+                type: string
               lastSeenTime:
                 description: 'While the cluster is gone: when a read last saw it.'
                 format: date-time

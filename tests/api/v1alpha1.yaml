@@ -1,0 +1,345 @@
+---
+apiVersion: trainingclusters.dev/v1alpha1
+kind: TrainingClusterSource
+metadata: {name: tir}
+spec:
+  details: [Workloads, Audit]
+  detailsInterval: 5m
+  discovery: {enabled: true, pruneAfter: 10m}
+  interval: 30s
+  locations: [Delhi]
+  matchLabels: {}
+  nodeObjects: false
+  provider: TIR
+  secretRef: {name: tir}
+  suspend: false
+  tir:
+    nodeStates:
+      Free: {health: Unknown, state: Running}
+    serviceTypes: [notebook]
+status:
+  clusterCounts: {ready: 1, total: 1}
+  conditions:
+  - {lastTransitionTime: '2026-12-25T14:47:02Z', message: Every location could be listed., observedGeneration: 1,
+    reason: Succeeded, status: 'True', type: Ready}
+  - {lastTransitionTime: '2026-12-25T14:47:02Z', message: The last read succeeded., observedGeneration: 1, reason: Succeeded,
+    status: 'True', type: Synced}
+  - {lastTransitionTime: '2026-12-25T14:47:02Z', message: No cluster is in error., observedGeneration: 1, reason: AsExpected,
+    status: 'False', type: Degraded}
+  lastSyncTime: '2026-12-25T14:47:02Z'
+  observedGeneration: 1
+  unavailable:
+  - {detail: Audit, message: TIR documents no API for its audit log. See the TIR console., reason: NotOffered}
+  validUntil: '2026-12-25T14:57:03Z'
+---
+apiVersion: trainingclusters.dev/v1alpha1
+kind: TrainingClusterSource
+metadata: {name: vertex}
+spec:
+  details: [Instances, Health, Usage, Audit]
+  detailsInterval: 5m
+  discovery:
+    enabled: true
+    pruneAfter: 10m
+    template:
+      labels: {team: a}
+      readiness: {allowUpdating: true, minReadyAccelerators: 8, minReadyNodes: 50%, noMaintenanceWithin: 1h, pool: gpu,
+        requireHealthy: true, stableFor: 1s}
+  interval: 1s
+  locations: [us-central1]
+  matchLabels: {team: a}
+  nodeObjects: true
+  project: demo-project
+  provider: Vertex
+  secretRef: {name: vertex}
+  staleAfter: 5m
+  suspend: false
+status:
+  clusterCounts: {ready: 1, total: 2}
+  conditions:
+  - {lastTransitionTime: '2026-12-25T14:47:02Z', message: Every location could be listed., observedGeneration: 1,
+    reason: Succeeded, status: 'True', type: Ready}
+  - {lastTransitionTime: '2026-12-25T14:47:02Z', message: The last read succeeded., observedGeneration: 1, reason: Succeeded,
+    status: 'True', type: Synced}
+  - {lastTransitionTime: '2026-12-25T14:47:02Z', message: No cluster is in error., observedGeneration: 1, reason: AsExpected,
+    status: 'False', type: Degraded}
+  lastSyncTime: '2026-12-25T14:47:12Z'
+  observedGeneration: 1
+  unavailable: []
+  validUntil: '2026-12-25T14:57:13Z'
+---
+apiVersion: trainingclusters.dev/v1alpha1
+kind: TrainingCluster
+metadata: {name: gone}
+spec:
+  clusterId: gone
+  location: us-central1
+  sourceRef: {name: vertex}
+status:
+  conditions:
+  - {lastTransitionTime: '2026-12-25T14:47:12Z', message: 'The provider no longer has cluster gone in us-central1.
+      Create it again, or delete this object.', observedGeneration: 1, reason: NotFound, status: 'False', type: Ready}
+  - {lastTransitionTime: '2026-12-25T14:47:12Z', message: 'The provider no longer has cluster gone in us-central1.
+      Create it again, or delete this object.', observedGeneration: 1, reason: NotFound, status: 'True', type: Stalled}
+  - {lastTransitionTime: '2026-12-25T14:47:04Z', message: The last read succeeded., observedGeneration: 1, reason: Succeeded,
+    status: 'True', type: Synced}
+  - {lastTransitionTime: '2026-12-25T14:47:12Z', message: There is no fresh observation to judge., observedGeneration: 1,
+    reason: NotObserved, status: Unknown, type: Degraded}
+  history:
+  - {action: StateChanged, from: Running, message: The state changed from Running to NotFound., origin: Observed,
+    time: '2026-12-25T14:47:12Z', to: NotFound}
+  lastSeenTime: '2026-12-25T14:47:11Z'
+  lastSyncTime: '2026-12-25T14:47:12Z'
+  notFoundSince: '2026-12-25T14:47:12Z'
+  observedGeneration: 1
+  pools: []
+  project: demo-project
+  provider: Vertex
+  ready: false
+  remote:
+    createTime: '2026-12-25T14:46:59Z'
+    labels: {team: a}
+    name: projects/100107811520/locations/us-central1/modelDevelopmentClusters/gone
+    updateTime: '2026-12-25T14:46:59Z'
+  sourceUID: fe4a7093-7dca-4dcf-9cfb-7289ef342e0c
+  state: NotFound
+  storage: []
+  unavailable: []
+  validUntil: '2026-12-25T14:57:12Z'
+---
+apiVersion: trainingclusters.dev/v1alpha1
+kind: TrainingCluster
+metadata: {name: tir-delhi-106}
+spec:
+  clusterId: '106'
+  location: Delhi
+  sourceRef: {name: tir}
+status:
+  acceleratorCounts: {allocated: 0, free: 8, ready: 8, total: 8}
+  conditions:
+  - {lastTransitionTime: '2026-12-25T14:47:02Z', message: 'Ready: 1 node. Required: 1 node.', observedGeneration: 1,
+    reason: Running, status: 'True', type: Ready}
+  - {lastTransitionTime: '2026-12-25T14:47:02Z', message: The last read succeeded., observedGeneration: 1, reason: Succeeded,
+    status: 'True', type: Synced}
+  - {lastTransitionTime: '2026-12-25T14:47:02Z', message: No node is unhealthy., observedGeneration: 1, reason: AsExpected,
+    status: 'False', type: Degraded}
+  firstSeenTime: '2026-12-25T14:47:01Z'
+  history: []
+  lastSyncTime: '2026-12-25T14:47:01Z'
+  minimumsMetSince: '2026-12-25T14:47:02Z'
+  nodeCounts: {desired: 1, max: 1, ready: 1, suspect: 0, total: 1, unhealthy: 0}
+  nodeSource: nodes-info
+  nodesOmitted: 0
+  nodesStatus:
+  - accelerators: {allocated: 0, free: 8, total: 8}
+    health: Unknown
+    name: e2e_node_106_gpu_0
+    pool: default
+    providerState: Ready
+    role: Compute
+    state: Running
+  observedGeneration: 1
+  pools:
+  - acceleratorCount: 8
+    acceleratorMemoryGB: 640
+    acceleratorType: H100
+    billing: {currency: INR, plan: 8xH100, unitPrice: '2400.5'}
+    consumption: Hourly
+    cpus: 208
+    id: default
+    machineType: 8xH100
+    memoryGB: 1800
+    nodeCounts: {desired: 1, max: 1, ready: 1, suspect: 0, total: 1, unhealthy: 0}
+    role: Compute
+  provider: TIR
+  ready: true
+  remote: {createTime: '2026-12-25T14:46:57Z', displayName: private, name: private, uid: '106', updateTime: '2026-12-25T14:46:57Z'}
+  sourceUID: ed526eed-baeb-4577-96dd-86bbce5ccf32
+  state: Running
+  storage: []
+  summary: {accelerators: 8/8, consumption: Hourly, machineTypes: 8xH100, nodes: 1/1}
+  unavailable:
+  - {detail: Workloads/ProjectAllocations, message: TIR documents no API for the nodes allocated to each project.
+      See the TIR console., reason: NotOffered}
+  - {detail: Audit, message: TIR documents no API for its audit log. See the TIR console., reason: NotOffered}
+  validUntil: '2026-12-25T14:57:02Z'
+  workloads:
+  - {accelerators: 8, id: '406675', kind: TrainingCluster, name: slurm, nodes: 1, project: research, status: Running}
+---
+apiVersion: trainingclusters.dev/v1alpha1
+kind: TrainingCluster
+metadata: {name: vertex-us-central1-llm}
+spec:
+  clusterId: llm
+  location: us-central1
+  readiness: {allowUpdating: true, minReadyAccelerators: 8, minReadyNodes: 50%, noMaintenanceWithin: 1h, pool: gpu,
+    requireHealthy: true, stableFor: 1s}
+  sourceRef: {name: vertex}
+status:
+  acceleratorCounts: {ready: 8, total: 16}
+  conditions:
+  - {lastTransitionTime: '2026-12-25T14:47:05Z', message: 'Ready in pool gpu: 1 node with 8 accelerators. Required:
+      1 node and 8 accelerators.', observedGeneration: 1, reason: Running, status: 'True', type: Ready}
+  - {lastTransitionTime: '2026-12-25T14:47:04Z', message: The last read succeeded., observedGeneration: 1, reason: Succeeded,
+    status: 'True', type: Synced}
+  - {lastTransitionTime: '2026-12-25T14:47:12Z', message: 'Unhealthy: llm-gpu-0.', observedGeneration: 1, reason: NodesUnhealthy,
+    status: 'True', type: Degraded}
+  - {lastTransitionTime: '2026-12-25T14:47:04Z', message: 'Maintenance is announced for 1 node, first at 2026-12-26T14:46:57Z.',
+    observedGeneration: 1, reason: Scheduled, status: 'True', type: MaintenanceScheduled}
+  firstSeenTime: '2026-12-25T14:47:03Z'
+  history:
+  - {action: NodeUnhealthy, message: 'Node llm-gpu-0 is unhealthy. GPU Xid 79: fallen off the bus', node: llm-gpu-0,
+    origin: Observed, pool: gpu, time: '2026-12-25T14:47:12Z'}
+  - {action: VM_REBOOT, message: Rebooted., origin: Provider, time: '2026-12-25T14:46:57Z'}
+  - {action: Create, actor: admin@example.com, clientIP: 198.51.100.7, message: The create succeeded., origin: Audit,
+    outcome: Succeeded, time: '2026-12-25T14:46:57Z'}
+  lastSyncTime: '2026-12-25T14:47:12Z'
+  maintenance:
+  - {accelerators: 8, nodes: 1, status: PENDING, type: SCHEDULED, windowEnd: '2026-12-26T18:46:57Z', windowStart: '2026-12-26T14:46:57Z'}
+  minimumsMetSince: '2026-12-25T14:47:04Z'
+  network: {network: projects/demo-project/global/networks/llm-net, subnetwork: projects/demo-project/regions/us-central1/subnetworks/llm-subnet}
+  nodeCounts: {desired: 2, max: 2, ready: 1, suspect: 0, total: 2, unhealthy: 1}
+  nodeSource: Vertex
+  nodesOmitted: 0
+  nodesStatus:
+  - externalIP: 203.0.113.105
+    health: Healthy
+    instanceId: '7000000000000000104'
+    internalIP: 10.0.0.104
+    lastTransitionTime: '2026-12-25T14:46:57Z'
+    name: llm-login-001
+    pool: login
+    providerState: RUNNING
+    role: Login
+    state: Running
+    usage: {cpuPercent: 40, memoryPercent: 55, networkReceiveBytesPerSecond: 2000000, networkSendBytesPerSecond: 1000000,
+      sampleTime: '2026-12-25T14:47:00Z', uptimeSeconds: 86400}
+  - detail: 'GPU Xid 79: fallen off the bus'
+    health: Unhealthy
+    instanceId: '7000000000000000102'
+    internalIP: 10.0.0.102
+    lastTransitionTime: '2026-12-25T14:47:12Z'
+    name: llm-gpu-0
+    pool: gpu
+    providerState: ERROR
+    role: Compute
+    state: Error
+    topology: {block: llm-gpu-b0, host: host-66, subblock: llm-gpu-b0-s0}
+    usage: {cpuPercent: 40, gpuMemoryPercent: 75, gpuNetworkReceiveBytesPerSecond: 50000000, gpuNetworkSendBytesPerSecond: 40000000,
+      gpuPercent: 90, memoryPercent: 55, networkReceiveBytesPerSecond: 2000000, networkSendBytesPerSecond: 1000000,
+      powerWatts: 4800, sampleTime: '2026-12-25T14:47:00Z', uptimeSeconds: 86400}
+  - health: Healthy
+    instanceId: '7000000000000000103'
+    internalIP: 10.0.0.103
+    lastTransitionTime: '2026-12-25T14:46:57Z'
+    maintenance: {canReschedule: true, status: PENDING, type: SCHEDULED, windowEnd: '2026-12-26T18:46:57Z', windowStart: '2026-12-26T14:46:57Z'}
+    name: llm-gpu-1
+    pool: gpu
+    providerState: RUNNING
+    role: Compute
+    state: Running
+    topology: {block: llm-gpu-b0, host: host-67, subblock: llm-gpu-b0-s0}
+    usage: {cpuPercent: 40, gpuMemoryPercent: 75, gpuNetworkReceiveBytesPerSecond: 50000000, gpuNetworkSendBytesPerSecond: 40000000,
+      gpuPercent: 90, memoryPercent: 55, networkReceiveBytesPerSecond: 2000000, networkSendBytesPerSecond: 1000000,
+      powerWatts: 4800, sampleTime: '2026-12-25T14:47:00Z', uptimeSeconds: 86400}
+  observedGeneration: 1
+  orchestrator:
+    defaultPartition: gpu
+    partitions:
+    - id: gpu
+      pools: [gpu]
+    type: Slurm
+  pools:
+  - acceleratorCount: 8
+    acceleratorType: NVIDIA_B200
+    consumption: OnDemand
+    id: gpu
+    image: projects/demo-project/global/images/training-base
+    machineType: a4-highgpu-8g
+    nodeCounts: {desired: 2, max: 2, ready: 1, suspect: 0, total: 2, unhealthy: 1}
+    role: Compute
+    zone: us-central1-a
+  - acceleratorCount: 0
+    consumption: OnDemand
+    id: login
+    image: projects/demo-project/global/images/training-base
+    machineType: n2-standard-8
+    nodeCounts: {desired: 1, max: 1, ready: 1, suspect: 0, total: 1, unhealthy: 0}
+    role: Login
+    zone: us-central1-a
+  project: demo-project
+  provider: Vertex
+  providerState: RUNNING
+  ready: true
+  reconciling: false
+  remote:
+    createTime: '2026-12-25T14:46:57Z'
+    labels: {team: a}
+    name: projects/100107811520/locations/us-central1/modelDevelopmentClusters/llm
+    updateTime: '2026-12-25T14:46:57Z'
+  sourceUID: fe4a7093-7dca-4dcf-9cfb-7289ef342e0c
+  state: Running
+  storage:
+  - {kind: Filestore, mount: /home, name: projects/demo-project/locations/us-central1-a/instances/llm-home}
+  - {kind: Lustre, name: projects/demo-project/locations/us-central1-a/instances/llm-scratch}
+  summary: {accelerators: 8/16, consumption: OnDemand, machineTypes: a4-highgpu-8g, nodes: 1/2}
+  topology:
+  - block: llm-gpu-b0
+    maintenanceNodes: 1
+    nodeCounts: {ready: 1, suspect: 0, total: 2, unhealthy: 1}
+    subblock: llm-gpu-b0-s0
+    usage:
+      max: {cpuPercent: 40, gpuMemoryPercent: 75, gpuNetworkReceiveBytesPerSecond: 50000000, gpuNetworkSendBytesPerSecond: 40000000,
+        gpuPercent: 90, memoryPercent: 55, networkReceiveBytesPerSecond: 2000000, networkSendBytesPerSecond: 1000000,
+        powerWatts: 4800, uptimeSeconds: 86400}
+      min: {cpuPercent: 40, gpuMemoryPercent: 75, gpuNetworkReceiveBytesPerSecond: 50000000, gpuNetworkSendBytesPerSecond: 40000000,
+        gpuPercent: 90, memoryPercent: 55, networkReceiveBytesPerSecond: 2000000, networkSendBytesPerSecond: 1000000,
+        powerWatts: 4800, uptimeSeconds: 86400}
+  unavailable: []
+  usage:
+    cpuPercent: 40
+    gpuMemoryPercent: 75
+    gpuNetworkReceiveBytesPerSecond: 50000000
+    gpuNetworkSendBytesPerSecond: 40000000
+    gpuPercent: 90
+    memoryPercent: 55
+    networkReceiveBytesPerSecond: 2000000
+    networkSendBytesPerSecond: 1000000
+    pools:
+    - {cpuPercent: 40, gpuMemoryPercent: 75, gpuNetworkReceiveBytesPerSecond: 50000000, gpuNetworkSendBytesPerSecond: 40000000,
+      gpuPercent: 90, id: gpu, memoryPercent: 55, networkReceiveBytesPerSecond: 2000000, networkSendBytesPerSecond: 1000000,
+      powerWatts: 4800, sampleTime: '2026-12-25T14:47:00Z', uptimeSeconds: 86400}
+    - {cpuPercent: 40, id: login, memoryPercent: 55, networkReceiveBytesPerSecond: 2000000, networkSendBytesPerSecond: 1000000,
+      sampleTime: '2026-12-25T14:47:00Z', uptimeSeconds: 86400}
+    powerWatts: 4800
+    sampleTime: '2026-12-25T14:47:00Z'
+    uptimeSeconds: 86400
+  validUntil: '2026-12-25T14:57:12Z'
+---
+apiVersion: trainingclusters.dev/v1alpha1
+kind: TrainingNode
+metadata: {name: vertex-us-central1-llm-gpu-0}
+spec:
+  clusterId: llm
+  location: us-central1
+  nodeName: llm-gpu-0
+  sourceRef: {name: vertex}
+status:
+  detail: 'GPU Xid 79: fallen off the bus'
+  health: Unhealthy
+  instanceId: '7000000000000000102'
+  internalIP: 10.0.0.102
+  lastTransitionTime: '2026-12-25T14:47:12Z'
+  machineType: a4-highgpu-8g
+  name: llm-gpu-0
+  observedGeneration: 1
+  partitions: [gpu]
+  pool: gpu
+  providerState: ERROR
+  role: Compute
+  state: Error
+  topology: {block: llm-gpu-b0, host: host-66, subblock: llm-gpu-b0-s0}
+  usage: {cpuPercent: 40, gpuMemoryPercent: 75, gpuNetworkReceiveBytesPerSecond: 50000000, gpuNetworkSendBytesPerSecond: 40000000,
+    gpuPercent: 90, memoryPercent: 55, networkReceiveBytesPerSecond: 2000000, networkSendBytesPerSecond: 1000000,
+    powerWatts: 4800, sampleTime: '2026-12-25T14:47:00Z', uptimeSeconds: 86400}
+  zone: us-central1-a

@@ -118,3 +118,15 @@ async def test_an_outage_passes_liveness_and_a_stuck_loop_fails_it(monkeypatch):
             while (await client.get("/healthz")).status_code != 500:
                 await asyncio.sleep(0.05)
     script.poller.close()
+
+
+async def test_a_listing_fault_does_not_linger_on_a_cluster_that_was_backing_off(script):
+    for _ in range(2):
+        script.poller.request(clock.now(), "llm")
+        await script.poll(NEEDS_READ)
+        (await script.reads.get()).set_exception(ProviderUnavailable("this cluster"))
+        await asyncio.sleep(0.01)
+    await script.poll(ProviderUnavailable("the listing"))
+    await script.poll(NEEDS_READ)
+    assert not script.poller.survey().settled
+    assert (await script.answer(await script.reads.get(), GOOD)).fault is None

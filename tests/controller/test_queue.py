@@ -62,3 +62,19 @@ async def test_a_failure_is_retried_and_a_bug_is_logged_without_its_text(caplog)
 def test_back_off_doubles_from_the_interval_up_to_five_minutes(interval, failures):
     ideal = max(interval, min(300, interval * 2 ** min(max(failures - 1, 0), 20)))
     assert max(interval, 0.8 * ideal) <= backoff(interval, failures) <= ideal
+
+
+async def test_the_loop_runs_between_the_starts_of_any_two_handlers():
+    rounds, handled = [], []
+
+    async def handle(key):
+        handled.append(len(rounds))
+        await asyncio.Future()
+
+    queue = WorkQueue(handle, workers=4)
+    for key in range(4):
+        queue.add(key)
+    while len(handled) < 4:
+        rounds.append(await asyncio.sleep(0))
+    queue.close()
+    assert len(set(handled)) == 4

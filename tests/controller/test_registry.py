@@ -4,6 +4,7 @@ import pytest
 
 from trainingclusters.api.kinds import CLUSTER
 from trainingclusters.controller.registry import Table
+from trainingclusters.controller.sweep import refetch
 from trainingclusters.sandbox import manifests
 
 KEY = ("default", "c")
@@ -41,5 +42,19 @@ def test_events_of_two_objects_with_one_name_may_come_in_any_order(order):
 def test_a_direct_read_wins_after_etcd_was_restored():
     table = Table(CLUSTER)
     table.absorb(body("uid", 100))
-    table.absorb(body("uid", 5), listed=True)
+    table.absorb(body("uid", 5), newest=True)
     assert table.records[KEY].meta.resource_version == "5"
+
+
+@pytest.mark.parametrize(("meanwhile", "version"), [("new changed", "12"), ("deleted", None)])
+async def test_a_slow_reply_does_not_undo_a_watch_event(meanwhile, version):
+    table = Table(CLUSTER)
+    EVENTS["new added"](table)
+
+    class SlowKube:
+        async def get(self, path):
+            EVENTS.get(meanwhile, lambda table: table.evict(KEY, "new"))(table)
+            return body("new", 11, "other")
+
+    await refetch(SlowKube(), table, KEY)
+    assert (table.records[KEY].meta.resource_version if table.records else None) == version

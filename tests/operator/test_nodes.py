@@ -138,3 +138,13 @@ def test_2400_nodes_with_every_detail(site):
     assert len(site.all(NODE, fieldSelector="status.health=Unhealthy")) == 10
     site.edit(nodeObjects=False)
     eventually(lambda: not site.all(NODE, limit=1), timeout=120)
+
+
+def test_nodes_turn_unknown_when_only_their_cluster_cannot_be_read(site):
+    site.sim.add_cluster("ClusterDirector", "llm", nodes=1, login_nodes=0)
+    site.source(provider="ClusterDirector", nodeObjects=True, staleAfter="2s")
+    site.until(f"{LLM}-gpu-0", lambda tn: tn.status["health"] == "Healthy", NODE)
+    with site.sim.fail(503, action="nodes"):
+        site.until(f"{LLM}-gpu-0", lambda tn: tn.status["health"] == "Unknown", NODE)
+        assert site.get("s", SOURCE).says("Synced")[0] == "True"
+    site.until(f"{LLM}-gpu-0", lambda tn: tn.status["health"] == "Healthy", NODE)

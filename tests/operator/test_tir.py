@@ -42,13 +42,14 @@ def test_pruning_needs_a_cluster_that_was_known_before(site):
     first, second = (site.sim.add_cluster("TIR", name, nodes=1) for name in ("first", "second"))
     site.source("tir", "TIR", details=[], nodeObjects=True, discovery={"pruneAfter": "0s"})
     eventually(lambda: sum("health" in node.status for node in site.all(NODE).values()) == 2)
+    site.declare("awaited", "9999", source="tir", location="Delhi")
     site.polls(service="tir")
     site.sim.remove_cluster(first)
     eventually(lambda: site.get(f"tir-delhi-{first.id}") is None)
 
     with site.sim.lock:  # What a key for another account would see.
         site.sim.remove_cluster(second)
-        stranger = site.sim.add_cluster("TIR", "stranger", nodes=1)
+        stranger = site.sim.add_cluster("TIR", "9999", nodes=1)
     site.reason(f"tir-delhi-{second.id}", "NotFound")
     site.reason(f"tir-delhi-{stranger.id}", "Running")
     site.polls(4, service="tir")

@@ -72,7 +72,7 @@ class Rig:
         )
         self.status = ClusterStatus()
         self.reading = Reading()
-        self.writes, self.events = 0, []
+        self.writes, self.events, self.dipped = 0, [], False
 
     def see(self, sighting=None, *, after=1):
         self.now += timedelta(seconds=after)
@@ -120,7 +120,7 @@ class Rig:
         if self.outcome.status:
             check_conditions(self.outcome.status.to_wire())
             self.status = ClusterStatus.model_validate(self.outcome.status.to_wire())
-            self.writes, self.written = self.writes + 1, self.now
+            self.writes, self.written, self.dipped = self.writes + 1, self.now, False
             self.events += self.outcome.events
             assert self._reconcile().status is None, "a status that was just written must stand"
         assert self.outcome.wake_at is None or self.outcome.wake_at > self.now, "it would spin"
@@ -136,6 +136,7 @@ class Rig:
             asked=self.asked,
             usage_due=self.written + duration(self.source.spec.details_interval if self.source else "0s"),
             now=self.now,
+            dipped=self.dipped,
         )
 
     def says(self, type_="Ready"):

@@ -146,3 +146,30 @@ def test_a_node_last_seen_unhealthy_stays_so_until_it_is_replaced():
     assert rig.see(snapshot(None, desired=1)).says()[1] == "CapacityUnknown"
     assert rig.restart().see(through_vms("old")).says()[1] == "InsufficientCapacity"
     assert rig.see(through_vms("new")).says()[1] == "Running"
+
+
+def test_stored_details_neither_grant_ready_nor_vouch_for_a_new_vm():
+    def restarted(state):
+        return all_clear_for(1).detail(Detail.INSTANCES, nodes=vms()).see(snapshot(state=state)).restart()
+
+    assert restarted("Updating").see().says()[1] == "CapacityUnknown"
+    replaced = snapshot([node(0, instance_id="new"), *map(node, (1, 2, 3))])
+    assert restarted("Running").see(replaced).says()[1] == "CapacityUnknown"
+
+
+def test_a_verdict_of_unknown_capacity_is_not_rewritten_by_a_restart():
+    rig = all_clear_for(1).detail(Detail.INSTANCES, DENIED).see().restart().see()
+    assert rig.detail(Detail.INSTANCES, DENIED).see().writes == 1
+
+
+def test_a_held_verdict_ends_when_maintenance_comes_near():
+    opens = START + timedelta(hours=1, seconds=100)
+    rig = all_clear_for(1).detail(Detail.INSTANCES, nodes=vms(n0={"window_start": opens})).see()
+    assert rig.edit_source(suspend=True).run().outcome.wake_at == START + timedelta(seconds=100)
+    assert (rig.wait(98).says()[1], rig.wait(1).says()[1]) == ("Running", "CapacityUnknown")
+
+
+def test_a_dip_that_could_not_be_written_starts_stable_for_again():
+    rig = Rig(readiness={"stableFor": "1m"}).see().see(after=60)
+    rig.dipped = True
+    assert (rig.says()[1], rig.see().says()[1]) == ("Running", "Stabilizing")

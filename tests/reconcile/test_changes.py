@@ -90,3 +90,13 @@ def test_an_audit_entry_is_revised_and_goes_with_its_detail():
     assert rig.edit_source(details=[]).see().status.history == ()
     rig.edit_source(details=["Audit"]).detail(Detail.AUDIT, history=[entry]).see()
     assert rig.edit_source(details=[], suspend=True).run().status.history == ()
+
+
+def test_a_failure_is_an_event_even_when_maintenance_fills_the_list():
+    due = {f"n{i}": {"maintenance": {"window_start": START + timedelta(days=1)}} for i in range(1200)}
+    rig = (
+        Rig(details=["Instances"]).see(snapshot(1200)).detail(Detail.INSTANCES, nodes=due).see(snapshot(1200))
+    )
+    assert rig.events == []  # It was already due when it could first be seen.
+    rig.see(snapshot([(failed if i == 999 else node)(i) for i in range(1200)]))
+    assert [(each.reason, each.node) for each in rig.events] == [("NodeUnhealthy", "n999")]

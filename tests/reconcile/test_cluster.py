@@ -232,3 +232,11 @@ def test_ready_and_pruning_are_always_justified(steps):
             assert was_ready or step == "good"
         if rig.outcome.prune:
             assert rig.reading.time - gone_since >= timedelta(minutes=5)
+
+
+def test_after_a_leader_whose_clock_was_ahead_it_asks_for_a_read_that_will_count():
+    rig = Rig().see()
+    ahead = rig.now + timedelta(seconds=3)
+    rig.status = rig.status.but(last_sync_time=ahead)
+    assert rig.restart().see(snapshot(state="Error")).outcome.read_since == ahead
+    assert rig.see(snapshot(state="Error"), after=2).says() == ("False", "ClusterError")

@@ -64,6 +64,31 @@ def test_details_keep_their_last_values_across_a_restart_and_a_refusal(count):
     assert rig.restart().see(snapshot(count)).writes == 2
 
 
+def test_a_list_that_was_cut_for_size_is_not_rewritten_by_a_restart():
+    seen = snapshot([node(index, detail="x" * 500) for index in range(1200)])
+    rig = detailed(Rig(details=EVERY_DETAIL), 1200).see(seen)
+    assert len(rig.status.nodes_status) < 1000
+    assert detailed(rig.restart().see(seen), 1200).see(seen).writes == 1
+
+
+def test_topology_counts_stay_exact_while_the_details_are_lost():
+    def placed(make, index):
+        return make(index, topology={"block": f"b{index // 100}", "subblock": f"s{index // 20}"})
+
+    rig = detailed(Rig(details=EVERY_DETAIL), 1200).see(snapshot([placed(node, i) for i in range(1200)]))
+    groups = (
+        rig.restart()
+        .see(snapshot([placed(failed if i == 999 else node, i) for i in range(1200)]))
+        .status.topology
+    )
+    assert (
+        sum(group.node_counts.unhealthy for group in groups)
+        == sum(group.maintenance_nodes for group in groups)
+        == 1
+    )
+    assert all(group.usage for group in groups)
+
+
 def test_a_part_that_is_not_offered_stays_named_across_a_restart():
     part = {"detail": "Workloads/Part", "reason": "NotOffered", "message": "m"}
     rig = Rig(details=["Workloads"]).detail(Detail.WORKLOADS, workloads=[], unavailable=[part]).see()

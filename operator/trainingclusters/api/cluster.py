@@ -166,6 +166,8 @@ class ClusterStatus(TendedStatus):
     """Since when the minimums have been met without a break. stableFor counts from here."""
     not_found_since: Time | None = None
     """Since when every read has confirmed that the cluster is gone. pruneAfter counts from here."""
+    first_seen_time: Time | None = None
+    """When this object first saw the cluster."""
     last_seen_time: Time | None = None
     """While the cluster is gone: when a read last saw it."""
     summary: Summary | None = None

@@ -113,7 +113,7 @@ class Absent:
     last_seen: datetime | None = None
     """When the poller last saw the cluster, if it ever did."""
     witness: datetime | None = None
-    """The creation time of the oldest object whose cluster is still listed."""
+    """The earliest time at which an object first saw a cluster that is still listed."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -104,7 +104,9 @@ class DetailPoller:
                 else:
                     new = DetailReading(findings=result.get(cluster_id) or pack(Findings()), time=when)
                 known[cluster_id] = new
-                lapsed = old.time is not None and when - old.time > self._interval + self._spec.patience
+                lapsed = (
+                    old.time is not None and clock.now() - old.time > self._interval + self._spec.patience
+                )
                 if (new.findings, new.fault) != (old.findings, old.fault) or (lapsed and not new.fault):
                     self._changed(cluster_id)
             ended = time.monotonic()

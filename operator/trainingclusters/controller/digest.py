@@ -28,6 +28,7 @@ class Digest:
     reason: str = ""
     synced: bool = False
     last_sync: datetime | None = None
+    first_seen: datetime | None = None
     unavailable: tuple[tuple[str, str], ...] = ()
     provider: str = ""
     project: str = ""
@@ -59,6 +60,7 @@ def digest(status: Model) -> Digest:
     windows = status.maintenance
     return replace(
         common,
+        first_seen=status.first_seen_time,
         provider=intern(status.provider or ""),
         project=intern(status.project or ""),
         state=intern(str(status.state)),

@@ -29,9 +29,11 @@ class Discovery:
         self.queues = (self._creations, self._announcements)
 
     def polled(self, poller: Poller) -> None:
-        for place in self._missing(poller):
-            if place not in self._refused and self._key(place) not in self._registry.clusters.records:
-                self._creations.add(place)
+        for place in self._untried(poller):
+            self._creations.add(place)
+
+    def settled(self, poller: Poller) -> bool:
+        return not self._untried(poller)
 
     def deleted(self, place: Place) -> None:
         # The pause lets word arrive that the source has gone too, if that is why.
@@ -46,6 +48,14 @@ class Discovery:
             elif place in self._refused:
                 problems.append(f"{what}: {self._refused[place]}")
         return problems
+
+    def _untried(self, poller: Poller) -> list[Place]:
+        taken = self._registry.clusters.records
+        return [
+            each
+            for each in self._missing(poller)
+            if each not in self._refused and self._key(each) not in taken
+        ]
 
     def _missing(self, poller: Poller) -> list[Place]:
         if not poller.source.spec.discovery.enabled:
@@ -72,7 +82,7 @@ class Discovery:
                     self._found.setdefault(place.source, []).append(manifest["metadata"]["name"])
                     self._announcements.add_after(place.source, 1)
             except KubeError as error:
-                if 400 <= error.status < 500:
+                if error.refused:
                     self._refused[place] = clip(str(error), 240)
                 raise
         self._refused.pop(place, None)

@@ -12,6 +12,11 @@ class KubeError(Exception):
         super().__init__(message)
         self.status = status
 
+    @property
+    def refused(self) -> bool:
+        """Asking again soon would get the same answer."""
+        return 400 <= self.status < 500 and self.status not in (410, 429)
+
 
 class NotLeader(Exception):
     """This replica may not write now."""

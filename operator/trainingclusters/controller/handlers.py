@@ -66,7 +66,7 @@ def _handlers(kube: Kube, registry: Registry) -> kopf.OperatorRegistry:
                 metadata = body["metadata"]
                 table.evict((metadata["namespace"], metadata["name"]), metadata["uid"])
             else:
-                table.absorb(body, listed=event["type"] is None)
+                table.absorb(body)
 
     pauses = itertools.chain([0], itertools.repeat(1))
     for table in registry.tables:

@@ -148,5 +148,8 @@ class Kube:
     async def _renew(self, rejected: aiohttp.ClientSession | None) -> None:
         async with self._logging_in:
             if rejected is not None and rejected is self._session:
-                self._session = await self.login()
+                try:
+                    self._session = await self.login()
+                except Fatal as error:  # It was good once, so it may only be in the middle of a rewrite.
+                    raise KubeError(401, str(error)) from None
                 await rejected.close()

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from datetime import datetime
 
-from trainingclusters.api.base import clip, duration
+from trainingclusters.api.base import clip, duration, pack
 from trainingclusters.api.facts import Node
 from trainingclusters.api.meta import Meta
 from trainingclusters.api.names import generated_name
@@ -13,6 +13,7 @@ from trainingclusters.api.observation import Excluded, Reading
 from trainingclusters.controller import clock
 from trainingclusters.controller.errors import KubeError
 from trainingclusters.controller.fleet import Fleet, Place, place_named
+from trainingclusters.controller.poller import Poller
 from trainingclusters.controller.queue import WorkQueue
 from trainingclusters.controller.registry import Key, Record, Registry
 from trainingclusters.controller.writer import Writer
@@ -24,6 +25,8 @@ from trainingclusters.reconcile.outcome import Source
 WORKERS = 4
 RETRY_SECONDS = 30
 NODES_PER_TURN = 200
+
+_BLANK = pack(NodeStatus())
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +62,10 @@ class NodeObjects:
     def record_changed(self, record: Record[NodeSpec, NodeStatus]) -> None:
         if record.spec:
             place = place_named(record.meta, record.spec)
-            if record.spec.node_name not in self._changes.get(place, ()):
+            change, held = self._changes.get(place, {}).get(record.spec.node_name), self._table.holds(record)
+            created = change and change.meta is None and held and record.status == _BLANK
+            deleted = change and change.status is None and not held
+            if not (created or deleted):  # Those are our own doing.
                 self._plans.add_after(place, 1)
 
     def problems(self, source: Key, location: str) -> list[str]:
@@ -70,33 +76,43 @@ class NodeObjects:
         ]
 
     async def _plan(self, place: Place) -> None:
-        source = self._registry.source(place.source)
-        if source is None or source.spec.suspend:
+        source, poller = self._registry.source(place.source), self._fleet.poller(place.source, place.location)
+        if not (poller and poller.source.spec.node_objects and poller.discovers(place.cluster_id)):
             self._problems.pop(place, None)
-            return None
+        if source is None or source.spec.suspend:
+            return
         owned = {
             record.spec.node_name: record
             for record in self._table.at(place.source, place.location).get(place.cluster_id, {}).values()
             if record.spec and record.meta.owner_uid == source.meta.uid
         }
         if not source.spec.node_objects:
-            self._problems.pop(place, None)
-            return self._schedule(place, {name: _Change(record.meta, None) for name, record in owned.items()})
+            self._schedule(place, {name: _Change(record.meta, None) for name, record in owned.items()})
+        elif reading := self._reading(place, poller, first=not owned):
+            # `reading_changed` takes this away, and so tells us that the plan was outdated while it was made.
+            in_force = self._changes.setdefault(place, {})
+            changes = await self._compare(place, source, Roster(reading, source.spec), owned)
+            if self._changes.get(place) is in_force:
+                self._schedule(place, changes)
+            else:
+                self._plans.add(place)
 
-        poller = self._fleet.poller(place.source, place.location)
-        reading = poller.reading(place.cluster_id) if poller else Reading(sighting=Excluded())
-        if reading.sighting is None or reading.fault:
+    def _reading(self, place: Place, poller: Poller | None, *, first: bool) -> Reading | None:
+        """What to plan from. None leaves the objects as they are."""
+        if poller is None:
+            return Reading(sighting=Excluded())
+        reading, spec = poller.reading(place.cluster_id), poller.source.spec
+        if poller.fails_alone(place.cluster_id):
+            # The source stays fresh, so in the end the nodes themselves must say that they are not.
+            due, reading = (reading.time or poller.activated) + spec.patience, Reading()
+        elif reading.sighting is None or reading.fault:
             return None
-        if not owned and (until := details_due(source.spec, reading)) and clock.now() < until:
-            return self._plans.add_after(place, clock.seconds_until(until))
-        # `reading_changed` takes this away, and so tells us that the plan was outdated while it was made.
-        in_force = self._changes.setdefault(place, {})
-        changes = await self._compare(place, source, Roster(reading, source.spec), owned)
-        if self._changes.get(place) is in_force:
-            self._schedule(place, changes)
         else:
-            self._plans.add(place)
-        return None
+            due = (details_due(spec, reading) if first else None) or clock.now()
+        if clock.now() < due:
+            self._plans.add_after(place, clock.seconds_until(due))
+            return None
+        return reading
 
     async def _compare(
         self, place: Place, source: Source, roster: Roster, owned: dict[str, Record[NodeSpec, NodeStatus]]
@@ -185,7 +201,7 @@ class NodeObjects:
                 self._table, node_manifest(source, place.location, place.cluster_id, node)
             )
         except KubeError as error:
-            if not 400 <= error.status < 500 or error.status == 429:
+            if not error.refused:
                 raise
             # A quota or a policy would refuse the others too, so they all wait.
             self._problems.setdefault(place, clip(str(error), 240))

@@ -17,10 +17,10 @@ from trainingclusters.controller.attempts import STUCK_SECONDS, attempt, backoff
 from trainingclusters.controller.credentials import Credentials
 from trainingclusters.controller.details import DetailPoller
 from trainingclusters.controller.errors import KubeError
-from trainingclusters.controller.logs import warn_seldom
+from trainingclusters.controller.logs import report_bug, warn_seldom
 from trainingclusters.controller.queue import WorkQueue
 from trainingclusters.providers.protocol import Entry, Listing, Reader
-from trainingclusters.reconcile.outcome import Source
+from trainingclusters.reconcile.outcome import Source, earliest
 from trainingclusters.reconcile.source import Survey
 from trainingclusters.reconcile.words import count
 
@@ -37,8 +37,8 @@ _CONTRADICTION = Fault(
 
 
 class Audience(Protocol):
-    def mirrored(self, poller: "Poller") -> Mapping[str, datetime]:
-        """The clusters that have objects here, each with the creation time of its oldest."""
+    def mirrored(self, poller: "Poller") -> Mapping[str, datetime | None]:
+        """The clusters that have objects here, each with the time at which one of those first saw it."""
 
     def reading_changed(self, poller: "Poller", cluster_id: str) -> None: ...
 
@@ -71,6 +71,7 @@ class Poller:
         self._slots: dict[str, _Slot] = {}
         self._witness: datetime | None = None
         self._began: datetime | None = None
+        self._failures = 0
         self._wake = asyncio.Event()
         self._stuck_at = time.monotonic() + STUCK_SECONDS
         self._reads: WorkQueue[str] = WorkQueue(self._read, workers=CONCURRENT_READS)
@@ -102,6 +103,10 @@ class Poller:
             return self._state.time
         return slot.reading.time if (slot := self._slots.get(cluster_id)) else None
 
+    def fails_alone(self, cluster_id: str) -> bool:
+        """Whether the cluster cannot be read although its location can be listed."""
+        return cluster_id in self._slots and self._slots[cluster_id].own_fault
+
     def discoverable(self) -> list[str]:
         return [each for each in self._listing.entries if self.discovers(each)] if self._listing else []
 
@@ -120,7 +125,7 @@ class Poller:
                 f"{self.location} lists {count(self._listing.unnamed, 'cluster')} without a usable name"
             )
         settled = self._listing is not None and all(
-            slot.reading.attempted
+            (slot.own_fault if slot.reading.fault else slot.reading.attempted)
             and (self._snapshot(cluster_id) is None or self.details.attempted(cluster_id))
             for cluster_id, slot in self._slots.items()
         )
@@ -135,41 +140,51 @@ class Poller:
             missed |= cluster_id not in self._slots and self._state.attempted == self._began
             slot = self._slots.setdefault(cluster_id, _Slot())
             newly, slot.awaited, slot.not_before = not slot.awaited, True, 0
-            if newly and not missed and self._state.attempted == self._began and self._needs_read(cluster_id):
+            listed_not_read = self._state.attempted == self._began != slot.reading.attempted
+            if newly and not missed and listed_not_read and self._needs_read(cluster_id):
                 self._reads.add(cluster_id, urgent=True)
         if missed:
             self._wake.set()
 
     async def _run(self) -> None:
-        failures = 0
         while True:
             started = time.monotonic()
             self._stuck_at = started + STUCK_SECONDS
             self._wake.clear()
-            self._began = began = clock.now()
             try:
-                reader = await self._credentials.reader()
+                delay = await self._poll()
+                self._audience.polled(self)
+                self._stuck_at = time.monotonic() + delay + STUCK_SECONDS
+                await self._rest(until=(time.monotonic() if self._failures else started) + delay)
             except KubeError as error:
                 warn_seldom(logger, f"Cannot read a Secret: {error}", error.status)
-                await asyncio.sleep(SHORTEST_GAP)
-                continue
-            if isinstance(reader, Fault):
-                self._reader, failures = None, 0
-                self._fail(reader, began)
-                delay = min(self._interval, SECRET_RETRY_SECONDS)
-            else:
-                self._reader = reader
-                listing = await attempt(reader.list())
-                if isinstance(listing, Fault):
-                    self._fail(listing, began)
-                else:
-                    self._distribute(listing, began)
-                failures = failures + 1 if isinstance(listing, Fault) else 0
-                delay = backoff(self._interval, failures)
-            self._audience.polled(self)
-            self._stuck_at = time.monotonic() + delay + STUCK_SECONDS
-            await self._rest(until=(time.monotonic() if failures else started) + delay)
+            except Exception as error:
+                report_bug(logger, error)
+                await asyncio.sleep(self._interval)
             await asyncio.sleep(started + SHORTEST_GAP - time.monotonic())
+
+    async def _poll(self) -> float:
+        """Returns the seconds until the next one."""
+        self._began = began = clock.now()
+        reader = await self._credentials.reader()
+        if reader is not self._reader:
+            self._end_back_offs()
+        if isinstance(reader, Fault):
+            self._reader, self._failures = None, 0
+            self._fail(reader, began)
+            return min(self._interval, SECRET_RETRY_SECONDS)
+        self._reader = reader
+        if isinstance(listing := await attempt(reader.list()), Fault):
+            self._failures += 1
+            self._fail(listing, began)
+        else:
+            self._failures = 0
+            self._distribute(listing, began)
+        return backoff(self._interval, self._failures)
+
+    def _end_back_offs(self) -> None:
+        for slot in self._slots.values():
+            slot.failures, slot.not_before = 0, 0
 
     async def _rest(self, *, until: float) -> None:
         """Ends early on request, and when a rejected key is replaced: that need not wait for a back-off."""
@@ -186,6 +201,7 @@ class Poller:
 
     def _fail(self, fault: Fault, began: datetime) -> None:
         self._listing = None
+        self._end_back_offs()  # Or a cluster would still show this fault long after it had passed.
         self._state = replace(self._state, fault=fault, attempted=began)
         for cluster_id in self._slots.keys() | self._audience.mirrored(self).keys():
             self._record(cluster_id, fault, began, own=False)
@@ -196,14 +212,13 @@ class Poller:
         self._state = Reading(
             time=self._state.time if listing.gap else began, fault=listing.gap, attempted=began
         )
-        self._witness = min(
-            (since for each, since in mirrored.items() if each in listing.entries), default=None
-        )
+        self._witness = earliest(*(since for each, since in mirrored.items() if each in listing.entries))
         wanted = dict.fromkeys(self.discoverable() if spec.discovery.enabled or spec.node_objects else ())
         wanted |= dict.fromkeys(mirrored)
         for cluster_id in self._slots.keys() - wanted.keys():
             del self._slots[cluster_id]
             self.details.forget(cluster_id)
+            self._audience.reading_changed(self, cluster_id)
 
         for cluster_id in wanted:
             slot = self._slots.setdefault(cluster_id, _Slot())
@@ -247,7 +262,7 @@ class Poller:
                 self._record(cluster_id, _CONTRADICTION, began)
             elif self._listing and cluster_id not in self._listing.entries:
                 self._record(cluster_id, self._absence(slot, began), began)
-        elif isinstance(result, Packed) and self.source.spec.match_labels:
+        elif isinstance(result, Packed) and self.source.spec.match_labels and result != slot.reading.sighting:
             selected = self.source.spec.selects(result.open().remote.labels)
             self._record(cluster_id, result if selected else Excluded(), began)
         else:

@@ -28,7 +28,7 @@ async def patiently(step: Callable[[], Awaitable[None]]) -> None:
         try:
             return await step()
         except KubeError as error:
-            if not 400 <= error.status < 500 or error.status in (410, 429):
+            if not error.refused:
                 warn_seldom(logger, f"Waiting for the API server. {error}", "outage")
                 deadline = math.inf
                 await asyncio.sleep(0.5)

@@ -12,6 +12,8 @@ from trainingclusters.controller.logs import report_bug, warn_seldom
 
 logger = logging.getLogger(__name__)
 
+SLOW_SECONDS = 0.1
+
 K = TypeVar("K", bound=Hashable)
 
 
@@ -33,6 +35,7 @@ class WorkQueue(Generic[K]):
         self._timers: dict[K, asyncio.TimerHandle] = {}
         self._retries: dict[K, float] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self._turn, self._last_start = asyncio.Lock(), 0.0
         self._closed = False
 
     def add(self, key: K, *, urgent: bool = False) -> None:
@@ -78,16 +81,26 @@ class WorkQueue(Generic[K]):
 
     async def _work(self) -> None:
         try:
-            while self._lanes:
+            while await self._take_turn():
                 lane, waiting = self._lanes.popitem(last=False)
                 key, _ = waiting.popitem(last=False)
                 if waiting:
                     self._lanes[lane] = waiting
                 await self._run(key)
-                # A handler with nothing to write never waits, and thousands in a row would hold the loop.
-                await asyncio.sleep(0)
         finally:
             self._tasks.discard(asyncio.current_task())
+
+    async def _take_turn(self) -> bool:
+        """Handlers start one at a time, so that their computing does not add up to a stalled event loop.
+
+        After a slow one, the loop gets time for the several rounds that renewing the Lease takes.
+        """
+        arrived = time.monotonic()
+        async with self._turn:
+            slow = time.monotonic() - max(arrived, self._last_start) > SLOW_SECONDS
+            await asyncio.sleep(SLOW_SECONDS / 2 if slow else 0)
+            self._last_start = time.monotonic()
+        return bool(self._lanes)
 
     async def _run(self, key: K) -> None:
         self._cancel_timer(key)

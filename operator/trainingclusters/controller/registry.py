@@ -29,12 +29,12 @@ class Record(Generic[SpecT, StatusT]):
     """Why `spec` is None."""
     status: Packed[StatusT]
     digest: Digest
-    seen: datetime
-    """When this replica first saw the object."""
     asked: datetime
-    """When it first saw this generation, or this request for a refresh."""
+    """When this replica first saw this generation, or this request for a refresh."""
     written: datetime
-    """When it last wrote the status, or else `seen`."""
+    """When it last wrote the status, or else first saw the object."""
+    dipped: bool = False
+    """A status in which the minimums were unmet has been computed, and nothing written since."""
     held_back: list[Mapping[str, Any]] | None = None
     """During a write: the watch events that have come meanwhile. Most are its echo."""
 
@@ -66,8 +66,8 @@ class Table(Generic[SpecT, StatusT]):
             for records in clusters.values():
                 yield from records.values()
 
-    def absorb(self, body: Mapping[str, Any], *, listed: bool = False) -> None:
-        """`listed` marks a direct read, which wins even if a restored etcd has turned the versions back."""
+    def absorb(self, body: Mapping[str, Any], *, newest: bool = False) -> None:
+        """A body known to be the `newest` wins even if a restored etcd has turned the versions back."""
         metadata = body["metadata"]
         record = self.records.get((metadata["namespace"], metadata["name"]))
         if record and record.held_back is not None and record.meta.uid == metadata["uid"]:
@@ -76,7 +76,7 @@ class Table(Generic[SpecT, StatusT]):
         if record and record.meta.resource_version == metadata["resourceVersion"]:
             return
         meta = Meta.from_wire(metadata)
-        if record and not listed and int(meta.resource_version) < int(record.meta.resource_version):
+        if record and not newest and int(meta.resource_version) < int(record.meta.resource_version):
             return  # An echo of an earlier write, or a late event of an earlier object of this name.
         if record and record.meta.uid != meta.uid:
             self.evict(record.key, record.meta.uid)
@@ -92,13 +92,12 @@ class Table(Generic[SpecT, StatusT]):
                 problem=problem,
                 status=pack(status),
                 digest=digest(status),
-                seen=now,
                 asked=now,
                 written=now,
             )
         else:
             self._unlink(record)
-            if meta.generation != record.meta.generation or listed:
+            if meta.generation != record.meta.generation or newest:
                 record.spec, record.problem = self._spec(body)
             if (meta.generation, meta.requested_at) != (record.meta.generation, record.meta.requested_at):
                 record.asked = now
@@ -108,7 +107,7 @@ class Table(Generic[SpecT, StatusT]):
             self.listener(record)
 
     def wrote(self, record: Record[SpecT, StatusT], status: StatusT, resource_version: str) -> None:
-        record.meta = replace(record.meta, resource_version=resource_version)
+        record.meta, record.dipped = replace(record.meta, resource_version=resource_version), False
         record.status, record.digest, record.written = pack(status), digest(status), clock.now()
 
     def evict(self, key: Key, uid: str) -> None:

@@ -25,7 +25,7 @@ from trainingclusters.controller.writer import Writer
 from trainingclusters.reconcile.cluster import reconcile_cluster
 from trainingclusters.reconcile.freshness import awaits_refresh
 from trainingclusters.reconcile.invalid import reconcile_invalid
-from trainingclusters.reconcile.outcome import Event, Outcome, S
+from trainingclusters.reconcile.outcome import Event, Outcome, S, earliest
 from trainingclusters.reconcile.source import Mirror, reconcile_source
 
 WORKERS = 16
@@ -95,11 +95,11 @@ class Scheduler:
 
     # What the pollers report.
 
-    def mirrored(self, poller: Poller) -> Mapping[str, datetime]:
+    def mirrored(self, poller: Poller) -> Mapping[str, datetime | None]:
         source = (poller.source.meta.namespace, poller.source.meta.name)
         tables: tuple[Table[Any, Any], ...] = (self._registry.nodes, self._registry.clusters)
         return {
-            cluster_id: min(record.meta.created for record in records.values())
+            cluster_id: earliest(*(record.digest.first_seen for record in records.values()))
             for table in tables
             for cluster_id, records in table.at(source, poller.location).items()
         }
@@ -149,7 +149,9 @@ class Scheduler:
             asked=max(record.asked, poller.activated) if poller else record.asked,
             usage_due=record.written + duration(source.spec.details_interval) if source else now,
             now=now,
+            dipped=record.dipped,
         )
+        record.dipped |= outcome.status is not None and outcome.status.minimums_met_since is None
         if poller and outcome.read_since:
             poller.request(outcome.read_since, place.cluster_id)
             if awaits_refresh(previous, meta):
@@ -182,7 +184,8 @@ class Scheduler:
         for location, poller in pollers.items():
             survey = poller.survey()
             others = [*self._discovery.problems(poller), *self._nodes.problems(record.key, location)]
-            surveys[location] = replace(survey, problems=[*survey.problems, *others])
+            settled = survey.settled and self._discovery.settled(poller)
+            surveys[location] = replace(survey, problems=[*survey.problems, *others], settled=settled)
         mirrors = [
             Mirror(
                 location=each.spec.location,
@@ -197,10 +200,11 @@ class Scheduler:
         outcome = reconcile_source(
             source=source, previous=previous, surveys=surveys, mirrors=mirrors, asked=asked, now=now
         )
-        for poller in pollers.values() if outcome.read_since else ():
-            poller.request(asked)
-            if awaits_refresh(previous, meta):
-                poller.details.refresh(None)
+        if outcome.read_since:
+            for poller in pollers.values():
+                poller.request(outcome.read_since)
+                if awaits_refresh(previous, meta):
+                    poller.details.refresh(None)
         await self._carry_out(table, self._sources, record, outcome)
 
     async def _carry_out(

@@ -7,7 +7,6 @@ from typing import Any
 
 from trainingclusters.api.kinds import EVERYWHERE
 from trainingclusters.api.meta import Meta
-from trainingclusters.controller import clock
 from trainingclusters.controller.errors import KubeError
 from trainingclusters.controller.kube import METADATA_LIST, Kube
 from trainingclusters.controller.logs import warn_seldom
@@ -22,24 +21,32 @@ PATIENCE_SECONDS = 3
 
 async def refetch(kube: Kube, table: Table[Any, Any], key: Key) -> None:
     record = table.records.get(key)
-    if body := await kube.get(table.kind.path(*key)):
-        table.absorb(body, listed=True)
-    elif record:
-        table.evict(key, record.meta.uid)
+    meta = record.meta if record else None
+    body = await kube.get(table.kind.path(*key))
+    if record is None or meta is None:
+        if body:
+            table.absorb(body)
+    elif body is None:
+        table.evict(key, meta.uid)
+    elif table.holds(record) or body["metadata"]["uid"] != meta.uid:
+        # A watch event that came during the request may be newer than the reply.
+        table.absorb(body, newest=table.holds(record) and record.meta is meta)
 
 
 async def sweep(kube: Kube, registry: Registry, namespaces: Sequence[str]) -> None:
     """Returns once the registry holds every object that existed at the call, and none that had gone."""
     for table in registry.tables:
-        began = clock.now()
+        held = {key: record.meta for key, record in table.records.items()}
         listed = {}
         for namespace in namespaces or [EVERYWHERE]:
             async for item in kube.items(table.kind.path(namespace), accept=METADATA_LIST):
                 meta = Meta.from_wire(item["metadata"])
                 listed[meta.namespace, meta.name] = meta.resource_version
-        for key, record in list(table.records.items()):
-            if key not in listed and record.seen < began:
-                table.evict(key, record.meta.uid)
+        for key, meta in held.items():
+            if key not in listed:
+                table.evict(key, meta.uid)
+            elif int(listed[key]) < int(meta.resource_version):  # etcd has been restored from a backup.
+                await refetch(kube, table, key)
         await _catch_up(kube, table, listed)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from trainingclusters.api.base import duration
+from trainingclusters.api.cluster import ClusterStatus
 from trainingclusters.api.conditions import Reason
 from trainingclusters.api.facts import Health, Node, Pool
 from trainingclusters.api.readiness import Readiness
@@ -30,8 +31,30 @@ class Sight:
     details: Details
     lifetime: timedelta
     """How long a detail's last values stay good enough to judge by."""
-    met_before: bool
-    """The stored status met this very contract, so its values will do until the details are first read."""
+    stored: ClusterStatus
+    """If it met this very contract, it vouches for the VMs that it knows until the details are first read."""
+
+    def stored_vms(self, nodes: Sequence[Node]) -> list[Node]:
+        listed = {node.name: node.instance_id for node in self.stored.nodes_status or ()}
+        return [
+            node
+            for node in nodes
+            if (listed[node.name] == node.instance_id if node.name in listed else self.stored.nodes_omitted)
+        ]
+
+
+def needed_details(contract: Readiness, wanted: Sequence[Detail]) -> dict[Detail, str]:
+    """Each with the field that needs it."""
+    needs = {}
+    if contract.no_maintenance_within is not None:
+        needs[Detail.INSTANCES] = "noMaintenanceWithin"
+    if contract.require_healthy and Detail.HEALTH in wanted:
+        needs[Detail.HEALTH] = "requireHealthy"
+    return needs
+
+
+def unread(detail: Detail, field: str) -> str:
+    return f"{field} needs a recent read of the {detail} detail. If it fails, status.unavailable says why."
 
 
 def judge(
@@ -124,31 +147,21 @@ def _certain(
 ) -> tuple[list[Node], str | None, datetime | None]:
     """Those of the nodes that the details vouch for, why there are fewer, and when that runs out."""
     details = sight.details
-    needs = {}
-    if contract.no_maintenance_within is not None:
-        needs[Detail.INSTANCES] = "noMaintenanceWithin"
-    if contract.require_healthy and Detail.HEALTH in details.wanted:
-        needs[Detail.HEALTH] = "requireHealthy"
-
     certain, doubt, expires = eligible, None, None
-    for detail, field in needs.items():
+    for detail, field in needed_details(contract, details.wanted).items():
         if detail not in details.wanted:
             return [], f"{field} needs the {detail} detail. Add it to the source's spec.details.", None
         reading = details.readings.get(detail)
         if reading is None:
-            if sight.met_before:
-                continue
-            return [], f"{field} needs the {detail} detail, which has not been read yet.", None
+            certain = sight.stored_vms(certain) if sight.stored.minimums_met_since else []
+            doubt = unread(detail, field)
+            continue
         if detail is Detail.HEALTH and reading.fault and reading.fault.reason == Reason.NOT_OFFERED:
             continue
         if reading.time is None or now >= reading.time + sight.lifetime:
-            return (
-                [],
-                f"{field} needs the {detail} detail, which cannot be read; see status.unavailable.",
-                None,
-            )
+            return [], unread(detail, field), None
         expires = earliest(expires, reading.time + sight.lifetime)
         if detail is Detail.INSTANCES:
             certain = [node for node in certain if details.about(detail, node.name, node.instance_id)]
-            doubt = f"{field} cannot be judged for nodes whose VM the {detail} detail has not seen."
+            doubt = unread(detail, field)
     return certain, doubt, expires

@@ -97,8 +97,10 @@ def _workloads(
 
 def _nodes(before: ClusterStatus, nodes: Sequence[Node], now: datetime) -> Iterator[HistoryEntry]:
     listed = {node.name: node for node in before.nodes_status or ()}
-    # The list keeps the worst nodes, so if a plain one made the cut, all that did not were plain too.
-    rest_were_plain = not before.nodes_omitted or any(rank(node) is Rank.PLAIN for node in listed.values())
+    # The list keeps the worst nodes, so those that did not make the cut were no worse than any that did.
+    worst_unlisted = (
+        max(map(rank, listed.values()), default=Rank.LOGIN) if before.nodes_omitted else Rank.PLAIN
+    )
     # A repair passes through Preparing, so by the time a node is ready only the history recalls its failure.
     last_word = {
         each.node: each.action
@@ -114,7 +116,7 @@ def _nodes(before: ClusterStatus, nodes: Sequence[Node], now: datetime) -> Itera
 
     for node in nodes:
         old = listed.get(node.name)
-        if old is None and not rest_were_plain:
+        if old is None and worst_unlisted <= Rank.UNHEALTHY:
             continue
         was_unhealthy = old is not None and old.health == Health.UNHEALTHY
         if old and old.instance_id and node.instance_id != old.instance_id:
@@ -125,6 +127,8 @@ def _nodes(before: ClusterStatus, nodes: Sequence[Node], now: datetime) -> Itera
             was_unhealthy or (old and not old.ready and last_word.get(node.name) == "NodeUnhealthy")
         ):
             yield entry(node, "NodeRecovered", "is ready again.")
+        if before.maintenance is None or (old is None and worst_unlisted < Rank.PLAIN):
+            continue
         if (due := node.maintenance) and not (
             old and old.maintenance and old.maintenance.window_start == due.window_start
         ):

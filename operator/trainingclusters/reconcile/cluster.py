@@ -29,13 +29,17 @@ def reconcile_cluster(
     asked: datetime,
     usage_due: datetime,
     now: datetime,
+    dipped: bool = False,
 ) -> Outcome[ClusterStatus]:
     """`asked` is when the spec, the source or a refresh last called for a new read.
 
-    A change in usage alone is not written before `usage_due`.
+    A change in usage alone is not written before `usage_due`. `dipped` says that the minimums have been
+    unmet since `previous`, in a status that could not be written.
     """
     patience = source.spec.patience if source else DEFAULT_PATIENCE
     known = previous if source is None or previous.source_uid == source.meta.uid else ClusterStatus()
+    if dipped:
+        known = known.but(minimums_met_since=None)
     owned = source is not None and meta.owner_uid == source.meta.uid
     polled = source is not None and not source.spec.suspend and spec.location in source.spec.locations
 
@@ -48,10 +52,11 @@ def reconcile_cluster(
         reading = freshness.usable(reading, previous=known, meta=meta, asked=asked, now=now)
 
     no_news = polled and reading.attempted is None
+    wanted = freshness.news_since(known, asked=asked, now=now)
     if no_news and not previous.conditions:
-        return Outcome(read_since=asked)
+        return Outcome(read_since=wanted)
     if no_news and now < asked + FIRST_READ_GRACE:
-        return Outcome(read_since=asked, wake_at=asked + FIRST_READ_GRACE)
+        return Outcome(read_since=wanted, wake_at=asked + FIRST_READ_GRACE)
     if source and not known.conditions and (until := details_due(source.spec, reading)) and now < until:
         return Outcome(wake_at=until)
 
@@ -89,7 +94,7 @@ def reconcile_cluster(
         status=to_write,
         events=[*changes.events(found.changes), *freshness.sync_events(previous, trust.synced)],
         prune=source is not None and owned and _prunable(meta, source.spec, known, status, reading),
-        read_since=asked if unanswered else None if reading.fault else found.read_since,
+        read_since=wanted if unanswered else None if reading.fault else found.read_since,
         wake_at=earliest(heartbeat, trust.expires, found.wake_at, usage_due if deferred else None),
     )
 
@@ -103,32 +108,27 @@ def _judge(
     reading: Reading,
     now: datetime,
 ) -> tuple[Judgement, Trust]:
-    held = Judgement(
-        facts=known,
-        ready=stored(known, "Ready") or NOT_OBSERVED,
-        degraded=stored(known, "Degraded") or NOT_OBSERVED,
-    )
     if source is None:
         message = (
             f"There is no TrainingClusterSource {spec.source_ref.name} in namespace {meta.namespace}."
             " Create it, or name another in spec.sourceRef."
         )
-        return held, freshness.blinded(Fault(Reason.SOURCE_NOT_FOUND, message))
+        return _unjudged(known, Fault(Reason.SOURCE_NOT_FOUND, message))
     if outside := _outside(spec, source, known, reading):
-        return replace(held, facts=ClusterStatus()), freshness.blinded(Fault(Reason.INVALID_SPEC, outside))
+        return _unjudged(ClusterStatus(), Fault(Reason.INVALID_SPEC, outside))
 
     patience = source.spec.patience
     if Detail.AUDIT not in source.spec.details:  # It is personal data, so it goes at once, outage or not.
         known = known.but(history=tuple(each for each in known.history if each.origin != Origin.AUDIT))
     if not _continuous(known, meta, patience, now):
         known = known.but(minimums_met_since=None, not_found_since=None)
-    found = held = replace(held, facts=known)
+    contract = spec.readiness or Readiness()
+    found = held = judgement.of_stored(known, contract, now)
     if isinstance(reading.sighting, Absent):
         found = judgement.of_absence(
             reading.sighting, meta=meta, spec=spec, source=source, known=known, now=now
         )
     elif isinstance(reading.sighting, Packed):
-        contract = spec.readiness or Readiness()
         found = judgement.of_snapshot(
             reading.sighting.open(),
             reading=reading,
@@ -139,7 +139,7 @@ def _judge(
         )
     if found is not held and reading.time:
         found = replace(found, facts=found.facts.but(last_sync_time=to_second(reading.time)))
-    if reading.fault and found.ready.status == "True" and held.ready.status != "True":
+    if reading.fault and found.ready.status == "True" and not known.ready:
         # While reads fail, Ready may fall but never rise.
         found = replace(found, ready=held.ready)
 
@@ -152,6 +152,10 @@ def _judge(
         now=now,
     )
     return found, trust
+
+
+def _unjudged(facts: ClusterStatus, fault: Fault) -> tuple[Judgement, Trust]:
+    return Judgement(facts=facts, ready=NOT_OBSERVED), freshness.blinded(fault)
 
 
 def _outside(spec: ClusterSpec, source: Source, known: ClusterStatus, reading: Reading) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from trainingclusters.api.cluster import ClusterStatus
+from trainingclusters.api.cluster import ClusterStatus, TopologyGroup
 from trainingclusters.api.conditions import Unavailable
 from trainingclusters.api.facts import Health, Node, NodeState, Remote
 from trainingclusters.api.observation import Snapshot
@@ -11,6 +11,8 @@ from trainingclusters.api.source import Detail
 from trainingclusters.reconcile import rollups
 from trainingclusters.reconcile.nodes import MAX_LISTED, Details, enrich, most_telling
 from trainingclusters.reconcile.size import fit
+
+Topology = tuple[TopologyGroup, ...] | None
 
 
 def is_recreated(before: Remote | None, after: Remote) -> bool:
@@ -72,11 +74,13 @@ def _with_nodes(
     )
     maintenance = rollups.maintenance(snapshot.pools, nodes) if maintenance_seen else None
     topology = rollups.topology([node for node in nodes if node.computes], maintenance_seen=maintenance_seen)
-    if (lost(Detail.INSTANCES) and maintenance_seen) or (
-        lost(Detail.USAGE) and details.pending(Detail.USAGE)
-    ):
-        topology = known.topology
-    listed = most_telling(nodes, MAX_LISTED)
+    if lost(Detail.INSTANCES) and maintenance_seen:
+        topology = _with_stored(topology, known.topology, "maintenance_nodes") or known.topology
+    if lost(Detail.USAGE):
+        topology = _with_stored(topology, known.topology, "usage") or topology
+    # Nodes without their details are smaller, and more of them would fit than will once those are read.
+    limit = len(known.nodes_status or ()) if any(map(lost, details.wanted)) else 0
+    listed = most_telling(nodes, limit or MAX_LISTED)
     return facts.but(
         nodes_status=listed,
         nodes_omitted=len(nodes) - len(listed),
@@ -84,6 +88,14 @@ def _with_nodes(
         maintenance=known.maintenance if lost(Detail.INSTANCES) else maintenance,
         usage=known.usage if lost(Detail.USAGE) else rollups.usage(nodes),
     )
+
+
+def _with_stored(groups: Topology, stored: Topology, field: str) -> Topology:
+    """The groups, each with one field as it is stored. None unless they are the same groups."""
+    places = [[(each.block, each.subblock, each.slice) for each in side or ()] for side in (groups, stored)]
+    if not groups or not stored or places[0] != places[1]:
+        return None
+    return tuple(new.but(**{field: getattr(old, field)}) for new, old in zip(groups, stored, strict=True))
 
 
 def _unavailable(details: Details, known: ClusterStatus) -> Iterator[Unavailable]:

@@ -52,6 +52,15 @@ def _is_blind(status: TendedStatus) -> bool:
     return ready is None or ready.reason in _BLIND
 
 
+def _stored_read(status: TendedStatus, now: datetime) -> datetime | None:
+    return last if (last := status.last_sync_time) and last <= now + CLOCK_SKEW else None
+
+
+def news_since(previous: TendedStatus, *, asked: datetime, now: datetime) -> datetime:
+    """When a read must have begun, to be sure of being usable."""
+    return max(asked, _stored_read(previous, now) or asked)
+
+
 def usable(
     reading: Reading, *, previous: TendedStatus, meta: Meta, asked: datetime, now: datetime
 ) -> Reading:
@@ -63,7 +72,7 @@ def usable(
     )
     if unanswered and reading.attempted < asked:
         return Reading()
-    if (last := previous.last_sync_time) and last <= now + CLOCK_SKEW:
+    if last := _stored_read(previous, now):
         if reading.attempted < last:
             return Reading()
         if reading.time and reading.time < last:

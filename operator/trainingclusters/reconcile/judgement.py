@@ -1,7 +1,7 @@
 """What a successful read says about one object: the lower rows of the conditions table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from trainingclusters.api.base import clip, duration, stamp, to_second
@@ -13,8 +13,8 @@ from trainingclusters.api.observation import Absent, Reading, Snapshot
 from trainingclusters.api.readiness import Readiness
 from trainingclusters.api.source import SourceSpec
 from trainingclusters.reconcile import changes
-from trainingclusters.reconcile.capacity import Capacity, Sight, judge
-from trainingclusters.reconcile.conditions import NOT_OBSERVED, Verdict, readiness
+from trainingclusters.reconcile.capacity import Capacity, Sight, judge, needed_details, unread
+from trainingclusters.reconcile.conditions import NOT_OBSERVED, Verdict, readiness, stored
 from trainingclusters.reconcile.facts import is_recreated, observe
 from trainingclusters.reconcile.nodes import Details
 from trainingclusters.reconcile.outcome import Source, earliest
@@ -90,7 +90,7 @@ def of_snapshot(
     sight = Sight(
         details=details,
         lifetime=duration(source.details_interval) + source.patience,
-        met_before=inherited.minimums_met_since is not None,
+        stored=inherited,
     )
     capacity = judge(contract, pools=snapshot.pools, nodes=nodes, sight=sight, now=now)
     met_since = None if capacity.shortfall else inherited.minimums_met_since or to_second(now)
@@ -105,12 +105,18 @@ def of_snapshot(
             wait = f"The minimums must hold for {contract.stable_for}, until {stamp(due)}."
             ready = readiness(Reason.STABILIZING, sentences(wait, ready.message))
 
+    for detail, field in needed_details(contract, source.details).items():
+        if ready.status == "True" and details.pending(detail) and not inherited.ready:
+            # Stored values are good enough to keep Ready across a restart, but not to grant it.
+            ready = readiness(Reason.CAPACITY_UNKNOWN, unread(detail, field))
+
     new = changes.observed(known, facts, nodes=nodes, recreated=recreated, now=now)
     reported = [*snapshot.events, *(entry for found in details.found.values() for entry in found.history)]
     history = changes.history(known.history, new=new, reported=reported)
+    first_seen = inherited.first_seen_time or to_second(reading.time or now)
     waited = stable_at is not None and stable_at <= now
     return Judgement(
-        facts=facts.but(history=history, minimums_met_since=met_since),
+        facts=facts.but(history=history, minimums_met_since=met_since, first_seen_time=first_seen),
         ready=ready,
         degraded=_degraded(snapshot, nodes, facts.node_counts or NodeCounts()),
         changes=new,
@@ -154,6 +160,26 @@ def _degraded(snapshot: Snapshot, nodes: Sequence[Node] | None, counts: NodeCoun
             "True", Reason.BELOW_DESIRED, f"Ready nodes: {counts.ready} of {counts.desired} desired."
         )
     return Verdict("False", Reason.AS_EXPECTED, "No node is unhealthy.")
+
+
+def of_stored(known: ClusterStatus, contract: Readiness, now: datetime) -> Judgement:
+    """With no read to go by, the verdict holds, unless a maintenance window has come near since."""
+    held = Judgement(
+        facts=known,
+        ready=stored(known, "Ready") or NOT_OBSERVED,
+        degraded=stored(known, "Degraded") or NOT_OBSERVED,
+    )
+    if not (known.ready and known.last_sync_time and contract.no_maintenance_within):
+        return held
+    margin, judged = duration(contract.no_maintenance_within), known.last_sync_time
+    starts = (each.window_start for each in known.maintenance or () if each.window_start)
+    near_at = earliest(*(start - margin for start in starts if start > judged + margin))
+    if near_at is None or now < near_at:
+        return replace(held, wake_at=near_at)
+    message = "A maintenance window has come near since the cluster was last read."
+    return replace(
+        held, facts=known.but(minimums_met_since=None), ready=readiness(Reason.CAPACITY_UNKNOWN, message)
+    )
 
 
 def of_maintenance(windows: Sequence[MaintenanceWindow] | None) -> Verdict | None:

@@ -52,10 +52,11 @@ def reconcile_source(
     else:
         reading = freshness.usable(_combined(surveys), previous=previous, meta=meta, asked=asked, now=now)
     no_news = not spec.suspend and reading.attempted is None
+    wanted = freshness.news_since(previous, asked=asked, now=now)
     if no_news and not previous.conditions:
-        return Outcome(read_since=asked)
+        return Outcome(read_since=wanted)
     if no_news and now < asked + FIRST_READ_GRACE:
-        return Outcome(read_since=asked, wake_at=asked + FIRST_READ_GRACE)
+        return Outcome(read_since=wanted, wake_at=asked + FIRST_READ_GRACE)
 
     last_sync = to_second(reading.time) if reading.time else previous.last_sync_time
     trust = freshness.assess(
@@ -101,7 +102,7 @@ def reconcile_source(
     return Outcome(
         status=to_write,
         events=freshness.sync_events(previous, trust.synced),
-        read_since=asked if no_news or freshness.awaits_refresh(status, meta) else None,
+        read_since=wanted if no_news or freshness.awaits_refresh(status, meta) else None,
         wake_at=earliest(heartbeat, trust.expires),
     )
 
@@ -111,14 +112,13 @@ def _combined(surveys: Mapping[str, Survey]) -> Reading:
     listings = {location: surveys[location].listing for location in sorted(surveys)}
     times = [each.time for each in listings.values()]
     time = None if None in times else earliest(*times)
-    failed = {location: each for location, each in listings.items() if each.fault}
-    for first in failed.values():
-        if (fault := first.fault) and len(listings) > 1:
-            alike = [location for location, each in failed.items() if each.fault == fault]
-            if len(alike) < len(listings):
-                fault = Fault(fault.reason, f"In {some(alike)}: {fault.message}")
-        return Reading(time=time, fault=fault, attempted=first.attempted)
-    return Reading(time=time, attempted=time)
+    fault = next((each.fault for each in listings.values() if each.fault), None)
+    if fault is None:
+        return Reading(time=time, attempted=time)
+    struck = [location for location, each in listings.items() if each.fault == fault]
+    if len(struck) < len(listings):
+        fault = Fault(fault.reason, f"In {some(struck)}: {fault.message}")
+    return Reading(time=time, fault=fault, attempted=listings[struck[0]].attempted)
 
 
 def _acknowledged(

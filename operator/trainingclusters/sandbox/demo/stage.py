@@ -2,11 +2,11 @@
 
 import json
 import shlex
-import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from importlib.metadata import distribution
 from pathlib import Path
 
 import yaml
@@ -67,14 +67,14 @@ def _write_shell_files(
     for source in sources():
         (directory / f"{source['metadata']['name']}.yaml").write_text(yaml.safe_dump(source), "utf-8")
 
-    # A folder of its own, so that the user's PATH gains these three and no Python.
+    # A folder of its own, so that the user's PATH gains these programs and no Python.
     programs = directory / "bin"
     programs.mkdir()
     (programs / "kubectl").symlink_to(tool("kubectl"))
-    launcher = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m trainingclusters "$@"\n'
-    for name in ("trainingclusters", "kubectl-trainingclusters"):
-        (programs / name).write_text(launcher, "utf-8")
-        (programs / name).chmod(0o755)
+    installed = distribution("trainingclusters")
+    for file in installed.files or ():
+        if file.name in installed.entry_points.names:
+(programs / file.name).symlink_to(Path(file.locate()).resolve())
 
     lines = [
         *(f"export {name}={shlex.quote(value)}" for name, value in (env | {"DEMO": str(directory)}).items()),
