@@ -74,7 +74,7 @@ def _write_shell_files(
     installed = distribution("trainingclusters")
     for file in installed.files or ():
         if file.name in installed.entry_points.names:
-(programs / file.name).symlink_to(Path(file.locate()).resolve())
+            (programs / file.name).symlink_to(Path(file.locate()).resolve())
 
     lines = [
         *(f"export {name}={shlex.quote(value)}" for name, value in (env | {"DEMO": str(directory)}).items()),
