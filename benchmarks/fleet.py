@@ -126,7 +126,8 @@ def run(case: Case, statuses: dict[int, dict[str, Any]]) -> Result:
         if case.steady and result.first_sync:
             time.sleep(3)
             result.idle = _idle(stage, process)
-            result.lag = _lag(clusters[: case.clusters] or clusters, tally)
+            timed = clusters[: case.clusters] or clusters
+            result.lag = _lag(timed, tally, restless=clusters[len(timed) :])
             if case.shuffled:
                 stage.sim.options.shuffle = True
                 result.shuffled = _idle(stage, process)
@@ -136,7 +137,8 @@ def run(case: Case, statuses: dict[int, dict[str, Any]]) -> Result:
 
 def _populate(stage: Stage, case: Case) -> list[Cluster]:
     sim = stage.sim
-    sim.options.page_size = PAGE_SIZE if not case.defaults else 500
+    # The cap would also apply to Compute Engine, whose pages are known to hold 500.
+    sim.options.page_size = None if case.defaults else PAGE_SIZE
     sim.options.vertex_nodes = "list" if case.nodes_in_list else "get"
     sizes = {f"c{index}": 16 for index in range(case.clusters)} | ({"big": case.big} if case.big else {})
     clusters = [
@@ -190,14 +192,19 @@ def _idle(stage: Stage, process: Process) -> Idle:
     return Idle(cpu_percent=100 * cpu, calls_per_minute=60 * calls, writes_per_minute=60 * writes)
 
 
-def _lag(clusters: list[Cluster], tally: _Tally) -> tuple[float, float]:
-    """Fails nodes at even steps through one interval, so that every phase of the poll is tried."""
+def _lag(clusters: list[Cluster], tally: _Tally, *, restless: list[Cluster]) -> tuple[float, float]:
+    """Fails nodes at even steps through one interval, so that every phase of the poll is tried.
+
+    The `restless` clusters are not timed. They change too, so that each poll has to parse them again.
+    """
     nodes = [(cluster, index) for cluster in clusters for index in range(len(cluster.compute_nodes))]
     began = time.monotonic()
     for number, (cluster, index) in enumerate(random.Random(0).sample(nodes, CHANGES)):
         time.sleep(max(0, began + number * INTERVAL / CHANGES - time.monotonic()))
         tally.failed_at[f"change-{number}"] = time.monotonic()
         cluster.fail_node(index, detail=f"change-{number}")
+        for each in restless:
+            each.fail_node(number)
     if not wait_for(lambda: not tally.failed_at, seconds=400):
         raise RuntimeError(f"{len(tally.failed_at)} changes never showed.")
     return statistics.median(tally.lags), statistics.quantiles(tally.lags, n=100, method="inclusive")[-1]

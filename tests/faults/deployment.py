@@ -41,8 +41,7 @@ class Deployment:
 
     def logged_bugs(self):
         for replica in self._started:
-            # Not every traceback: uvloop logs a harmless one when a TLS connection is reset under it.
-            if "report this bug" in (log := replica.log.read_text()) or "never retrieved" in log:
+            if "report this bug" in (log := replica.log.read_text()) or "Traceback" in log:
                 yield replica.log.name, "holds an unexpected exception"
 
     def disrupt(self, name, *, random):

@@ -12,7 +12,6 @@ from pydantic import (
     AfterValidator,
     AwareDatetime,
     BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
     GetCoreSchemaHandler,
@@ -168,14 +167,34 @@ def clip(text: str, limit: int) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
-def _clipped(limit: int) -> BeforeValidator:
-    return BeforeValidator(lambda value: clip(value, limit) if isinstance(value, str) else value)
+@dataclass(frozen=True)
+class _Clipped:
+    limit: int
+
+    def __get_pydantic_core_schema__(self, source: object, handler: GetCoreSchemaHandler) -> CoreSchema:
+        # Nearly every string is short ASCII, and passes without a call into Python.
+        plain = core_schema.str_schema(max_length=self.limit, pattern="^[ -~]*$")
+        other = core_schema.no_info_before_validator_function(self._clip, core_schema.str_schema())
+        return core_schema.union_schema(
+            [plain, other],
+            mode="left_to_right",
+            custom_error_type="string_type",
+            serialization=core_schema.simple_ser_schema("str"),
+        )
+
+    def __get_pydantic_json_schema__(
+        self, schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> JsonSchemaValue:
+        return {"type": "string"}
+
+    def _clip(self, value: object) -> object:
+        return clip(value, self.limit) if isinstance(value, str) else value
 
 
 # Every string in a status has one of these types, so no provider can make one long or unprintable.
-Word = Annotated[str, _clipped(253)]
-Line = Annotated[str, _clipped(512)]
-Paragraph = Annotated[str, _clipped(2048)]
+Word = Annotated[str, _Clipped(253)]
+Line = Annotated[str, _Clipped(512)]
+Paragraph = Annotated[str, _Clipped(2048)]
 
 # Bounded so that sums over any fleet still fit the API server's 64-bit integers.
 Count = Annotated[int, Field(ge=0, le=10**15)]

@@ -7,6 +7,7 @@ import signal
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import Any
 
 from trainingclusters.controller import handlers, preflight, probes
 from trainingclusters.controller.election import Election
@@ -35,6 +36,12 @@ class Options:
     lease_name: str
 
 
+def _on_stray_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    # A connection that breaks is reported by the request that was using it.
+    if "transport" not in context:
+        loop.default_exception_handler(context)
+
+
 class Operator:
     def __init__(self, options: Options) -> None:
         self._options = options
@@ -48,6 +55,7 @@ class Operator:
 
     async def run(self) -> None:
         self._claim_signals()
+        asyncio.get_running_loop().set_exception_handler(_on_stray_error)
         server = probes.serve(
             *self._options.http_address,
             stuck=lambda: self._scheduler is not None and self._scheduler.stuck,

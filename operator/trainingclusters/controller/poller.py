@@ -177,10 +177,12 @@ class Poller:
         if isinstance(listing := await attempt(reader.list()), Fault):
             self._failures += 1
             self._fail(listing, began)
-        else:
-            self._failures = 0
-            self._distribute(listing, began)
-        return backoff(self._interval, self._failures)
+            return backoff(self._interval, self._failures)
+        self._failures = 0
+        self._distribute(listing, began)
+        # A listing of many pages starts early, so that it ends within an interval of its first page.
+        took = (clock.now() - began).total_seconds()
+        return self._interval - min(max(took, 0), self._interval / 10)
 
     def _end_back_offs(self) -> None:
         for slot in self._slots.values():
