@@ -1,4 +1,5 @@
 import asyncio
+from contextvars import ContextVar
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -78,3 +79,16 @@ async def test_the_loop_runs_between_the_starts_of_any_two_handlers():
         rounds.append(await asyncio.sleep(0))
     queue.close()
     assert len(set(handled)) == 4
+
+
+async def test_work_does_not_keep_the_context_of_whoever_asked_for_it():
+    event, handled = ContextVar("event", default=None), []
+
+    async def handle(key):
+        handled.append(event.get())
+
+    queue = WorkQueue(handle, workers=2)
+    event.set("a large object")
+    queue.add("now")
+    queue.add_after("later", 0.001)
+    assert await drained(handled, 2) == [None, None]

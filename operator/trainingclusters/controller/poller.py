@@ -18,7 +18,7 @@ from trainingclusters.controller.credentials import Credentials
 from trainingclusters.controller.details import DetailPoller
 from trainingclusters.controller.errors import KubeError
 from trainingclusters.controller.logs import report_bug, warn_seldom
-from trainingclusters.controller.queue import WorkQueue
+from trainingclusters.controller.queue import WorkQueue, spawn
 from trainingclusters.providers.protocol import Entry, Listing, Reader
 from trainingclusters.reconcile.outcome import Source, earliest
 from trainingclusters.reconcile.source import Survey
@@ -81,7 +81,7 @@ class Poller:
             snapshot=self._snapshot,
             changed=lambda cluster_id: audience.reading_changed(self, cluster_id),
         )
-        self._task = asyncio.create_task(self._run())
+        self._task = spawn(self._run())
 
     def close(self) -> None:
         self._task.cancel()

@@ -4,8 +4,9 @@ import asyncio
 import logging
 import time
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Hashable
-from typing import Generic, TypeVar
+from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from contextvars import Context
+from typing import Any, Generic, TypeVar
 
 from trainingclusters.controller.errors import KubeError, NotLeader
 from trainingclusters.controller.logs import report_bug, warn_seldom
@@ -15,6 +16,11 @@ logger = logging.getLogger(__name__)
 SLOW_SECONDS = 0.1
 
 K = TypeVar("K", bound=Hashable)
+
+
+def spawn(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    """A task in an empty context. That of a kopf handler holds the event's whole object."""
+    return asyncio.create_task(work, context=Context())
 
 
 class WorkQueue(Generic[K]):
@@ -49,7 +55,7 @@ class WorkQueue(Generic[K]):
         if urgent:
             waiting.move_to_end(key, last=False)
         if len(self._tasks) < self._workers:
-            self._tasks.add(asyncio.create_task(self._work()))
+            self._tasks.add(spawn(self._work()))
 
     def add_after(self, key: K, seconds: float) -> None:
         """The earliest such call wins, and handling the key cancels it."""
@@ -57,7 +63,7 @@ class WorkQueue(Generic[K]):
         timer = self._timers.get(key)
         if not self._closed and (timer is None or timer.when() > loop.time() + seconds):
             self._cancel_timer(key)
-            self._timers[key] = loop.call_later(seconds, self._ring, key)
+            self._timers[key] = loop.call_later(seconds, self._ring, key, context=Context())
 
     def close(self) -> None:
         self._closed = True
