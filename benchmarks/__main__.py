@@ -5,7 +5,7 @@ import fnmatch
 from dataclasses import replace
 from typing import Any
 
-from benchmarks import churn, fleet
+from benchmarks import churn, fleet, takeover
 from benchmarks.fleet import Case, Idle, Result
 
 CASES = [
@@ -18,8 +18,9 @@ CASES = [
     Case(name="5,000 ours", clusters=5000),
     Case(name="5,000 textbook", clusters=5000, subject="textbook", steady=False, patience=120),
     Case(name="5,000 floor", clusters=5000, subject="floor"),
-    Case(name="1,000 ours, discovery and Instances", clusters=1000, defaults=True, steady=False),
+    Case(name="1,000 ours, discovery and Instances", clusters=1000, defaults=True),
     Case(name="1,000 ours, beside 10,000 nodes", clusters=1000, big=10_000),
+    Case(name="100 ours, 1 s interval", clusters=100, interval=1),
     Case(name="100 ours, no nodes in the list", clusters=100, nodes_in_list=False),
     Case(name="1,000 ours, no nodes in the list", clusters=1000, nodes_in_list=False, steady=False),
     Case(name="1 of 1,000 nodes", big=1000),
@@ -73,8 +74,8 @@ def main() -> None:
         return any(fnmatch.fnmatch(name, pattern) for pattern in args.patterns)
 
     cases = [replace(case, steady=False) if args.first_sync else case for case in CASES if chosen(case.name)]
-    if not cases and not chosen("churn"):
-        parser.error(f"no case matches; they are: {'; '.join(case.name for case in CASES)}; churn")
+    if not (cases or chosen("churn") or chosen("takeover")):
+        parser.error(f"no case matches; they are: {'; '.join(case.name for case in CASES)}; churn; takeover")
     statuses: dict[int, dict[str, Any]] = {}
     if cases:
         _print(*COLUMNS)
@@ -90,6 +91,12 @@ def main() -> None:
         for each in churn.run():
             if each.cycles in (1000, churn.CYCLES // 2, churn.CYCLES):
                 _print(f"{each.cycles:,}", _number(each.memory), each.tasks, each.series)
+    if chosen("takeover"):
+        print()
+        _print("The leader is", "Slowest takeover, s")
+        _print("---", "--:")
+        for how, seconds in takeover.run().items():
+            _print(how, _number(seconds))
 
 
 main()

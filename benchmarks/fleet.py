@@ -6,21 +6,21 @@ import re
 import statistics
 import time
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 from benchmarks.stage import NAMESPACE, Stage, cpu_seconds, memory_mib, new_stage, wait_for
 from trainingclusters.api.base import stamp
 from trainingclusters.api.kinds import CLUSTER, NODE
 from trainingclusters.api.names import generated_name
+from trainingclusters.api.source import DEFAULT_PATIENCE
 from trainingclusters.sandbox import manifests
 from trainingclusters.sandbox.processes import Process
 from trainingclusters.sandbox.simulator.cluster import Cluster
 from trainingclusters.sandbox.simulator.model import Pool
 from trainingclusters.sandbox.simulator.world import REGION
 
-INTERVAL = 30
-IDLE_SECONDS = 2 * INTERVAL
+IDLE_SECONDS = 60
 HEARTBEAT_SECONDS = 260  # The mean period, at the default staleAfter.
 CHANGES = 100
 # Google documents no page size for Vertex. This is a usual one.
@@ -35,6 +35,7 @@ class Case:
     """Of 16 compute nodes each."""
     big: int = 0
     """The nodes of one more cluster."""
+    interval: int = 30
     nodes_in_list: bool = True
     node_objects: bool = False
     defaults: bool = False
@@ -127,7 +128,7 @@ def run(case: Case, statuses: dict[int, dict[str, Any]]) -> Result:
             time.sleep(3)
             result.idle = _idle(stage, process)
             timed = clusters[: case.clusters] or clusters
-            result.lag = _lag(timed, tally, restless=clusters[len(timed) :])
+            result.lag = _lag(timed, tally, restless=clusters[len(timed) :], seconds=max(case.interval, 10))
             if case.shuffled:
                 stage.sim.options.shuffle = True
                 result.shuffled = _idle(stage, process)
@@ -151,7 +152,7 @@ def _populate(stage: Stage, case: Case) -> list[Cluster]:
     (stage.directory / "key.json").write_text(json.dumps(key))
     spec: dict[str, Any] = {} if case.defaults else {"details": [], "discovery": {"enabled": False}}
     source = manifests.source(
-        "bench", "Vertex", interval=f"{INTERVAL}s", nodeObjects=case.node_objects, **spec
+        "bench", "Vertex", interval=f"{case.interval}s", nodeObjects=case.node_objects, **spec
     )
     stage.plane.apply(manifests.secret("bench", key), source)
     if not case.defaults:
@@ -165,17 +166,17 @@ def _start(stage: Stage, case: Case) -> Process:
         case "ours":
             return stage.operator()
         case "textbook":
-            return stage.program("textbook", str(stage.directory / "key.json"), str(INTERVAL))
+            return stage.program("textbook", str(stage.directory / "key.json"), str(case.interval))
         case "floor":
             return stage.program("floor", str(stage.directory / "statuses.json"))
 
 
 def _spread_heartbeats(stage: Stage, statuses: dict[str, Any]) -> None:
     """Ages the statuses as months of running would, so that any minute holds its share of heartbeats."""
-    patches = []
-    for index, (name, status) in enumerate(statuses.items()):
+    patches, fresh = [], datetime.now(UTC) + 2 * DEFAULT_PATIENCE
+    for index, name in enumerate(statuses):
         age = timedelta(seconds=HEARTBEAT_SECONDS * index / len(statuses))
-        valid_until = stamp(datetime.fromisoformat(status["validUntil"]) - age)
+        valid_until = stamp(fresh - age)
         patches.append((f"{CLUSTER.path(NAMESPACE, name)}/status", {"status": {"validUntil": valid_until}}))
     stage.send_all("PATCH", patches)
 
@@ -192,15 +193,17 @@ def _idle(stage: Stage, process: Process) -> Idle:
     return Idle(cpu_percent=100 * cpu, calls_per_minute=60 * calls, writes_per_minute=60 * writes)
 
 
-def _lag(clusters: list[Cluster], tally: _Tally, *, restless: list[Cluster]) -> tuple[float, float]:
-    """Fails nodes at even steps through one interval, so that every phase of the poll is tried.
+def _lag(
+    clusters: list[Cluster], tally: _Tally, *, restless: list[Cluster], seconds: int
+) -> tuple[float, float]:
+    """Fails nodes at even steps through whole intervals, so that every phase of the poll is tried.
 
     The `restless` clusters are not timed. They change too, so that each poll has to parse them again.
     """
     nodes = [(cluster, index) for cluster in clusters for index in range(len(cluster.compute_nodes))]
     began = time.monotonic()
     for number, (cluster, index) in enumerate(random.Random(0).sample(nodes, CHANGES)):
-        time.sleep(max(0, began + number * INTERVAL / CHANGES - time.monotonic()))
+        time.sleep(max(0, began + number * seconds / CHANGES - time.monotonic()))
         tally.failed_at[f"change-{number}"] = time.monotonic()
         cluster.fail_node(index, detail=f"change-{number}")
         for each in restless:
