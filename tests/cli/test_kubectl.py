@@ -44,8 +44,16 @@ def test_the_views_work_for_the_other_providers(plugin, provider):
     cluster = plugin.sim.add_cluster(provider, "llm", nodes=3)
     cluster.fail_node(1)
     bad, name = cluster.node(1).name, f"s-{cluster.location.lower()}-{cluster.id}"
-    plugin.site.source(provider=provider)
-    plugin("wait", name)
+    key = plugin.file("key.json", plugin.site.source(provider=provider))
+
+    def run(*args):
+        return plugin.kubectl("trainingclusters", *args)
+
+    run("wait", name)
+    assert "last " in run("usage", name, "--key-file", key)
+    assert name in run(
+        "check", "-f", plugin.file("source.yaml", manifests.source("s", provider)), "--key-file", key
+    )
     shown = plugin("show", name).stdout
     assert "2 ready of 3" in shown
     assert ("gcloud compute ssh" in shown) == (provider != "TIR")

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trainingclusters.api.kinds import SOURCE
-from trainingclusters.cli import manifests
+from trainingclusters.cli import files, manifests
 from trainingclusters.cli.errors import Failure
 from trainingclusters.sandbox.manifests import secret, source
 
@@ -23,7 +23,7 @@ ENCODED = {
 
 
 def read(content):
-    return manifests.sources(manifests.parse(content.encode() if isinstance(content, str) else content))
+    return manifests.sources(files.parse(content.encode() if isinstance(content, str) else content))
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         (b"# caf\xe9\n" + CLEAN.encode(), "Save it as UTF-8"),
         ("&a [*a]", "nested too deeply"),
         (BOMB, "aliases"),
-        (" " * (manifests.MAX_BYTES + 1), "4 MiB"),
+        (" " * (files.MAX_BYTES + 1), "4 MiB"),
     ],
     ids=lambda each: str(each)[:24],
 )

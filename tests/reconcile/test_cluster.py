@@ -94,6 +94,13 @@ def test_ready_holds_for_stale_after_and_then_keeps_only_the_facts():
     assert rig.reasons == ["SyncFailed", "SyncRecovered"]
 
 
+def test_fifty_failures_cost_one_write_and_one_event():
+    rig = Rig().see()
+    for _ in range(50):
+        rig.fail()
+    assert (rig.writes, rig.reasons) == (2, ["SyncFailed"])
+
+
 def test_a_restart_does_not_start_the_staleness_clock_again():
     rig = Rig().see().fail().wait(290).restart().fail(after=1)
     assert rig.says() == ("True", "Running")

@@ -64,4 +64,4 @@ def test_an_undocumented_not_found_needs_a_cluster_that_was_known_before(witness
     rig = Rig(owned=True, **tir).see().see(absent, after=40).fail().restart()
     rig.see(absent).see(absent, after=400).see(absent, after=400)
     assert rig.outcome.prune is pruned
-    assert ("No other known cluster" in rig.message) is not pruned
+    assert ("is not pruned" in rig.message) is not pruned

@@ -261,11 +261,11 @@ def check(
     """
     import asyncio
 
-    from trainingclusters.cli import manifests, preflight, terminal
+    from trainingclusters.cli import files, manifests, preflight, terminal
     from trainingclusters.cli.shapes import Shapes
     from trainingclusters.cli.views import check as view
 
-    sources = manifests.read(filenames)
+    sources = manifests.sources(files.read(filenames))
     settings = Settings(google_endpoint=google_endpoint, tir_endpoint=tir_endpoint)
     seen = Shapes() if shapes else None
     report = asyncio.run(preflight.check(sources, settings=settings, key_file=key_file, shapes=seen))

@@ -1,8 +1,6 @@
 """Reads a provider from the caller's machine, with credentials that the caller holds."""
 
-import json
-from collections.abc import Mapping
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,10 +14,9 @@ from trainingclusters.providers.errors import InvalidCredentials, ProviderError
 from trainingclusters.providers.http import Http
 from trainingclusters.providers.settings import Settings
 
-MAX_KEY_BYTES = 64 * 2**10
+# Far more than any provider accepts, so that it is the provider that refuses a file which is too long.
+MAX_FILE_BYTES = 2**20
 OWN = "your own Google credentials"
-_TIR_KEYS = ("api_key", "auth_token")
-_TIR_CONFIG = "the JSON config that TIR's console offers for an API token, with api_key and auth_token"
 
 
 def provider(spec: SourceSpec, *, settings: Settings, http: Http) -> protocol.Provider:
@@ -29,24 +26,14 @@ def provider(spec: SourceSpec, *, settings: Settings, http: Http) -> protocol.Pr
     )
 
 
-def secret_from(key_file: Path | None, spec: SourceSpec) -> Mapping[str, bytes] | None:
-    """The file as a source's Secret would hold it. None stands for the caller's own Google credentials."""
-    tir = spec.provider == "TIR"
-    if key_file is None:
-        if tir:
-            raise InvalidCredentials(f"TIR needs --key-file: {_TIR_CONFIG}.")
+def read_key_file(path: Path | None) -> bytes | None:
+    if path is None:
         return None
     try:
-        with key_file.open("rb") as stream:
-            content = stream.read(MAX_KEY_BYTES + 1)
+        with path.open("rb") as stream:
+            return stream.read(MAX_FILE_BYTES)
     except OSError as error:
-        raise Failure(f"Cannot read the key file {key_file}: {error.strerror}.") from None
-    if not tir:
-        return {"key.json": content}
-    with suppress(ValueError, RecursionError, KeyError, TypeError, AttributeError):
-        config = json.loads(content)
-        return {key: config[key].encode() for key in _TIR_KEYS}
-    raise InvalidCredentials(f"{key_file} is not {_TIR_CONFIG}.")
+        raise Failure(f"Cannot read the key file {path}: {error.strerror}.") from None
 
 
 def advice(error: ProviderError, *, own: bool) -> str:
@@ -68,14 +55,15 @@ async def usage(
     window: str,
     node: str | None,
 ) -> UsageCharts:
-    try:
-        secret = secret_from(key_file, source)
-    except ProviderError as error:
-        raise Failure(str(error)) from None
     identity = None
     async with aclosing(Http()) as http:
+        vendor = provider(source, settings=settings, http=http)
         try:
-            reader = provider(source, settings=settings, http=http).reader(
+            secret = vendor.secret_from(read_key_file(key_file))
+        except ProviderError as error:
+            raise Failure(str(error)) from None
+        try:
+            reader = vendor.reader(
                 spec=source, location=mirror.spec.location, namespace=mirror.meta.namespace, secret=secret
             )
             identity = await reader.identity()

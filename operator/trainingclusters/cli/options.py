@@ -7,13 +7,13 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
+import durationpy
 import typer
 
 from trainingclusters.cli import completion
 
 _KIND = r"(tc|trainingclusters?)((\.v1alpha1)?\.trainingclusters\.dev)?/"
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _TERM = r"([0-9]{1,5}(?:\.[0-9]{1,6})?)(ms|s|m|h|d)"
 
 
@@ -53,7 +53,8 @@ def span(text: str, flag: str) -> timedelta:
     """A duration as kubectl takes it, or in days."""
     if text != "0" and not re.fullmatch(f"({_TERM}){{1,5}}", text):
         raise typer.BadParameter(f"{text!r} is not a duration such as 30s, 1h30m or 7d", param_hint=flag)
-    return timedelta(seconds=sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_TERM, text)))
+    parsed: timedelta = durationpy.from_str(text)
+    return parsed
 
 
 Name = Annotated[

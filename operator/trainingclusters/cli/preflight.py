@@ -66,10 +66,10 @@ class _Trial:
         own = False
         async with aclosing(Http(observer=self._observe)) as http:
             try:
-                if secret is None:
-                    secret = direct.secret_from(key_file, spec)
-                own = secret is None
                 provider = direct.provider(spec, settings=settings, http=http)
+                if secret is None:
+                    secret = provider.secret_from(direct.read_key_file(key_file))
+                own = secret is None
                 reader = partial(
                     provider.reader, spec=spec, namespace=source.namespace or "default", secret=secret
                 )
@@ -144,11 +144,13 @@ class _Trial:
                 excluded += 1
                 continue
             result = entry.result or await _attempt(reader.read(cluster_id))
+            if result is None:  # It was deleted after the listing.
+                continue
             name = generated_name(self._source.name, location, cluster_id)
             found = Found(name=name, location=location, cluster_id=cluster_id, state=State.UNKNOWN)
             if isinstance(result, Fault):
                 faults[result].append(cluster_id)
-            elif result:
+            else:
                 snapshots[cluster_id], snapshot = result, result.open()
                 found = _described(found, snapshot)
                 gaps += snapshot.unavailable

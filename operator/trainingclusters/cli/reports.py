@@ -11,7 +11,7 @@ from trainingclusters.cli.documents import Caveat, History, Login, NodeList, Ove
 from trainingclusters.cli.errors import Failure
 from trainingclusters.cli.mirror import Mirror
 from trainingclusters.cli.roster import Roster, natural
-from trainingclusters.reconcile.changes import MAX_HISTORY
+from trainingclusters.reconcile.history import MAX_HISTORY, unbroken_since
 from trainingclusters.reconcile.words import some
 
 NODE_DETAILS = ("Nodes", "Instances", "Health")
@@ -87,8 +87,10 @@ def _require(noun: str, wanted: Collection[str], known: Iterable[str | None]) ->
 def history(mirror: Mirror, *, since: datetime | None) -> History:
     entries = sorted(mirror.status.history, key=lambda entry: entry.time, reverse=True)
     warnings = mirror.caveats("Audit")
-    if len(entries) >= MAX_HISTORY and (since is None or since < entries[-1].time):
-        message = f"A status keeps {MAX_HISTORY} entries. The oldest left is of {stamp(entries[-1].time)}."
+    if (whole_since := unbroken_since(entries)) and (since is None or since <= whole_since):
+        message = (
+            f"A status keeps {MAX_HISTORY} entries, so changes before {stamp(whole_since)} may be missing."
+        )
         warnings += (Caveat(reason="HistoryFull", message=message),)
     return History(
         cluster=mirror.subject(),

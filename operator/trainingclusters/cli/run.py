@@ -1,11 +1,13 @@
 """`run` and `crds`: starting the operator, and installing what it needs."""
 
+import os
 import re
 from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
 
+from trainingclusters.cli.errors import Failure
 from trainingclusters.cli.flags import GoogleEndpoint, TirEndpoint
 from trainingclusters.providers.settings import GOOGLE_ENDPOINT, TIR_ENDPOINT, Settings
 
@@ -109,6 +111,9 @@ def run(
     if leader_election_namespace is not None:
         _checked("--leader-election-namespace", [leader_election_namespace], _NAME, "the name of a namespace")
     address = _address(http_address)
+
+    if os.name != "posix":
+        raise Failure("The operator runs on Linux and macOS. Here, only the kubectl plugin works.")
 
     import gc
     import logging

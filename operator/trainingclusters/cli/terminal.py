@@ -18,7 +18,15 @@ D = TypeVar("D", bound=Document)
 
 # In a pipe nothing is wrapped, so that grep and awk see one record on each line.
 UNBOUNDED = 100_000
-_STYLES = {"good": "green", "bad": "bold red", "doubt": "yellow", "busy": "cyan", "faint": "bright_black"}
+_STYLES = {
+    "good": "green",
+    "best": "bright_green",
+    "bad": "bold red",
+    "doubt": "yellow",
+    "busy": "cyan",
+    "faint": "bright_black",
+}
+_STALE_STYLES = _STYLES | {"good": "bright_black", "best": "bright_black"}
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,7 @@ def present(document: D, view: View[D], output: str | None) -> None:
     else:
         # What may no longer be true is never green.
         stale = isinstance(document, ClusterDocument) and not document.cluster.current
-        console = _console(sys.stdout, _STYLES | {"good": "bright_black"} if stale else _STYLES)
+        console = _console(sys.stdout, _STALE_STYLES if stale else _STYLES)
         screen = Screen(width=max(20, shutil.get_terminal_size().columns), wraps=console.is_terminal)
         _print(console, sys.stdout, view(document, screen))
     warnings = (line(("Warning:", "bold yellow"), " ", each.message) for each in document.warnings)

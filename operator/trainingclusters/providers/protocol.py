@@ -74,6 +74,9 @@ class Provider(Protocol):
     ) -> Reader:
         """Checks the credential's form, and sends nothing. `secret` is None without a `secretRef`."""
 
+    def secret_from(self, key_file: bytes | None) -> Mapping[str, bytes] | None:
+        """The file that a person passes with `--key-file`, as a Secret would hold it."""
+
 
 def load(name: str, *, settings: Settings, http: Http) -> Provider:
     module = import_module(f"{__package__}.{OFFERINGS[name].module}")

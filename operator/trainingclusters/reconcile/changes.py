@@ -7,20 +7,16 @@ from functools import partial
 
 from trainingclusters.api.base import stamp
 from trainingclusters.api.cluster import ClusterStatus
-from trainingclusters.api.facts import Health, HistoryEntry, Node, Origin, Pool, State, Workload
+from trainingclusters.api.facts import Health, HistoryEntry, Node, Pool, State, Workload
 from trainingclusters.reconcile.nodes import Rank, rank
 from trainingclusters.reconcile.outcome import Event
-from trainingclusters.reconcile.size import HISTORY_BYTES, stored_size
 from trainingclusters.reconcile.words import count, sentences, some
 
-MAX_HISTORY = 50
-CONFIGURATION_ROOM = 20
 MAX_SINGLE_NODES = 10
 
 # In the order in which they lend their reason to a summary.
 _NODE_EVENTS = ("NodeUnhealthy", "MaintenanceScheduled", "NodeReplaced", "NodeRecovered")
 _EVENTS = {"StateChanged", "Recreated", *_NODE_EVENTS}
-_CONFIGURATION = {"Recreated", "PoolAdded", "PoolRemoved", "PoolResized", "MachineTypeChanged", "PlanChanged"}
 
 
 def observed(
@@ -173,33 +169,3 @@ def events(entries: Sequence[HistoryEntry]) -> list[Event]:
         for each in entries
         if each.action in _EVENTS
     ]
-
-
-def history(
-    stored: Sequence[HistoryEntry],
-    *,
-    new: Sequence[HistoryEntry],
-    reported: Sequence[HistoryEntry],
-) -> tuple[HistoryEntry, ...]:
-    """`reported` entries come again with each read."""
-
-    def identity(entry: HistoryEntry) -> object:
-        # An operation's entry is revised when it ends.
-        return (entry.time, entry.action, entry.actor) if entry.origin == Origin.AUDIT else entry
-
-    unseen = {identity(each): each for each in reported}
-    kept = [unseen.pop(identity(each), each) for each in stored]
-    entries = sorted([*reversed(new), *kept, *unseen.values()], key=lambda each: each.time, reverse=True)
-
-    configuration = [
-        index
-        for index, each in enumerate(entries)
-        if each.origin == Origin.AUDIT or each.action in _CONFIGURATION
-    ]
-    by_claim = list(dict.fromkeys([*configuration[:CONFIGURATION_ROOM], *range(len(entries))]))
-    chosen, size = [], 0
-    for index in by_claim[:MAX_HISTORY]:
-        if (size := size + stored_size(entries[index])) > HISTORY_BYTES:
-            break
-        chosen.append(index)
-    return tuple(entries[index] for index in sorted(chosen))

@@ -12,7 +12,7 @@ from trainingclusters.api.meta import Meta
 from trainingclusters.api.observation import Absent, Reading, Snapshot
 from trainingclusters.api.readiness import Readiness
 from trainingclusters.api.source import SourceSpec
-from trainingclusters.reconcile import changes
+from trainingclusters.reconcile import changes, history
 from trainingclusters.reconcile.capacity import Capacity, Sight, judge, needed_details, unread
 from trainingclusters.reconcile.conditions import NOT_OBSERVED, Verdict, readiness, stored
 from trainingclusters.reconcile.facts import is_recreated, observe
@@ -52,11 +52,11 @@ def of_absence(
     elif corroborated(absent, source.spec, meta=meta, last_seen=last_seen):
         fate = f"This object is deleted once that has held for {discovery.prune_after}."
     else:
-        fate = "No other known cluster is listed either, so this object stays until one is or you delete it."
+        fate = "No cluster that was known before is listed either, so this object is not pruned."
     new = changes.observed(known, facts, nodes=None, recreated=False, now=now)
-    history = changes.history(known.history, new=new, reported=())
+    merged = history.merge(known.history, new=new, reported=())
     return Judgement(
-        facts=facts.but(not_found_since=since, last_seen_time=last_seen, history=history),
+        facts=facts.but(not_found_since=since, last_seen_time=last_seen, history=merged),
         ready=readiness(Reason.NOT_FOUND, f"The provider no longer has {what}. {fate}"),
         changes=new,
     )
@@ -112,11 +112,11 @@ def of_snapshot(
 
     new = changes.observed(known, facts, nodes=nodes, recreated=recreated, now=now)
     reported = [*snapshot.events, *(entry for found in details.found.values() for entry in found.history)]
-    history = changes.history(known.history, new=new, reported=reported)
+    merged = history.merge(known.history, new=new, reported=reported)
     first_seen = inherited.first_seen_time or to_second(reading.time or now)
     waited = stable_at is not None and stable_at <= now
     return Judgement(
-        facts=facts.but(history=history, minimums_met_since=met_since, first_seen_time=first_seen),
+        facts=facts.but(history=merged, minimums_met_since=met_since, first_seen_time=first_seen),
         ready=ready,
         degraded=_degraded(snapshot, nodes, facts.node_counts or NodeCounts()),
         changes=new,

@@ -14,7 +14,7 @@ from tests.cli.samples import NOW, at, condition, draw, mirror, node
 from trainingclusters.cli import placement, reports
 from trainingclusters.cli.errors import Failure
 from trainingclusters.cli.roster import assemble
-from trainingclusters.cli.views import history, nodes, overview, topology
+from trainingclusters.cli.views import history, legends, nodes, overview, topology
 
 LOGIN = {"name": "login-1", "role": "Login", "pool": "login", "state": "Running", "externalIP": "203.0.113.1"}
 GREEN = "\x1b[32m"
@@ -235,6 +235,18 @@ def test_history_since_and_who():
     assert [each.action for each in report.items] == ["Update"]
     assert "Done. (ops@example.com)" in draw(report, history.render, columns=80)
     assert reports.history(mirror(history=entries * 25), since=None).warnings[0].reason == "HistoryFull"
+
+
+def test_old_configuration_entries_do_not_hide_that_newer_changes_were_dropped():
+    flaps = [{"time": at(hours=-1), "action": "NodeUnhealthy", "message": str(i)} for i in range(49)]
+    full = mirror(history=[*flaps, {"time": at(days=-20), "action": "PoolAdded", "message": "m"}])
+    assert reports.history(full, since=NOW - timedelta(days=1)).warnings[0].reason == "HistoryFull"
+    assert reports.history(full, since=NOW - timedelta(minutes=30)).warnings == ()
+
+
+@pytest.mark.parametrize("by", ["health", "maintenance", "cpu", "gpu", "tpu"])
+def test_no_mark_has_a_green_of_its_own_that_would_outlast_an_expired_status(by):
+    assert not [mark for mark in legends.legend(by) if "green" in mark.style]
 
 
 def test_the_documents_keep_their_fields():

@@ -29,8 +29,8 @@ LEVELS = (
     Mark("▁", "bold white on blue", "0-19%", notable=True),
     Mark("▂", "bright_blue", "20-39%"),
     Mark("▄", "cyan", "40-59%"),
-    Mark("▆", "green", "60-79%"),
-    Mark("▇", "bright_green", "80-100%"),
+    Mark("▆", "good", "60-79%"),
+    Mark("▇", "best", "80-100%"),
 )
 UNKNOWN = Mark("?", "doubt", "unknown")
 OMITTED = Mark("·", "faint", "not listed")

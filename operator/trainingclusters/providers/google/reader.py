@@ -105,6 +105,9 @@ class GoogleProvider:
         self._keyring = Keyring(settings)
         self._audit_logs: WeakValueDictionary[tuple[str, str], AuditLog] = WeakValueDictionary()
 
+    def secret_from(self, key_file: bytes | None) -> Mapping[str, bytes] | None:
+        return None if key_file is None else {"key.json": key_file}
+
     def reader(
         self, *, spec: SourceSpec, location: str, namespace: str, secret: Mapping[str, bytes] | None
     ) -> Reader:

@@ -1,8 +1,10 @@
 """The two values in a TIR Secret, and their removal from whatever the vendor sends back."""
 
 import hashlib
+import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from urllib.parse import quote
@@ -81,3 +83,13 @@ def _value(secret: Mapping[str, bytes], key: str) -> str:
     raise InvalidCredentials(
         f"The Secret's {key} {problem}. Copy it again from the TIR console, and save it as one line of UTF-8."
     )
+
+
+def secret_from_config(content: bytes | None) -> dict[str, bytes]:
+    expected = "the JSON config that TIR's console offers for an API token, with api_key and auth_token"
+    if content is None:
+        raise InvalidCredentials(f"TIR needs --key-file: {expected}.")
+    with suppress(ValueError, RecursionError, KeyError, TypeError, AttributeError):
+        config = json.loads(content)
+        return {key: config[key].encode() for key in ("api_key", "auth_token")}
+    raise InvalidCredentials(f"The key file is not {expected}.")

@@ -15,7 +15,7 @@ from trainingclusters.providers.settings import Settings
 from trainingclusters.providers.tir import calls
 from trainingclusters.providers.tir.client import Client, Page
 from trainingclusters.providers.tir.clusters import Cluster, parse_direct, parse_listed
-from trainingclusters.providers.tir.credentials import from_secret
+from trainingclusters.providers.tir.credentials import from_secret, secret_from_config
 from trainingclusters.providers.tir.envelope import REPORT
 from trainingclusters.providers.tir.nodes import Vocabulary, by_name, parse_snapshot
 from trainingclusters.providers.tir.series import find_series
@@ -124,6 +124,9 @@ class TirReader:
 class Tir:
     settings: Settings
     http: Http
+
+    def secret_from(self, key_file: bytes | None) -> Mapping[str, bytes]:
+        return secret_from_config(key_file)
 
     def reader(
         self, *, spec: SourceSpec, location: str, namespace: str, secret: Mapping[str, bytes] | None
