@@ -16,13 +16,13 @@ crds:
 namespaces: []
 
 rbac:
-  # Where the operator may get Secrets. Unset means the release's namespace, and [] means nowhere.
+  # Where the operator may get Secrets. Unset means the release's namespace if it is served, and [] means nowhere.
   secretNamespaces: null
   # Add the three kinds to the built-in view, edit and admin roles.
   aggregate: true
 
 serviceAccount:
-  name: ""  # By default, named after the release.
+  name: ""  # By default, the Deployment's name.
   annotations: {}
 
 # Where a source without secretRef may use the operator's own Google identity. Either side may be "*".

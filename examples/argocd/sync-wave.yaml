@@ -1,4 +1,5 @@
-# In an application, this holds back everything in the default wave, 0, until the cluster is Healthy.
+# In a full sync, the default wave, 0, waits while this is Progressing, and the sync fails if it is Degraded.
+# docs/gates.md says which kinds of sync skip it.
 apiVersion: trainingclusters.dev/v1alpha1
 kind: TrainingCluster
 metadata:

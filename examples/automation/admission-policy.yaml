@@ -15,10 +15,13 @@ spec:
         resources: [jobs]
   variables:
     - name: wanted
-      expression: object.metadata.labels['trainingclusters.dev/requires']
+      expression: object.metadata.?labels[?'trainingclusters.dev/requires'].orValue('')
     - name: ready
       expression: params.status.?conditions.orValue([]).filter(c, c.type == 'Ready')
   validations:
+    - expression: variables.wanted != ''
+      message: The Job needs the label trainingclusters.dev/requires, with the name of a TrainingCluster.
+      reason: Forbidden
     - expression: variables.wanted == params.metadata.name
       messageExpression: "'No binding of this policy names TrainingCluster ' + variables.wanted + '.'"
       reason: Forbidden

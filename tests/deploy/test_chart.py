@@ -107,9 +107,17 @@ def test_the_monitor_selects_the_service_which_selects_the_pods():
 
 def test_every_value_is_documented():
     page = (ROOT / "docs/install.md").read_text()
-    assert not [
-        name for name in yaml.safe_load((CHART / "values.yaml").read_text()) if f"`{name}" not in page
+    page += (ROOT / "docs/monitoring.md").read_text()
+    words = {word for quoted in re.findall("`([^`\n]+)`", page) for word in re.findall(r"\w+", quoted)}
+    values = yaml.safe_load((CHART / "values.yaml").read_text())
+    passed_on = ("resources", "podSecurityContext")  # Their fields are Kubernetes' own.
+    nested = [
+        name
+        for key, each in values.items()
+        if isinstance(each, dict) and key not in passed_on
+        for name in each
     ]
+    assert {*values, *nested} - words == set()
 
 
 def test_the_dockerfile_copies_what_exists_and_runs_as_the_pods_user():

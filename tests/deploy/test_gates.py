@@ -95,6 +95,15 @@ def test_every_gate_waits_while_the_operator_is_down(own_site, tmp_path):
         assert not stale.current
 
 
+def test_the_admission_policy_can_require_the_label(site):
+    site.declare("llm", "llm")
+    policy, binding = example("automation/admission-policy.yaml")
+    selector = {"matchLabels": {"kubernetes.io/metadata.name": site.namespace}}
+    binding["spec"]["matchResources"] = {"namespaceSelector": selector}
+    with enforcing(site, policy, binding):
+        eventually(lambda: "needs the label" in refusal(site, requires=None))
+
+
 def test_the_admission_policy_follows_the_cluster(site):
     llm = site.sim.add_cluster("Vertex", "llm", phase="creating")
     site.source()

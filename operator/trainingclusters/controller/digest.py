@@ -9,6 +9,7 @@ from trainingclusters.api.cluster import ClusterStatus
 from trainingclusters.api.conditions import Reason, TendedStatus
 from trainingclusters.api.facts import Health, Placement
 from trainingclusters.api.source import Detail
+from trainingclusters.reconcile.outcome import earliest
 
 Amounts = tuple[tuple[str, int], ...]
 
@@ -58,6 +59,7 @@ def digest(status: Model) -> Digest:
     if not isinstance(status, ClusterStatus):
         return common
     windows = status.maintenance
+    starts = [each.window_start for each in windows or ()]
     return replace(
         common,
         first_seen=status.first_seen_time,
@@ -79,9 +81,8 @@ def digest(status: Model) -> Digest:
             if node.health in (Health.UNHEALTHY, Health.SUSPECT)
         ),
         maintenance_nodes=None if windows is None else sum(window.nodes for window in windows),
-        next_maintenance=min(
-            (each.window_start for each in windows or () if each.window_start), default=None
-        ),
+        # A window without a time may be the first.
+        next_maintenance=None if None in starts else earliest(*starts),
     )
 
 
