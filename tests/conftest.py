@@ -88,3 +88,14 @@ def own_site(plane, client):
         site.clear()
         assert not sim.traffic.mutations
         assert not [each.tail() for each in site.started if "report this bug" in each.log.read_text()]
+
+
+@pytest.fixture
+def lone_site(tmp_path):
+    """Like `own_site`, on a control plane of its own: that is quicker than deleting thousands of objects."""
+    with ControlPlane(tmp_path, controllers=False) as plane, plane.client() as client, Simulator() as sim:
+        plane.install_crds(crds.definitions())
+        site = Site(plane=plane, client=client, sim=sim, namespace="default")
+        yield site
+        for operator in site.started:
+            operator.stop(grace=0)

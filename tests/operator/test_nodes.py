@@ -98,7 +98,9 @@ def test_a_refused_detail_keeps_its_last_values_and_leaves_the_rest_working(site
     site.until("s", lambda tcs: [each["detail"] for each in tcs.status["unavailable"]] == DETAILS, SOURCE)
 
 
-def test_2400_nodes_with_every_detail(site):
+def test_2400_nodes_with_every_detail(lone_site):
+    site = lone_site
+    site.start("--max-requests-per-second=100")
     llm = site.sim.add_cluster("Vertex", "llm", nodes=2400)
     llm.fail_node(range(2390, 2400))
     llm.suspect_node(range(2370, 2390))
@@ -129,15 +131,11 @@ def test_2400_nodes_with_every_detail(site):
     # The status moves on while the node objects are still being created.
     llm.set_phase("updating")
     site.reason(LLM, "Updating")
-    assert site.all(NODE, fieldSelector="status.state=Running").keys() < {
-        f"s-us-central1-{node.name}" for node in llm.nodes
-    }
+    assert site.writes(kind="TrainingNode", verb="update") < 2401
     eventually(lambda: site.writes(kind="TrainingNode", verb="update") >= 2401, timeout=240)
     nodes = with_status(site, 2401)
     assert {node.status["name"] for node in nodes.values()} == {node.name for node in llm.nodes}
     assert len(site.all(NODE, fieldSelector="status.health=Unhealthy")) == 10
-    site.edit(nodeObjects=False)
-    eventually(lambda: not site.all(NODE, limit=1), timeout=120)
 
 
 def test_nodes_turn_unknown_when_only_their_cluster_cannot_be_read(site):

@@ -1,8 +1,9 @@
 import itertools
+import json
 
 import pytest
 
-from tests.site import eventually
+from tests.site import Stored, eventually
 from trainingclusters.api.kinds import CLUSTER, KINDS, NODE, SOURCE
 
 LLM = "s-us-central1-llm"
@@ -102,11 +103,17 @@ def test_unchanged_polls_shuffled_replies_and_a_restart_write_nothing(own_site):
     ready = site.get(name).condition("Ready")
     site.sim.fail(503, service="aiplatform", times=1)
     eventually(lambda: site.events("SyncRecovered", name))
-    assert (site.get(name).condition("Ready"), ready["status"]) == (ready, "True")
+    watch = {"watch": "true", "resourceVersion": before["TrainingCluster", name], "timeoutSeconds": 1}
+    lines = site.client.get(
+        CLUSTER.path(site.namespace), params=watch | {"fieldSelector": f"metadata.name={name}"}
+    ).text
+    since = [Stored(json.loads(line)["object"]) for line in lines.splitlines()]
+    assert [each.says("Synced")[0] for each in since] == ["False", "True"]
+    assert ([each.condition("Ready") for each in since], ready["status"]) == ([ready, ready], "True")
 
 
-def test_a_restart_with_500_objects_keeps_to_the_budget_and_honours_retry_after(own_site):
-    site = own_site
+def test_a_restart_with_500_objects_keeps_to_the_budget_and_honours_retry_after(lone_site):
+    site = lone_site
     site.sim.options.page_size = 50
     for index in range(500):
         site.sim.add_cluster("Vertex", f"c{index}", nodes=1, login_nodes=0)
