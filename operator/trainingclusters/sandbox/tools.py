@@ -7,7 +7,9 @@ import shutil
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 
 import platformdirs
@@ -36,6 +38,10 @@ _ALTERNATIVE = (
 )
 
 
+class InstallError(SandboxError):
+    """A package could not be downloaded, or is not built for this platform."""
+
+
 def cache_directory() -> Path:
     override = os.environ.get("TRAININGCLUSTERS_CACHE_DIR")
     return Path(override or platformdirs.user_cache_dir("trainingclusters")).expanduser().absolute()
@@ -50,37 +56,62 @@ def tool(name: str, *, version: str | None = None) -> Path:
         raise SandboxError(f"Unknown tool {name!r}. The sandbox has {', '.join(PACKAGES)}.")
     package, pinned = PACKAGES[name]
     version = version or pinned
+    try:
+        prefix = cached(package, version, partial(_install, package, version), proof=f"bin/{name}")
+    except InstallError as error:
+        raise SandboxError(f"{error} {_ALTERNATIVE}") from error
+    return prefix / "bin" / name
+
+
+def cached(package: str, version: str, install: Callable[[Path], None], *, proof: str) -> Path:
+    """The directory of a package in the cache. Unless it holds the file `proof`, `install` fills it first."""
     prefix = cache_directory() / "tools" / f"{package}-{version}-{sys.platform}-{platform.machine()}"
-    program = prefix / "bin" / name
     # Written last, so an interrupted install is never mistaken for a whole one.
     marker = prefix / ".complete"
 
     def installed() -> bool:
-        return marker.exists() and program.exists()
+        return marker.exists() and (prefix / proof).exists()
 
     if installed():
-        return program
+        return prefix
     try:
         if os.name != "posix":
             raise SandboxError("only POSIX systems are supported")
         prefix.parent.mkdir(parents=True, exist_ok=True)
         with _acquire(FileLock(f"{prefix}.lock"), package):
             if not installed():
-                _install(package, version, prefix)
-                if not program.exists():
-                    raise SandboxError(f"the package has no {name}")
+                _say(f"Downloading {package} {version} into {prefix.parent}")
+                if prefix.exists():
+                    shutil.rmtree(prefix)
+                prefix.mkdir()
+                started = time.monotonic()
+                install(prefix)
+                if not (prefix / proof).exists():
+                    raise SandboxError(f"the package has no {proof}")
                 marker.touch()
+                _say(f"Installed {package} {version} in {time.monotonic() - started:.0f} s")
     except OSError as error:
         raise SandboxError(
             f"Cannot install {package} {version}: {error}. "
             "Set TRAININGCLUSTERS_CACHE_DIR to a writable directory with 2 GiB free."
         ) from error
     except SandboxError as error:
-        raise SandboxError(
-            f"Cannot install {package} {version} for {platform.system()} {platform.machine()}: {error}. "
-            + _ALTERNATIVE
-        ) from error
-    return program
+        where = f"{platform.system()} {platform.machine()}"
+        raise InstallError(f"Cannot install {package} {version} for {where}: {error}.") from error
+    return prefix
+
+
+def run_installer(command: Sequence[str | Path], *, log: Path) -> None:
+    """In a child, so that Ctrl-C really ends it before the lock is released."""
+    started = time.monotonic()
+    with Process(command, log=log) as installer:
+        while (code := installer.wait(PROGRESS_INTERVAL)) is None:
+            elapsed = time.monotonic() - started
+            if elapsed > INSTALL_TIMEOUT:
+                raise SandboxError(f"the download did not finish in {INSTALL_TIMEOUT} s")
+            _say(f"  still downloading ({elapsed:.0f} s)")
+    if code != 0:
+        raise SandboxError(" ".join(installer.tail().split()).rstrip(".") or f"exit code {code}")
 
 
 def _acquire(lock: BaseFileLock, package: str) -> AbstractContextManager[object]:
@@ -92,23 +123,8 @@ def _acquire(lock: BaseFileLock, package: str) -> AbstractContextManager[object]
 
 
 def _install(package: str, version: str, prefix: Path) -> None:
-    _say(f"Downloading {package} {version} from {CHANNEL} into {prefix.parent}")
-    if prefix.exists():
-        shutil.rmtree(prefix)
-    prefix.mkdir()
-    started = time.monotonic()
-    # In a child, so that Ctrl-C really ends rattler's threads before the lock is released,
-    # and so that callers may be inside an event loop.
     command = [sys.executable, "-P", "-m", __name__, CHANNEL, f"{package}=={version}", str(prefix)]
-    with Process(command, log=prefix / "install.log") as installer:
-        while (code := installer.wait(PROGRESS_INTERVAL)) is None:
-            elapsed = time.monotonic() - started
-            if elapsed > INSTALL_TIMEOUT:
-                raise SandboxError(f"the download did not finish in {INSTALL_TIMEOUT} s")
-            _say(f"  still downloading {package} ({elapsed:.0f} s)")
-    if code != 0:
-        raise SandboxError(" ".join(installer.tail().split()).rstrip(".") or f"exit code {code}")
-    _say(f"Installed {package} {version} in {time.monotonic() - started:.0f} s")
+    run_installer(command, log=prefix / "install.log")
 
 
 def _say(message: str) -> None:
