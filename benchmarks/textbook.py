@@ -35,7 +35,7 @@ async def main(key_file: Path, interval: float) -> None:
         # It has no request budget: with ours, it could not read more than 150 clusters in 30 s.
         provider = protocol.load("Vertex", endpoints=endpoints, http=Http(requests_per_second=10_000))
         secret = {"key.json": key_file.read_bytes()}
-        reader = provider.reader(spec=source.spec, location=source.spec.locations[0], secret=secret)
+        reader = provider.reader(spec=source.spec, location=source.spec.polled_locations[0], secret=secret)
         turn, write_turn = asyncio.Semaphore(IN_FLIGHT), asyncio.Semaphore(IN_FLIGHT)
 
         async def limited(
@@ -53,7 +53,9 @@ async def main(key_file: Path, interval: float) -> None:
             spec = ClusterSpec.model_validate(body["spec"])
             async with turn:
                 now = datetime.now(UTC)
-                observation = Observation(result=await reader.read(spec.cluster_id), time=now, attempted=now)
+                observation = Observation(
+                    result=await reader.read(spec.cluster_id or ""), time=now, attempted=now
+                )
             result = reconcile_cluster(
                 meta=Meta.from_wire(body["metadata"]),
                 spec=spec,

@@ -92,8 +92,6 @@ spec:
             description: What to mirror.
             required:
             - sourceRef
-            - location
-            - clusterId
             type: object
             x-kubernetes-validations:
             - message: 'sourceRef is immutable: delete the object and create it again'
@@ -104,6 +102,8 @@ spec:
             - message: 'clusterId is immutable: delete the object and create it again'
               rule: has(self.clusterId) == has(oldSelf.clusterId) && (!has(self.clusterId) || self.clusterId ==
                 oldSelf.clusterId)
+            - message: give both location and clusterId, or neither if the source has an endpoint
+              rule: has(self.location) == has(self.clusterId)
             properties:
               sourceRef:
                 description: The TrainingClusterSource to read through. Immutable.
@@ -119,7 +119,7 @@ spec:
                     - message: must be the name of an object in the same namespace, in lower case
                       rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
               location:
-                description: One of the source's locations. Immutable.
+                description: One of the source's locations. A source with an endpoint has none. Immutable.
                 maxLength: 63
                 type: string
                 x-kubernetes-validations:
@@ -127,7 +127,8 @@ spec:
                     is not a region. Or: Delhi or Chennai, spelled exactly so'
                   rule: self.matches(r'^([a-z]+(-[a-z]+)+[0-9]+|Delhi|Chennai)$')
               clusterId:
-                description: The cluster's ID at the provider, in quotes if it is a number. Immutable.
+                description: The cluster's ID at the provider, in quotes if it is a number. It goes with location.
+                  Immutable.
                 maxLength: 253
                 type: string
                 x-kubernetes-validations:
@@ -155,6 +156,11 @@ spec:
                     maxLength: 253
                     minLength: 1
                     type: string
+                  partition:
+                    description: Count the nodes of this Slurm partition only, and only while it is up.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
                   acceleratorModels:
                     description: Count only nodes whose pool has one of these as its acceleratorModel, in any letter
                       case.
@@ -169,7 +175,8 @@ spec:
                     description: Leave out nodes whose health is Suspect or Unknown.
                     type: boolean
                   noMaintenanceWithin:
-                    description: Leave out nodes with a maintenance window this near. Needs the Instances detail.
+                    description: Leave out nodes with a maintenance window this near. It may need the Instances
+                      detail.
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
@@ -289,6 +296,9 @@ spec:
               project:
                 description: The source's project.
                 type: string
+              endpoint:
+                description: The source's endpoint.
+                type: string
               sourceUID:
                 description: The source that these facts came through. Those of an earlier source of its name are
                   discarded.
@@ -304,6 +314,10 @@ spec:
                     type: string
                   uid:
                     description: The provider's unique ID, where it has one.
+                    type: string
+                  fingerprint:
+                    description: Tells the cluster from another account's with the same ID, for a provider that
+                      has no projects.
                     type: string
                   displayName:
                     description: The name shown in the provider's console.
@@ -382,6 +396,12 @@ spec:
                     acceleratorCount:
                       description: GPUs or TPU chips in one node. Absent when the machine type is not known.
                       type: integer
+                    acceleratorMix:
+                      additionalProperties:
+                        type: integer
+                      description: 'Where each node has several models: how many of each. acceleratorModel then
+                        joins them with +.'
+                      type: object
                     acceleratorMemoryGB:
                       description: The memory of all of one node's accelerators, where given.
                       type: integer
@@ -435,10 +455,13 @@ spec:
                           description: The name of the Slurm partition.
                           type: string
                         pools:
-                          description: The pools in it.
+                          description: The pools that have nodes in it.
                           items:
                             type: string
                           type: array
+                        state:
+                          description: 'Slurm''s own word, where the provider gives it: UP, DOWN, DRAIN or INACTIVE.'
+                          type: string
                     type: array
                   defaultPartition:
                     description: The partition of a job that names none.
@@ -519,7 +542,7 @@ spec:
                     description: Those claimed by workloads, where reported.
                     type: integer
                   free:
-                    description: Those not claimed, where reported.
+                    description: Those that a new job could have now, where reported.
                     type: integer
               nodesStatus:
                 description: Up to 1,000 nodes, by name. Where there are more, it keeps the login nodes, then the
@@ -538,6 +561,12 @@ spec:
                     pool:
                       description: The pool that the node belongs to.
                       type: string
+                    partitions:
+                      description: The Slurm partitions that hold the node. Absent where they are those that hold
+                        its pool.
+                      items:
+                        type: string
+                      type: array
                     state:
                       description: Preparing, Running, Updating, Stopping, Stopped, Error or Unknown.
                       type: string
@@ -552,8 +581,8 @@ spec:
                       type: string
                     unreadySignals:
                       description: 'What last reported the node as not ready: Nodes (its state at the provider),
-                        Slurm (its Slurm state there), VM or Health (the detail). A report stands while its signal
-                        cannot be read.'
+                        Slurm (its Slurm state there), VM, Health (the detail) or Partition (none of its partitions
+                        is up). A report stands while its signal cannot be read.'
                       items:
                         type: string
                       type: array
@@ -582,7 +611,7 @@ spec:
                           description: Accelerators claimed by workloads. This is not utilisation.
                           type: integer
                         free:
-                          description: Accelerators not claimed.
+                          description: Accelerators that a new job could have now.
                           type: integer
                     topology:
                       description: Where the node sits.
@@ -927,7 +956,7 @@ spec:
                   type: object
                   properties:
                     kind:
-                      description: TrainingCluster, or the service type that it was listed under.
+                      description: Job, TrainingCluster, or the service type that it was listed under.
                       type: string
                     name:
                       description: The workload's name.
@@ -938,14 +967,23 @@ spec:
                     project:
                       description: The project that runs it.
                       type: string
+                    user:
+                      description: Who submitted it. Personal data.
+                      type: string
+                    partition:
+                      description: The Slurm partition that it runs in, or those that it waits for.
+                      type: string
                     status:
                       description: The provider's own word.
                       type: string
+                    reason:
+                      description: Why it waits, in the provider's own word.
+                      type: string
                     nodes:
-                      description: The nodes that it uses.
+                      description: The nodes that it uses or waits for.
                       type: integer
                     accelerators:
-                      description: The accelerators that it uses, as the provider counts them.
+                      description: The accelerators that it uses or waits for, as the provider counts them.
                       type: integer
                 type: array
               history:

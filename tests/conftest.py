@@ -24,6 +24,15 @@ def google_data():
 
 
 @pytest.fixture(scope="session")
+def slurm_data():
+    """Recordings of other Slurm releases, some of them from the tests of Slurm-web."""
+    path = Path(__file__).parents[2] / "shared" / "providers" / "data" / "slurm"
+    if not path.is_dir():
+        pytest.skip("The recordings of Slurm are not beside this checkout")
+    return path
+
+
+@pytest.fixture(scope="session")
 def fault_trace():
     """StepFun's public InfiniteHBD trace, with the faults that its authors recorded on 400 GPU servers."""
     path = Path(__file__).parents[2] / "shared" / "traces" / "infinitehbd" / "fault_trace.json"

@@ -4,7 +4,9 @@ from pathlib import Path
 import trainingclusters
 
 PACKAGE = Path(trainingclusters.__file__).parent
-WORDS = re.compile(r"(?i:gcloud|google|vertex|\btir\b|director\b|active_?iam|key\.json|delhi)|ONGOING")
+WORDS = re.compile(
+    r"(?i:gcloud|google|vertex|\btir\b|director\b|active_?iam|key\.json|delhi)|ONGOING|slurmrestd|SLURM_JWT"
+)
 # A credential plugin for kubeconfigs, which has nothing to do with the providers.
 ALLOWED = "gke-gcloud-auth-plugin"
 

@@ -28,6 +28,10 @@ serviceAccount:
 # Where a source without secretRef may use the operator's own Google identity. Either side may be "*".
 #   - {namespace: research, project: my-project}
 ambientIdentities: []
+# The endpoints that sources may name: a scheme, a host and a port. The namespace may be "*",
+# and the host may begin with "*.".
+#   - {namespace: research, url: "https://slurm.example.com:6820"}
+allowedEndpoints: []
 # A private certificate authority: a PEM file in a ConfigMap in the release's namespace.
 caBundle:
   configMap: ""

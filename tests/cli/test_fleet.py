@@ -183,7 +183,7 @@ def test_a_project_by_id_and_by_number_is_one_and_two_accounts_without_projects_
     remote = {"name": "projects/1/locations/l/clusters/llm", "createTime": at()}
     spelled = [cluster(ns, of="llm", namespace=ns, project=ns, remote=remote) for ns in ("demo", "1")]
     assert totals(*spelled)["H100"]["ready"] == 32
-    made = [{"name": "x", "createTime": at(days=-days)} for days in (1, 2, 2)]
+    made = [{"name": "x", "fingerprint": each} for each in "abb"]
     guests = [
         cluster(f"t{n}", of="42", provider="TIR", project=None, remote=each) for n, each in enumerate(made)
     ]

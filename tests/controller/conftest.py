@@ -157,7 +157,11 @@ class Controller:
             cache=api.cache,
             writer=Writer(api, leading=lambda: True, on_write=lambda *_: None, on_drop=lambda: None),
             credentials=partial(
-                Credentials, secrets=Secrets(api), load=lambda _: self.provider, ambient=[("*", "*")]
+                Credentials,
+                secrets=Secrets(api),
+                load=lambda _: self.provider,
+                allowed=(),
+                ambient=[("*", "*")],
             ),
             on_error=self.errors.append,
             incidents=Options(kube=api, namespaces=(), retention=self.retention),

@@ -1,5 +1,7 @@
 """The fixtures that start a control plane. Tests outside this folder cannot ask for them."""
 
+import os
+
 import pytest
 
 from tests.e2e.site import Site, eventually
@@ -8,6 +10,7 @@ from trainingclusters.sandbox.controlplane import ControlPlane
 from trainingclusters.sandbox.operator import OperatorProcess
 from trainingclusters.sandbox.processes import free_port
 from trainingclusters.sandbox.simulator.server import Simulator
+from trainingclusters.sandbox.slurm.programs import Unsupported, programs
 
 
 @pytest.fixture(scope="session")
@@ -23,6 +26,15 @@ def plane(tmp_path_factory):
 def client(plane):
     with plane.client() as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def needs_slurm():
+    """Downloads Slurm. Where it cannot run the test is skipped, or fails if REQUIRE_SLURM is set."""
+    try:
+        programs()
+    except Unsupported as why:
+        (pytest.fail if os.environ.get("REQUIRE_SLURM") else pytest.skip)(str(why))
 
 
 def _new_namespace(client):

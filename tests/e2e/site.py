@@ -91,7 +91,7 @@ class Site:
         self.apply(manifests.source(name, provider, namespace=self.namespace, **{"interval": "1s"} | spec))
         return key
 
-    def declare(self, name, cluster_id, source="s", **fields):
+    def declare(self, name, cluster_id=None, source="s", **fields):
         self.apply(manifests.cluster(name, source, cluster_id, namespace=self.namespace, **fields))
 
     def patch(self, kind, name, change, subresource=""):

@@ -65,7 +65,7 @@ def _ignores_slurm():
     from trainingclusters.api.observation import SlurmState
 
     return {
-        "providers.google.parse.slurm.read": lambda *_: SlurmState(),
+        "providers.slurm_states.read": lambda *_: SlurmState(),
         # Or a wrong incident might end the run before a wrong Ready does.
         "controller.incidents.recorder.Recorder.start": lambda _: None,
     }

@@ -67,7 +67,7 @@ class Rig:
         self.source = source(**source_spec)
         self.meta = meta("llm", owner_uid="s-uid" if owned else None)
         self.spec = ClusterSpec(
-            source_ref={"name": "s"}, location=location, cluster_id="llm", readiness=readiness
+            source_ref={"name": "s"}, location=location, cluster_id=location and "llm", readiness=readiness
         )
         self.status = ClusterStatus()
         self.observation = Observation()

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.reconcile.rig import START
-from trainingclusters.api.incident import Subject
+from trainingclusters.api.identity import Identity
 from trainingclusters.api.job import Hold, Job
 from trainingclusters.reconcile.job import PATIENCE, Candidate, Offer, Wait, not_held, reconcile_job, release
 from trainingclusters.reconcile.result import Verdict
@@ -85,7 +85,9 @@ def test_the_limit_of_fallbacks(number, refused):
     [("trainingclusters.dev/ready", None), ("x.io/a, trainingclusters.dev/ready,x.io/b", "x.io/a,x.io/b")],
 )
 def test_in_a_queue_only_our_gate_goes(gates, left):
-    patch = release(job(labels=QUEUE, annotations={GATES: gates}), "a", Subject("TIR", None, "Delhi", "42"))
+    patch = release(
+        job(labels=QUEUE, annotations={GATES: gates}), "a", Identity("TIR", None, "Delhi", "42"), None
+    )
     assert patch["metadata"]["annotations"] == RELEASED | {GATES: left}
     assert "suspend" not in patch["spec"]
 

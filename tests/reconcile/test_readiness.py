@@ -6,7 +6,7 @@ import pytest
 
 from tests.reconcile.rig import DENIED, Rig, failed, node, pool, snapshot
 from trainingclusters.api.facts import Detail, NodeCounts
-from trainingclusters.providers.google.parse import slurm
+from trainingclusters.providers import slurm_states
 from trainingclusters.reconcile.status.freshness import set_back
 
 
@@ -15,7 +15,9 @@ def vertex(nodes=2, **fields):
 
 
 def series(*states):
-    return {f"n{i}": {"instance_id": f"vm{i}", "slurm": slurm.read(each)} for i, each in enumerate(states)}
+    return {
+        f"n{i}": {"instance_id": f"vm{i}", "slurm": slurm_states.read(each)} for i, each in enumerate(states)
+    }
 
 
 def watched(*states, **readiness):

@@ -64,6 +64,9 @@ spec:
             {{- range .Values.ambientIdentities }}
             - {{ printf "--ambient-identity=%s=%s" .namespace .project | quote }}
             {{- end }}
+            {{- range .Values.allowedEndpoints }}
+            - {{ printf "--allow-endpoint=%s=%s" .namespace .url | quote }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

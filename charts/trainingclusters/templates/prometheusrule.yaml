@@ -4,7 +4,7 @@
 {{- /* Every alert needs this label: by default, an AlertmanagerConfig routes only those with its own namespace. */}}
 {{- $namespace := quote .Release.Namespace }}
 {{- /* Grouping by the remote identity makes two mirrors of one cluster page once. */}}
-{{- $remote := "provider, project, remote_location, cluster_id" }}
+{{- $remote := "provider, project, remote_location, cluster_id, cluster_fingerprint" }}
 {{- $source := "resource_namespace, source" }}
 {{- $cluster := "{{ $labels.provider }} cluster {{ $labels.cluster_id }} in {{ $labels.remote_location }}" }}
 {{- $runbook := $settings.runbookURL | default "docs/runbook.md" }}

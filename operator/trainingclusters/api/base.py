@@ -213,7 +213,8 @@ Paragraph = Annotated[str, _Clipped(2048)]
 
 # Bounded so that sums over any fleet still fit the API server's 64-bit integers.
 Count = Annotated[int, Field(ge=0, le=10**15)]
-Size = Annotated[int, Field(ge=0, le=10**7)]
+MAX_SIZE = 10**7
+Size = Annotated[int, Field(ge=0, le=MAX_SIZE)]
 
 
 def explain_spec(error: ValidationError) -> str:

@@ -20,25 +20,36 @@ from trainingclusters.api.facts import (
     Usage,
     Workload,
 )
-from trainingclusters.api.names import ClusterId, LocalRef
+from trainingclusters.api.names import UNNAMED, ClusterId, LocalRef
 from trainingclusters.api.providers import PROVIDERS
 from trainingclusters.api.readiness import Readiness
 
-_LOCATIONS = dict.fromkeys(each.locations for each in PROVIDERS.values())
+_LOCATIONS = dict.fromkeys(each.locations for each in PROVIDERS.values() if each.locations)
 _ANY_LOCATION = matches(
     "|".join(each.pattern for each in _LOCATIONS),
     "locations are " + ". Or: ".join(each.message for each in _LOCATIONS),
 )
-_RULES: list[Any] = immutable("sourceRef", "location", "clusterId")
+_RULES: list[Any] = [
+    *immutable("sourceRef", "location", "clusterId"),
+    {
+        "rule": "has(self.location) == has(self.clusterId)",
+        "message": "give both location and clusterId, or neither if the source has an endpoint",
+    },
+]
 
 
 class ClusterRef(Model):
     source_ref: LocalRef
     """The TrainingClusterSource to read through. Immutable."""
-    location: Annotated[str, Field(max_length=63), _ANY_LOCATION]
-    """One of the source's locations. Immutable."""
-    cluster_id: ClusterId
-    """The cluster's ID at the provider, in quotes if it is a number. Immutable."""
+    location: Annotated[str, Field(max_length=63), _ANY_LOCATION] | None = None
+    """One of the source's locations. A source with an endpoint has none. Immutable."""
+    cluster_id: ClusterId | None = None
+    """The cluster's ID at the provider, in quotes if it is a number. It goes with location. Immutable."""
+
+    @property
+    def polled_as(self) -> tuple[str, str]:
+        """The location and the cluster ID under which the source's pollers have it."""
+        return (self.location, self.cluster_id or UNNAMED) if self.location else (UNNAMED, UNNAMED)
 
 
 class ClusterSpec(ClusterRef):
@@ -58,7 +69,7 @@ class AcceleratorCounts(Model):
     allocated: Count | None = None
     """Those claimed by workloads, where reported."""
     free: Count | None = None
-    """Those not claimed, where reported."""
+    """Those that a new job could have now, where reported."""
 
 
 class UsageRange(Model):
@@ -134,6 +145,8 @@ class ClusterStatus(CommonStatus):
     """The source's provider."""
     project: Word | None = None
     """The source's project."""
+    endpoint: Word | None = None
+    """The source's endpoint."""
     source_uid: Word | None = Field(default=None, alias="sourceUID")
     """The source that these facts came through. Those of an earlier source of its name are discarded."""
     remote: Remote | None = None

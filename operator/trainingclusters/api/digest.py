@@ -3,11 +3,13 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 from sys import intern
+from typing import NamedTuple
 
 from trainingclusters.api.base import Model, earliest
 from trainingclusters.api.cluster import ClusterStatus
 from trainingclusters.api.conditions import CommonStatus, Reason
 from trainingclusters.api.facts import Detail, Health, Placement, State, missing_nodes
+from trainingclusters.api.identity import Identity, identify
 
 Amounts = tuple[tuple[str, int], ...]
 
@@ -19,6 +21,12 @@ class BadNode:
     pool: str
     block: str
     subblock: str
+
+
+class Name(NamedTuple):
+    name: str
+    uid: str | None
+    fingerprint: str | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -33,6 +41,8 @@ class Digest:
     unavailable: tuple[tuple[str, str], ...] = ()
     provider: str = ""
     project: str = ""
+    endpoint: str | None = None
+    remote: Name | None = None
     state: str | None = None
     nodes: Amounts = ()
     missing_nodes: int | None = None
@@ -42,6 +52,17 @@ class Digest:
     has_recent_failures: bool = False
     maintenance_nodes: int | None = None
     next_maintenance: datetime | None = None
+
+    def identity(self, location: str, cluster_id: str) -> Identity:
+        """Of the cluster that this is the status of, given the rest from the object's spec."""
+        return identify(
+            provider=self.provider,
+            project=self.project,
+            endpoint=self.endpoint,
+            location=location,
+            cluster_id=cluster_id,
+            remote=self.remote,
+        )
 
 
 NOTHING = Digest()
@@ -69,6 +90,8 @@ def digest(status: Model) -> Digest:
         last_seen=_last_seen(status),
         provider=intern(status.provider or ""),
         project=intern(status.project or ""),
+        endpoint=status.endpoint,
+        remote=Name(remote.name, remote.uid, remote.fingerprint) if (remote := status.remote) else None,
         state=intern(str(status.state)),
         nodes=_amounts(status.node_counts),
         missing_nodes=_missing(status),

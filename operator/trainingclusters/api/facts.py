@@ -46,6 +46,7 @@ class Signal(StrEnum):
     SLURM = "Slurm"
     VM = "VM"
     HEALTH = "Health"
+    PARTITION = "Partition"
 
 
 class Detail(StrEnum):
@@ -90,6 +91,8 @@ class Remote(Model):
     """The provider's own name for the cluster."""
     uid: Word | None = None
     """The provider's unique ID, where it has one."""
+    fingerprint: Word | None = None
+    """Tells the cluster from another account's with the same ID, for a provider that has no projects."""
     display_name: Word | None = None
     """The name shown in the provider's console."""
     description: Line | None = None
@@ -155,6 +158,8 @@ class Pool(Model):
     """One short name for it across providers, such as H100, B200 or TPU-v6e."""
     accelerator_count: Size | None = None
     """GPUs or TPU chips in one node. Absent when the machine type is not known."""
+    accelerator_mix: dict[Word, Size] | None = None
+    """Where each node has several models: how many of each. acceleratorModel then joins them with +."""
     accelerator_memory_gb: Size | None = Field(default=None, alias="acceleratorMemoryGB")
     """The memory of all of one node's accelerators, where given."""
     cpus: Size | None = None
@@ -167,6 +172,13 @@ class Pool(Model):
     """The boot image."""
     billing: Billing | None = None
     """The plan and its price, where given."""
+
+    def by_model(self) -> list["Pool"]:
+        """The pool once for each of its models, as if its nodes had no other."""
+        return [
+            self.replace(accelerator_model=model, accelerator_count=number, accelerator_mix=None)
+            for model, number in (self.accelerator_mix or {}).items()
+        ] or [self]
 
 
 def compute_pools(pools: Sequence[Pool]) -> list[Pool]:
@@ -187,7 +199,13 @@ class Partition(Model):
     id: Word
     """The name of the Slurm partition."""
     pools: tuple[Word, ...] = ()
-    """The pools in it."""
+    """The pools that have nodes in it."""
+    state: Word | None = None
+    """Slurm's own word, where the provider gives it: UP, DOWN, DRAIN or INACTIVE."""
+
+    @property
+    def is_up(self) -> bool:
+        return self.state in (None, "UP")
 
 
 class Orchestrator(Model):
@@ -198,8 +216,10 @@ class Orchestrator(Model):
     default_partition: Word | None = None
     """The partition of a job that names none."""
 
-    def partitions_of(self, pool: str | None) -> tuple[str, ...]:
-        return tuple(each.id for each in self.partitions if pool in each.pools)
+    def partitions_of(self, node: "Node") -> tuple[str, ...]:
+        if node.partitions is not None:
+            return node.partitions
+        return tuple(each.id for each in self.partitions if node.pool in each.pools)
 
 
 class Network(Model):
@@ -278,7 +298,7 @@ class Allocation(Model):
     allocated: Size | None = None
     """Accelerators claimed by workloads. This is not utilisation."""
     free: Size | None = None
-    """Accelerators not claimed."""
+    """Accelerators that a new job could have now."""
 
 
 class Node(Model):
@@ -288,6 +308,8 @@ class Node(Model):
     """Login or Compute."""
     pool: Word | None = None
     """The pool that the node belongs to."""
+    partitions: tuple[Word, ...] | None = None
+    """The Slurm partitions that hold the node. Absent where they are those that hold its pool."""
     state: Word = NodeState.UNKNOWN
     """Preparing, Running, Updating, Stopping, Stopped, Error or Unknown."""
     provider_state: Word | None = None
@@ -298,7 +320,8 @@ class Node(Model):
     """Why the node is in this state, or why it is suspect."""
     unready_signals: tuple[Word, ...] | None = None
     """What last reported the node as not ready: Nodes (its state at the provider), Slurm (its Slurm state
-    there), VM or Health (the detail). A report stands while its signal cannot be read."""
+    there), VM, Health (the detail) or Partition (none of its partitions is up). A report stands while its
+    signal cannot be read."""
     last_transition_time: Time | None = None
     """When the provider says that the node last changed, or else when the operator saw it change."""
     instance_id: Word | None = None
@@ -329,21 +352,31 @@ class Node(Model):
         return self.role != Role.LOGIN
 
 
+BATCH_JOB = "Job"
+"""The kind of a workload that a scheduler queues and runs."""
+
+
 class Workload(Model):
     kind: Word
-    """TrainingCluster, or the service type that it was listed under."""
+    """Job, TrainingCluster, or the service type that it was listed under."""
     name: Word | None = None
     """The workload's name."""
     id: Word | None = None
     """The workload's ID."""
     project: Word | None = None
     """The project that runs it."""
+    user: Word | None = None
+    """Who submitted it. Personal data."""
+    partition: Word | None = None
+    """The Slurm partition that it runs in, or those that it waits for."""
     status: Word | None = None
     """The provider's own word."""
+    reason: Word | None = None
+    """Why it waits, in the provider's own word."""
     nodes: Size | None = None
-    """The nodes that it uses."""
+    """The nodes that it uses or waits for."""
     accelerators: Size | None = None
-    """The accelerators that it uses, as the provider counts them."""
+    """The accelerators that it uses or waits for, as the provider counts them."""
 
 
 class HistoryEntry(Model):

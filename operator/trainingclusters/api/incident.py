@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import ConfigDict
 
 from trainingclusters.api.base import Line, Model, Size, Time, Word, to_second
+from trainingclusters.api.identity import Identity
 
 UNRECORDED = "Incidents"
 """The entry in a source's `unavailable` while records cannot be kept."""
@@ -46,24 +47,6 @@ class VmEvent(NamedTuple):
     message: str | None
 
 
-class Subject(NamedTuple):
-    """A remote location, a cluster in it, or a node of that, whichever source it is seen through."""
-
-    provider: str
-    project: str | None
-    location: str
-    cluster_id: str | None = None
-    node_name: str | None = None
-
-    @property
-    def whole_location(self) -> "Subject":
-        return Subject(self.provider, self.project, self.location)
-
-    @property
-    def whole_cluster(self) -> "Subject":
-        return Subject(self.provider, self.project, self.location, self.cluster_id)
-
-
 _RULES: list[Any] = [
     {"rule": "self.state != 'Closed' || has(self.endTime)", "message": "a Closed incident needs an endTime"},
     {"rule": "!has(self.nodeName) || has(self.clusterId)", "message": "nodeName needs a clusterId"},
@@ -80,11 +63,15 @@ class IncidentSpec(Model):
     provider: Word
     """Whose cluster it is."""
     project: Word | None = None
-    """The project, as the source spells it."""
+    """The project: its ID, or its number if no ID is known."""
+    project_number: Word | None = None
+    """Its number, where both are known. It joins this record with those that have only the number."""
     location: Word
-    """The location."""
+    """The location, or the host and port of the source's endpoint."""
     cluster_id: Word | None = None
     """The cluster's ID at the provider. Absent where a whole location was unobserved."""
+    fingerprint: Word | None = None
+    """Tells the cluster from another account's with the same ID, as in its status.remote."""
     node_name: Word | None = None
     """The node's name at the provider. Absent for Unobserved."""
     pool: Word | None = None
@@ -123,8 +110,14 @@ class IncidentSpec(Model):
     """True if this goes on from the node's last record, which closed as Untracked. They are one outage."""
 
     @property
-    def subject(self) -> Subject:
-        return Subject(self.provider, self.project, self.location, self.cluster_id, self.node_name)
+    def subject(self) -> Identity:
+        return Identity(
+            self.provider, self.project, self.location, self.cluster_id, self.node_name, self.fingerprint
+        )
+
+    def about(self, subject: Identity) -> "IncidentSpec":
+        """The same record, with its subject spelled in another way."""
+        return self if subject == self.subject else self.replace(**subject._asdict())
 
     @property
     def is_open(self) -> bool:

@@ -73,6 +73,7 @@ SOURCE = Kind(
         _AGE,
         Column("Locations", ".spec.locations", wide=True),
         Column("Message", f"{_READY}.message", wide=True),
+        Column("Endpoint", ".spec.endpoint", wide=True),
     ),
     selectable=(".spec.provider",),
     max_name_length=63,  # It becomes a label value.

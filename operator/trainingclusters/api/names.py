@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import Field
 
 from trainingclusters.api.base import GROUP, Model, matches
-from trainingclusters.api.incident import Subject
+from trainingclusters.api.identity import Identity
 
 SOURCE_LABEL = f"{GROUP}/source"
 PROVIDER_LABEL = f"{GROUP}/provider"
@@ -21,10 +21,14 @@ WAIT_FOR_LABEL = f"{GROUP}/wait-for"
 FALLBACKS_ANNOTATION = f"{GROUP}/fallbacks"
 RELEASED_TO_ANNOTATION = f"{GROUP}/released-to"
 PROJECT_ANNOTATION = f"{GROUP}/project"
+ENDPOINT_ANNOTATION = f"{GROUP}/endpoint"
 READY_GATE = f"{GROUP}/ready"
 KUEUE_QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 KUEUE_GATES_ANNOTATION = "kueue.x-k8s.io/admission-gated-by"
 REFRESH_ANNOTATION = "reconcile.fluxcd.io/requestedAt"
+
+UNNAMED = ""
+"""A source with an endpoint is polled as one location with one cluster. This is the key of both."""
 
 DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 OBJECT_NAME = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
@@ -51,17 +55,27 @@ class LocalRef(Model):
 
 def generated_name(source: str, location: str, remote: str) -> str:
     """`SOURCE-LOCATION-ID`, shortened and given a hash only where Kubernetes would refuse it."""
-    name = f"{source}-{location}-{remote}".lower()
+    name = _joined(source, location, remote)
     if len(name) <= 63 and re.fullmatch(OBJECT_NAME, name):
         return name
     return _hashed(name, f"{source}/{location}/{remote}")
 
 
-def incident_name(subject: Subject, start: datetime) -> str:
+def node_names(source: str, location: str, cluster_id: str, node: str) -> tuple[str, str]:
+    """The name of a node's object, and the one that it gets where another node has taken that."""
+    unique = _hashed(_joined(source, location, node), f"{source}/{location}/{cluster_id}/{node}")
+    return generated_name(source, location, node), unique
+
+
+def _joined(*parts: str) -> str:
+    return "-".join(filter(None, parts)).lower()
+
+
+def incident_name(subject: Identity, start: datetime) -> str:
     """Two leaders that see one outage give it one name, and a restored backup takes none that is in use."""
     readable = subject.node_name or f"unobserved-{subject.cluster_id or subject.location}"
-    hashed = _hashed(readable.lower()[:39], "/".join(each or "" for each in subject)).lstrip("-")
-    return f"{hashed}-{start:%Y%m%d%H}"
+    key = "/".join(each or "" for each in subject[:5]) + (subject.fingerprint or "")
+    return f"{_hashed(readable.lower()[:39], key).lstrip('-')}-{start:%Y%m%d%H}"
 
 
 def label_value(text: str) -> str:

@@ -28,4 +28,4 @@ class NodeStatus(Node):
     machine_type: Word | None = None
     """The machine type of the node's pool."""
     partitions: tuple[Word, ...] = ()
-    """The Slurm partitions that hold the node's pool."""
+    """The Slurm partitions that hold the node."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator
@@ -18,6 +19,7 @@ from trainingclusters.api.facts import (
     Node,
     NodeState,
     Orchestrator,
+    Partition,
     Placement,
     Pool,
     Remote,
@@ -75,7 +77,13 @@ class Snapshot(Model):
     unnamed_failures: bool = False
     """A compute node has failed, and is not in `nodes` because it has no name."""
     busy: ByNode[bool] = {}
-    """The nodes that this read has as usable in Slurm, and whether each runs a job."""
+    """The nodes that this read has as usable in Slurm, and whether each runs a job or is kept for one."""
+    desired_from_nodes: bool = False
+    """Each pool's desired count was made by counting its nodes, so a node that goes is never missing."""
+    asleep: tuple[Word, ...] = ()
+    """Sound nodes that Slurm has powered down, or is powering down. They are not desired."""
+    has_maintenance: bool = False
+    """The nodes come with their maintenance, so that it takes no detail."""
     presumed_asleep: tuple[Word, ...] = ()
     """Dynamic nodes that are left out for having no VM, though Slurm does not say that they are idle."""
     static_first: bool = False
@@ -92,6 +100,11 @@ class Snapshot(Model):
     events: Ordered[HistoryEntry] = ()
     unavailable: Ordered[Unavailable] = ()
 
+    @cached_property
+    def partitions_down(self) -> Mapping[str, Partition]:
+        partitions = self.orchestrator.partitions if self.orchestrator else ()
+        return {each.id: each for each in partitions if not each.is_up}
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Entry:
@@ -106,7 +119,7 @@ class Entry:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Listing:
     entries: Mapping[str, Entry]
-    """By cluster ID. Each one matches `api.names.CLUSTER_ID`."""
+    """By cluster ID. Each one matches `api.names.CLUSTER_ID`, or is the only one and `UNNAMED`."""
     unnamed: int = 0
     """Items that had no usable ID."""
     gap: Fault | None = None

@@ -43,6 +43,8 @@ class Readiness(Model):
     """GPUs or TPU chips on ready nodes."""
     pool: Annotated[str, Field(min_length=1, max_length=253)] | None = None
     """Count the nodes of this compute pool only."""
+    partition: Annotated[str, Field(min_length=1, max_length=253)] | None = None
+    """Count the nodes of this Slurm partition only, and only while it is up."""
     accelerator_models: (
         Annotated[
             tuple[Annotated[str, Field(min_length=1, max_length=63)], ...], Field(min_length=1, max_length=16)
@@ -53,7 +55,7 @@ class Readiness(Model):
     require_healthy: bool | None = None
     """Leave out nodes whose health is Suspect or Unknown."""
     no_maintenance_within: Duration | None = None
-    """Leave out nodes with a maintenance window this near. Needs the Instances detail."""
+    """Leave out nodes with a maintenance window this near. It may need the Instances detail."""
     stable_for: Duration | None = None
     """How long the minimums must have been met before Ready turns True."""
     allow_updating: bool | None = None

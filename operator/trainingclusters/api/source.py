@@ -18,10 +18,12 @@ from trainingclusters.api.base import (
     matches,
 )
 from trainingclusters.api.conditions import CommonStatus
+from trainingclusters.api.endpoints import URL, URL_MESSAGE
 from trainingclusters.api.facts import MAX_LABELS, Detail
-from trainingclusters.api.names import LABEL_KEY, LABEL_VALUE, MAX_LABEL_PREFIX, LocalRef
+from trainingclusters.api.identity import Identity, RemoteName, identify
+from trainingclusters.api.names import LABEL_KEY, LABEL_VALUE, MAX_LABEL_PREFIX, UNNAMED, LocalRef
 from trainingclusters.api.providers import PROVIDERS, by_vendor
-from trainingclusters.api.providers.info import ProviderInfo
+from trainingclusters.api.providers.info import Locations, ProviderInfo
 from trainingclusters.api.readiness import Readiness
 
 _LABEL_KEYS = "keys must be label keys, such as team or example.com/team"
@@ -69,12 +71,12 @@ _STALE_AFTER = "staleAfter must be at least twice the interval"
 _BLOCKS = {name: info.spec_block for name, info in PROVIDERS.items() if info.spec_block}
 
 
-def _locations_message(name: str, info: ProviderInfo) -> str:
-    return f"locations for {name} must be {info.locations.message}"
+def _locations_message(name: str, locations: Locations) -> str:
+    return f"locations for {name} must be {locations.message}"
 
 
-def _project_message(name: str, info: ProviderInfo) -> str:
-    return f"project is {'required' if info.needs_project else 'not used'} for {name}"
+def _scope_message(name: str, field: str, required: bool) -> str:
+    return f"{field} is {'required' if required else 'not used'} for {name}"
 
 
 def _block_message(name: str, block: str) -> str:
@@ -82,18 +84,19 @@ def _block_message(name: str, block: str) -> str:
 
 
 def _spec_rules() -> list[Any]:
-    rules = immutable("provider", "project")
+    rules = immutable("provider", "project", "endpoint")
     for name, info in PROVIDERS.items():
         other = f"self.provider != '{name}'"
+        if info.locations:
+            valid = f"self.locations.all(l, l.matches('^({info.locations.pattern})$'))"
+            message = _locations_message(name, info.locations)
+            rules.append({"rule": f"{other} || !has(self.locations) || {valid}", "message": message})
         rules += [
             {
-                "rule": f"{other} || self.locations.all(l, l.matches('^({info.locations.pattern})$'))",
-                "message": _locations_message(name, info),
-            },
-            {
-                "rule": f"{other} || {'' if info.needs_project else '!'}has(self.project)",
-                "message": _project_message(name, info),
-            },
+                "rule": f"{other} || {'' if required else '!'}has(self.{field})",
+                "message": _scope_message(name, field, required),
+            }
+            for field, required in info.scope_fields.items()
         ]
     stale_after = (
         "!has(self.staleAfter)"
@@ -142,9 +145,17 @@ class SourceSpec(_ProviderBlocks):
         | None
     ) = None
     """The cloud project, by ID or number, for a provider that has projects. Immutable."""
-    locations: Annotated[
-        tuple[Annotated[str, Field(max_length=63)], ...], Field(min_length=1, max_length=64), SET
-    ] = Field(description=f"{by_vendor(lambda each: each.locations.message)} Dropping one deletes nothing.")
+    locations: (
+        Annotated[tuple[Annotated[str, Field(max_length=63)], ...], Field(min_length=1, max_length=64), SET]
+        | None
+    ) = Field(
+        default=None,
+        description=f"{by_vendor(lambda each: each.locations.message if each.locations else None)}"
+        " Dropping one deletes nothing.",
+    )
+    endpoint: Annotated[str, Field(max_length=200), matches(URL, URL_MESSAGE)] | None = None
+    """The URL of the one cluster that this source reads, for a provider that has no locations.
+    The operator must allow it with --allow-endpoint. Immutable."""
     secret_ref: LocalRef | None = Field(
         default=None,
         description=f"The Secret with the credentials. {by_vendor(lambda each: each.secret_keys)}"
@@ -173,10 +184,12 @@ class SourceSpec(_ProviderBlocks):
     @model_validator(mode="after")
     def _check(self) -> Self:
         # These values end up in host names and paths, so the CRD's rules are not the only guard.
-        if not all(re.fullmatch(self.info.locations.pattern, each) for each in self.locations):
-            raise ValueError(_locations_message(self.provider, self.info))
-        if (self.project is not None) != self.info.needs_project:
-            raise ValueError(_project_message(self.provider, self.info))
+        known = self.info.locations
+        if known and not all(re.fullmatch(known.pattern, each) for each in self.locations or ()):
+            raise ValueError(_locations_message(self.provider, known))
+        for field, required in self.info.scope_fields.items():
+            if (getattr(self, field) is not None) != required:
+                raise ValueError(_scope_message(self.provider, field, required))
         if self.effective_stale_after < 2 * duration(self.interval):
             raise ValueError(_STALE_AFTER)
         for name, (block, _) in _BLOCKS.items():
@@ -187,6 +200,27 @@ class SourceSpec(_ProviderBlocks):
     @property
     def info(self) -> ProviderInfo:
         return PROVIDERS[self.provider]
+
+    @property
+    def polled_locations(self) -> tuple[str, ...]:
+        return self.locations or (UNNAMED,)
+
+    @property
+    def polled_details(self) -> tuple[Detail, ...]:
+        """Those of `details` that take reads of their own."""
+        return tuple(each for each in self.details if each not in self.info.included_details)
+
+    def identity(
+        self, location: str, cluster_id: str | None = None, remote: RemoteName | None = None
+    ) -> Identity:
+        return identify(
+            provider=self.provider,
+            project=self.project,
+            endpoint=self.endpoint,
+            location=location,
+            cluster_id=cluster_id,
+            remote=remote,
+        )
 
     @property
     def effective_stale_after(self) -> timedelta:

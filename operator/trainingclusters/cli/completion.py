@@ -44,7 +44,7 @@ def _values(ctx: typer.Context, entries: str, field: str, *, of: str | None = No
     objects = (
         each
         for each in _objects(ctx, whole=True)
-        if named in ("", each["metadata"]["name"], each["spec"]["clusterId"])
+        if named in ("", each["metadata"]["name"], each["spec"].get("clusterId"))
     )
     values = {entry.get(field, "") for each in objects for entry in each["status"].get(entries, ())}
     return sorted(each for each in values if re.fullmatch(r"\w[-\w.]*", each))
@@ -74,7 +74,7 @@ def _objects(ctx: typer.Context, *, everywhere: bool = False, whole: bool = Fals
     import asyncio
 
     from trainingclusters.api.kinds import CLUSTER, EVERYWHERE
-    from trainingclusters.cli.flags import from_params
+    from trainingclusters.cli.flags import DIRECT_FLAGS, from_params
     from trainingclusters.kube.client import METADATA_LIST, Kube
 
     async def listed() -> list[dict[str, Any]]:
@@ -85,7 +85,7 @@ def _objects(ctx: typer.Context, *, everywhere: bool = False, whole: bool = Fals
                 each async for each in kube.items(path, accept="application/json" if whole else METADATA_LIST)
             ]
 
-    if ctx.params.get("filenames"):  # Completing would call the provider at each key.
+    if any(map(ctx.params.get, ("filenames", *DIRECT_FLAGS))):  # It would call the provider at each key.
         return []
     try:
         return asyncio.run(asyncio.wait_for(listed(), TIMEOUT_SECONDS))

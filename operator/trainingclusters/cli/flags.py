@@ -110,8 +110,13 @@ def _endpoint_flag(endpoint: Endpoint) -> Any:
     return _flag(metavar=metavar, help=endpoint.help, type_=str, envvar=variable, callback=checked)
 
 
-_ENDPOINTS = {f"{each.endpoint.name}_endpoint": each.endpoint for each in PROVIDERS.values()}
+_ENDPOINTS = {f"{each.endpoint.name}_endpoint": each.endpoint for each in PROVIDERS.values() if each.endpoint}
 _ENDPOINT_FLAGS = {name: _endpoint_flag(each) for name, each in _ENDPOINTS.items()}
+_DIRECT = {provider: each.direct_flag for provider, each in PROVIDERS.items() if each.direct_flag}
+DIRECT_FLAGS = {
+    each.name: _flag(f"--{each.name}", metavar=each.metavar, help=each.help, type_=list[str] | None)
+    for each in _DIRECT.values()
+}
 _DEFAULTS = {"name": inspect.Parameter.empty, "everywhere": False, "no_headers": False} | {
     name: each.default for name, each in _ENDPOINTS.items()
 }
@@ -120,6 +125,13 @@ _SCOPE = {"selector": Selector, "namespace": Namespace, "everywhere": AllNamespa
 
 def _endpoints(params: dict[str, Any]) -> dict[str, str]:
     return {each.name: params[name] for name, each in _ENDPOINTS.items()}
+
+
+def _files(params: dict[str, Any]) -> Files:
+    direct = dict.fromkeys(
+        (name, value) for name, flag in _DIRECT.items() for value in params[flag.name] or ()
+    )
+    return Files(params["filenames"] or (), params["key_file"], _endpoints(params), tuple(direct))
 
 
 def _selection(params: dict[str, Any]) -> Selection:
@@ -142,10 +154,7 @@ _GROUPS: dict[str, tuple[dict[str, Any], Callable[[dict[str, Any]], object]]] = 
     "scope": (_SCOPE, _selection),
     "selection": ({"cluster_name": OptionalName} | _SCOPE, _selection),
     "endpoints": (_ENDPOINT_FLAGS, _endpoints),
-    "files": (
-        {"filenames": Filenames, "key_file": KeyFile} | _ENDPOINT_FLAGS,
-        lambda params: Files(params["filenames"] or (), params["key_file"], _endpoints(params)),
-    ),
+    "files": ({"filenames": Filenames, "key_file": KeyFile} | DIRECT_FLAGS | _ENDPOINT_FLAGS, _files),
     "display": ({"output": Output, "no_headers": NoHeaders}, _display),
     "table_display": ({"output": Output, "no_headers": NoHeaders, "sort_by": SortBy}, _display),
     "record_display": ({"output": RecordOutput, "no_headers": NoHeaders, "sort_by": SortBy}, _display),

@@ -48,11 +48,18 @@ class Selection:
 
 @dataclass(frozen=True)
 class Files:
-    """What it takes to read a provider from this machine. With `filenames`, Kubernetes is not asked."""
+    """What it takes to read a provider from this machine."""
 
     filenames: Sequence[str]
     key_file: Path | None
     endpoints: Mapping[str, str]
+    direct: Sequence[tuple[str, str]] = ()
+    """A provider and a value of its flag, for each cluster that is named without a file."""
+
+    @property
+    def given(self) -> bool:
+        """If so, Kubernetes is not asked."""
+        return bool(self.filenames or self.direct)
 
     @cached_property
     def key(self) -> bytes | None:

@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 from trainingclusters import network
+from trainingclusters.api.endpoints import AllowedEndpoint
 from trainingclusters.controller import watching
 from trainingclusters.controller.incidents import storage
 from trainingclusters.controller.manager import Manager
@@ -39,6 +40,7 @@ class Options:
     namespaces: tuple[str, ...]
     endpoints: Mapping[str, str]
     ambient_identities: tuple[tuple[str, str], ...]
+    allowed_endpoints: tuple[AllowedEndpoint, ...]
     requests_per_second: float
     http_address: tuple[str, int]
     leader_elect: bool
@@ -67,7 +69,11 @@ class Operator:
         self._http = Http(requests_per_second=options.requests_per_second, observer=self._metrics.on_request)
         load = functools.cache(partial(protocol.load, endpoints=options.endpoints, http=self._http))
         self._credentials = partial(
-            Credentials, secrets=Secrets(self._kube), load=load, ambient=options.ambient_identities
+            Credentials,
+            secrets=Secrets(self._kube),
+            load=load,
+            ambient=options.ambient_identities,
+            allowed=options.allowed_endpoints,
         )
         self._stop = asyncio.Event()
         self._elector: LeaderElector | None = None

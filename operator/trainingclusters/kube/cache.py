@@ -13,7 +13,7 @@ from trainingclusters.api.cluster import ClusterRef
 from trainingclusters.api.digest import Digest, digest
 from trainingclusters.api.kinds import CLUSTER, NODE, SOURCE, Kind, SpecT, StatusT
 from trainingclusters.api.meta import Key, Meta, Source
-from trainingclusters.api.names import generated_name
+from trainingclusters.api.names import generated_name, node_names
 from trainingclusters.kube.jobs import Jobs
 
 
@@ -24,9 +24,15 @@ class ClusterKey(NamedTuple):
     location: str
     cluster_id: str
 
-    def object_key(self, remote_name: str) -> Key:
-        """The key of the object that the source generates for this cluster, or for one of its nodes."""
-        return self.source[0], generated_name(self.source[1], self.location, remote_name)
+    @property
+    def object_key(self) -> Key:
+        """The key of the object that the source generates for this cluster."""
+        return self.source[0], generated_name(self.source[1], self.location, self.cluster_id)
+
+    def node_keys(self, node: str) -> list[Key]:
+        """Those that the object of one of its nodes may have, in order of preference."""
+        namespace, source = self.source
+        return [(namespace, name) for name in node_names(source, self.location, self.cluster_id, node)]
 
 
 @dataclass(slots=True, kw_only=True, eq=False)
@@ -59,7 +65,7 @@ class Record(Generic[SpecT, StatusT]):
         """The remote cluster that the object mirrors. None for a source, and for an invalid spec."""
         if not isinstance(spec := self.spec, ClusterRef):
             return None
-        return ClusterKey((self.meta.namespace, spec.source_ref.name), spec.location, spec.cluster_id)
+        return ClusterKey((self.meta.namespace, spec.source_ref.name), *spec.polled_as)
 
     @property
     def source(self) -> Key | None:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import ssl
 import time
 import zlib
 from collections import defaultdict
@@ -53,6 +54,10 @@ class Request:
     """The body of a read that the provider takes as a POST. Every other request is a GET."""
     silence_seconds: float | None = None
     """Overrides the read timeout, `SILENCE_SECONDS`, for a service that is slow to start answering."""
+    takes_authority: bool = False
+    """The source's Secret may name the certificate authority, so that is the advice when one is unknown."""
+    tls: ssl.SSLContext | None = field(default=None, repr=False)
+    """Trusts that authority, in place of the environment's."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,12 +86,13 @@ def throttled(service: str) -> str:
     )
 
 
-def unreachable(service: str, url: str, error: BaseException) -> str:
+def unreachable(service: str, url: str, error: BaseException, *, takes_authority: bool = False) -> str:
     if fault := network.certificate_fault(error):
-        return (
-            f"The certificate of {service} is not trusted: {fault}. If a private CA signs it, as behind a"
-            f" proxy that inspects TLS, name that CA in {network.CA_VARIABLE} (the chart value caBundle)."
-        )
+        untrusted = f"The certificate of {service} is not trusted: {fault}. If a private CA signs it,"
+        if takes_authority:
+            return f"{untrusted} put that CA into the key ca.crt of the source's Secret."
+        fix = f"name that CA in {network.CA_VARIABLE} (the chart value caBundle)."
+        return f"{untrusted} as behind a proxy that inspects TLS, {fix}"
     if network.proxy_for(url):
         how, check = " through the proxy", "HTTPS_PROXY, ALL_PROXY and NO_PROXY"
     else:
@@ -112,24 +118,37 @@ class Http:
         for client in self._clients.values():
             await client.aclose()
 
-    def _client(self, request: Request) -> httpx.AsyncClient:
-        """One for each service, as httpx looks at every connection of a client for each request."""
+    @asynccontextmanager
+    async def _client(self, request: Request) -> AsyncIterator[httpx.AsyncClient]:
+        """One for each service, as httpx looks at every connection of a client for each request.
+
+        A request with an authority of its own gets a client of its own, so that no other tenant's request
+        reuses a connection which only that authority vouches for.
+        """
         proxy = network.proxy_for(request.url)
+        if request.tls:
+            async with self._new_client(proxy, request.tls) as client:
+                yield client
+            return
         if (key := (request.service, proxy)) not in self._clients:
-            secured = proxy is not None and proxy.startswith("https:")
-            client = self._clients[key] = httpx.AsyncClient(
-                trust_env=False,
-                proxy=proxy and httpx.Proxy(proxy, ssl_context=self._tls if secured else None),
-                verify=self._tls,
-                timeout=SILENCE_SECONDS,
-                follow_redirects=False,
-                headers={"User-Agent": "trainingclusters", "Accept-Encoding": "gzip"},
-                # The seats are the limit. httpx's own would serve in order of arrival.
-                limits=httpx.Limits(max_connections=None, max_keepalive_connections=IDLE_CONNECTIONS),
-            )
-            # One client serves every tenant, so it must carry nothing from one request to the next.
-            client.cookies.jar.set_policy(DefaultCookiePolicy(allowed_domains=[]))
-        return self._clients[key]
+            self._clients[key] = self._new_client(proxy, self._tls)
+        yield self._clients[key]
+
+    def _new_client(self, proxy: str | None, tls: ssl.SSLContext) -> httpx.AsyncClient:
+        secured = proxy is not None and proxy.startswith("https:")
+        client = httpx.AsyncClient(
+            trust_env=False,
+            proxy=proxy and httpx.Proxy(proxy, ssl_context=self._tls if secured else None),
+            verify=tls,
+            timeout=SILENCE_SECONDS,
+            follow_redirects=False,
+            headers={"User-Agent": "trainingclusters", "Accept-Encoding": "gzip"},
+            # The seats are the limit. httpx's own would serve in order of arrival.
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=IDLE_CONNECTIONS),
+        )
+        # One client serves every tenant, so it must carry nothing from one request to the next.
+        client.cookies.jar.set_policy(DefaultCookiePolicy(allowed_domains=[]))
+        return client
 
     async def send(self, request: Request) -> Reply:
         """A reply of any status. Its memory is no longer counted, so parse it and let it go before a wait."""
@@ -159,7 +178,9 @@ class Http:
         except Fatal as error:
             problem = str(error)
         except (httpx.HTTPError, httpx.InvalidURL, SOCKSError, zlib.error) as error:
-            problem = unreachable(request.service, request.url, error)
+            problem = unreachable(
+                request.service, request.url, error, takes_authority=request.takes_authority
+            )
         finally:
             if self._observer:
                 self._observer(request, reply, time.monotonic() - started)
@@ -169,7 +190,8 @@ class Http:
     async def _fetch(self, request: Request, reservation: bodies.Reservation) -> Reply:
         async with (
             asyncio.timeout(REQUEST_SECONDS) as deadline,
-            self._client(request).stream(
+            self._client(request) as client,
+            client.stream(
                 "GET" if request.query is None else "POST",
                 request.url,
                 params=tuple(request.params),

@@ -82,5 +82,12 @@ class Provider(Protocol):
 
 def load(name: str, *, endpoints: Mapping[str, str], http: Http) -> Provider:
     info = PROVIDERS[name]
-    provider: Provider = import_module(info.module).create(endpoints[info.endpoint.name], http)
+    endpoint = endpoints[info.endpoint.name] if info.endpoint else None
+    provider: Provider = import_module(info.module).create(endpoint, http)
     return provider
+
+
+def direct_reader(name: str, value: str) -> Reader:
+    """For a value of the provider's `direct_flag`."""
+    reader: Reader = import_module(PROVIDERS[name].module).direct_reader(value)
+    return reader

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from trainingclusters.api import names
-from trainingclusters.api.base import API_VERSION, Model
+from trainingclusters.api.base import API_VERSION
 from trainingclusters.api.cluster import ClusterRef, ClusterSpec
 from trainingclusters.api.facts import Node
 from trainingclusters.api.kinds import CLUSTER, NODE, SOURCE
@@ -25,25 +25,33 @@ def cluster_manifest(source: Source, location: str, cluster_id: str) -> dict[str
     template = source.spec.discovery.template or Template()
     spec = ClusterSpec(
         source_ref=LocalRef(name=source.meta.name),
-        location=location,
-        cluster_id=cluster_id,
+        location=location or None,
+        cluster_id=cluster_id or None,
         readiness=template.readiness,
     )
-    labels = {**(template.labels or {}), names.PROVIDER_LABEL: source.spec.provider}
-    return _manifest(CLUSTER.name, source, location, cluster_id, spec=spec, labels=labels)
+    name = names.generated_name(source.meta.name, location, cluster_id)
+    return _manifest(CLUSTER.name, name, source, spec, labels=template.labels or {})
 
 
-def node_manifest(source: Source, location: str, cluster_id: str, node: Node) -> dict[str, Any]:
+def node_manifest(source: Source, location: str, cluster_id: str, node: Node, *, name: str) -> dict[str, Any]:
+    """For a source with an endpoint, `cluster_id` is the name that the cluster gives itself."""
     spec = NodeSpec(
         source_ref=LocalRef(name=source.meta.name),
-        location=location,
-        cluster_id=cluster_id,
+        location=location or None,
+        cluster_id=cluster_id if location else names.label_value(cluster_id),
         node_name=node.name,
     )
-    labels = {names.CLUSTER_LABEL: names.label_value(cluster_id)}
-    if node.pool:
-        labels[names.POOL_LABEL] = names.label_value(node.pool)
-    return _manifest(NODE.name, source, location, node.name, spec=spec, labels=labels)
+    labels = {names.POOL_LABEL: names.label_value(node.pool)} if node.pool else {}
+    return _manifest(NODE.name, name, source, spec, labels=labels)
+
+
+def _own_labels(source: Source, spec: ClusterRef) -> dict[str, str]:
+    labels = {names.SOURCE_LABEL: source.meta.name}
+    if spec.location:
+        labels[names.LOCATION_LABEL] = spec.location
+    if isinstance(spec, NodeSpec):
+        return labels | {names.CLUSTER_LABEL: names.label_value(spec.cluster_id or "")}
+    return labels | {names.PROVIDER_LABEL: source.spec.provider}
 
 
 def owner_reference(source: Source) -> dict[str, Any]:
@@ -61,29 +69,27 @@ def is_adoptable(meta: Meta, spec: ClusterRef, source: Source) -> bool:
     labels = meta.orphan_labels
     if labels is None or meta.declared or meta.deleting or source.spec.suspend:
         return False
-    own = {names.SOURCE_LABEL: source.meta.name, names.LOCATION_LABEL: spec.location}
     if isinstance(spec, NodeSpec):
-        wanted, remote = source.spec.node_objects, spec.node_name
-        own[names.CLUSTER_LABEL] = names.label_value(spec.cluster_id)
+        wanted = source.spec.node_objects
+        named = meta.name in names.node_names(source.meta.name, *spec.polled_as, spec.node_name)
     else:
-        wanted, remote = source.spec.discovery.enabled, spec.cluster_id
-        own[names.PROVIDER_LABEL] = source.spec.provider
+        wanted = source.spec.discovery.enabled
+        named = meta.name == names.generated_name(source.meta.name, *spec.polled_as)
     template = (source.spec.discovery.template or Template()).labels or {}
     tracked = any(labels.get(key) not in (None, template.get(key)) for key in _TRACKING_LABELS)
-    named = meta.name == names.generated_name(source.meta.name, spec.location, remote)
-    return wanted and named and own.items() <= labels.items() and not tracked
+    return wanted and named and _own_labels(source, spec).items() <= labels.items() and not tracked
 
 
 def _manifest(
-    kind: str, source: Source, location: str, remote: str, *, spec: Model, labels: Mapping[str, str]
+    kind: str, name: str, source: Source, spec: ClusterRef, *, labels: Mapping[str, str]
 ) -> dict[str, Any]:
     return {
         "apiVersion": API_VERSION,
         "kind": kind,
         "metadata": {
             "namespace": source.meta.namespace,
-            "name": names.generated_name(source.meta.name, location, remote),
-            "labels": {**labels, names.SOURCE_LABEL: source.meta.name, names.LOCATION_LABEL: location},
+            "name": name,
+            "labels": {**labels, **_own_labels(source, spec)},
             # Argo CD would otherwise refresh the source's application at each heartbeat of each child.
             "annotations": {"argocd.argoproj.io/ignore-resource-updates": "true"},
             "ownerReferences": [owner_reference(source)],

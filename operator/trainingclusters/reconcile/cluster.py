@@ -50,7 +50,8 @@ def reconcile_cluster(
     if minimums_lapsed:
         known = known.replace(minimums_met_since=None)
     owned = source is not None and meta.owner_uid == source.meta.uid
-    polled = source is not None and not source.spec.suspend and spec.location in source.spec.locations
+    location, _ = spec.polled_as
+    polled = source is not None and not source.spec.suspend and location in source.spec.polled_locations
 
     if source and source.spec.suspend:
         observation = Observation(fault=freshness.SUSPENDED)
@@ -85,6 +86,7 @@ def reconcile_cluster(
         ready=ready.status == "True",
         provider=source.spec.provider if source else previous.provider,
         project=source.spec.project if source else previous.project,
+        endpoint=source.spec.endpoint if source else previous.endpoint,
         source_uid=source.meta.uid if source else previous.source_uid,
         last_handled_reconcile_at=freshness.acknowledged(
             observation.attempted, previous, meta, read_requested_at
@@ -198,7 +200,11 @@ def _why_not_covered(
 ) -> str | None:
     """Why the source does not cover this cluster."""
     name = source.meta.name
-    if spec.location not in source.spec.locations:
+    if source.spec.endpoint and spec.location:
+        return f"Source {name} is one cluster. Create this object again without location and clusterId."
+    if not (source.spec.endpoint or spec.location):
+        return f"Source {name} can have many clusters. Create this object again with location and clusterId."
+    if spec.location and spec.location not in source.spec.polled_locations:
         return f"Source {name} does not list {spec.location}. Add it to the source's spec.locations."
     labels = ", ".join(f"{key}={value}" for key, value in sorted(source.spec.match_labels.items()))
     message = (

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from trainingclusters.api import names
 from trainingclusters.api.base import clip
 from trainingclusters.api.conditions import Event
-from trainingclusters.api.incident import Subject
+from trainingclusters.api.identity import Identity
 from trainingclusters.api.job import MAX_FALLBACKS, Hold, Job
 from trainingclusters.reconcile.result import Verdict
 
@@ -163,12 +163,13 @@ def not_held(job: Job, now: datetime) -> Event | None:
     return Event("NotHeld", message, warning=True, identity="NotHeld")
 
 
-def release(job: Job, name: str, remote: Subject) -> dict[str, Any]:
+def release(job: Job, name: str, remote: Identity, endpoint: str | None) -> dict[str, Any]:
     """The merge patch that releases the Job to the TrainingCluster `name`."""
     annotations: dict[str, str | None] = {names.RELEASED_TO_ANNOTATION: name}
     for_pods = annotations | {
         names.PROVIDER_LABEL: remote.provider,
         names.PROJECT_ANNOTATION: remote.project,
+        names.ENDPOINT_ANNOTATION: endpoint,
         names.LOCATION_LABEL: remote.location,
         names.CLUSTER_LABEL: remote.cluster_id,
     }

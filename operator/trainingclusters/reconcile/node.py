@@ -24,12 +24,13 @@ class NodeSet:
         self._source, self._last_seen = source, last_seen
         self._result = result = observation.result
         self._snapshot = snapshot = result.unpack() if isinstance(result, Packed) else None
-        self._details = Details.unpack(source.details, observation)
+        self._details = Details.unpack(source.polled_details, observation)
         self._pools: dict[str | None, Pool] = {pool.id: pool for pool in snapshot.pools} if snapshot else {}
         self._gaps = self._details.listing_gaps(snapshot) if snapshot else None
         self.empty_list_trusted_at = (
             empty_list_trusted_at(snapshot, observation, source) if snapshot else None
         )
+        self.cluster_name = snapshot.remote.name if snapshot else ""
         self.named_by_vms = snapshot is not None and snapshot.health_unseen
         self.nodes: dict[str, Node] = {node.name: node for node in snapshot.nodes or ()} if snapshot else {}
 
@@ -52,11 +53,10 @@ class NodeSet:
         )
         pool, orchestrator = self._pools.get(node.pool), self._snapshot.orchestrator
         return NodeStatus(
-            **vars(node),
+            **vars(node) | {"partitions": orchestrator.partitions_of(node) if orchestrator else ()},
             observed_generation=generation,
             zone=pool.zone if pool else None,
             machine_type=pool.machine_type if pool else None,
-            partitions=orchestrator.partitions_of(node.pool) if orchestrator else (),
         )
 
     def _unseen(self, name: str, *, previous: NodeStatus, generation: int) -> NodeStatus:

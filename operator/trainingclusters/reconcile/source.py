@@ -21,7 +21,7 @@ from trainingclusters.reconcile.status.conditions import (
     readiness,
     stored,
 )
-from trainingclusters.reconcile.words import count, some
+from trainingclusters.reconcile.words import cluster_path, count, some
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,7 +55,7 @@ def location_status(
     details_pending: bool,
 ) -> LocationStatus:
     problems = [
-        f"{name}/{cluster_id} cannot be read: {state.observation.fault.message.rstrip('.')}"
+        f"{cluster_path(name, cluster_id)} cannot be read: {state.observation.fault.message.rstrip('.')}"
         for cluster_id, state in states.items()
         if state.own_fault and state.observation.fault
     ]
@@ -109,10 +109,11 @@ def reconcile_source(
         if fault:
             unavailable += (Unavailable(detail=detail, reason=fault.reason, message=fault.message),)
     attempted = _oldest(each.listing.attempted for each in locations.values())
+    succeeded = "The endpoint could be read." if spec.endpoint else "Every location could be listed."
     status = SourceStatus(
         observed_generation=meta.generation,
         conditions=assemble(
-            ready=fresh.stale or readiness(Reason.SUCCEEDED, "Every location could be listed."),
+            ready=fresh.stale or readiness(Reason.SUCCEEDED, succeeded),
             others={"Synced": fresh.synced, "Degraded": degraded},
             previous=previous,
             generation=meta.generation,
@@ -157,7 +158,9 @@ def _combined(locations: Mapping[str, LocationStatus]) -> Observation:
 def _degraded(
     locations: Mapping[str, LocationStatus], mirrors: Sequence[MirroredCluster], failures: Sequence[str]
 ) -> ConditionValue:
-    problems = {f"{each.location}/{each.cluster_id} is in error" for each in mirrors if each.in_error}
+    problems = {
+        f"{cluster_path(each.location, each.cluster_id)} is in error" for each in mirrors if each.in_error
+    }
     problems.update(clip(problem, 300) for each in locations.values() for problem in each.problems)
     if every := [*(clip(each, 330) for each in sorted(failures)), *sorted(problems)]:
         return ConditionValue("True", Reason.CLUSTERS_FAILING, f"{some(every, most=6, separator='; ')}.")
@@ -171,4 +174,4 @@ def _unavailable(
     for location in sorted(locations, reverse=True):
         for detail, fault in locations[location].detail_faults.items():
             entries[detail] = Unavailable(detail=detail, reason=fault.reason, message=fault.message)
-    return tuple(entries[detail] for detail in source.spec.details if detail in entries)
+    return tuple(entries[detail] for detail in source.spec.polled_details if detail in entries)

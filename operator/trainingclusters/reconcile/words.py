@@ -14,3 +14,8 @@ def some(names: Sequence[str], *, most: int = 10, separator: str = ", ") -> str:
 
 def sentences(*parts: str | None) -> str:
     return " ".join(part for part in parts if part)
+
+
+def cluster_path(location: str, cluster_id: str) -> str:
+    """One of a source's clusters. That of a source with an endpoint has neither part."""
+    return f"{location}/{cluster_id}" if location else "The cluster"

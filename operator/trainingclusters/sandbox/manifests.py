@@ -13,12 +13,12 @@ Document = dict[str, Any]
 
 
 def secret(name: str, key: Mapping[str, str], *, namespace: str = "default") -> Document:
-    """A Secret that holds the result of `Access.google_key` or `Access.tir_key`."""
+    """A Secret that holds the result of `Access.google_key` or `Access.tir_key`, or a `token`."""
     return {
         "apiVersion": "v1",
         "kind": "Secret",
         "metadata": {"name": name, "namespace": namespace},
-        "stringData": dict(key) if "api_key" in key else {"key.json": json.dumps(key)},
+        "stringData": {"key.json": json.dumps(key)} if "type" in key else dict(key),
     }
 
 
@@ -27,9 +27,8 @@ def source(name: str, provider: str, *, namespace: str = "default", **spec: Any)
 
     `spec` overrides fields, and a value of None removes one.
     """
-    scope = (
-        {"locations": [TIR_LOCATION]} if provider == "TIR" else {"project": PROJECT, "locations": [REGION]}
-    )
+    scopes: dict[str, Document] = {"TIR": {"locations": [TIR_LOCATION]}, "Slurm": {}}
+    scope = scopes.get(provider, {"project": PROJECT, "locations": [REGION]})
     return _object(
         SOURCE.name, name, namespace, {"provider": provider, "secretRef": {"name": name}} | scope | spec
     )
@@ -38,13 +37,13 @@ def source(name: str, provider: str, *, namespace: str = "default", **spec: Any)
 def cluster(
     name: str,
     source: str,
-    cluster_id: str,
+    cluster_id: str | None = None,
     *,
     namespace: str = "default",
     location: str = REGION,
     **readiness: Any,
 ) -> Document:
-    spec = {"sourceRef": {"name": source}, "location": location, "clusterId": cluster_id}
+    spec = {"sourceRef": {"name": source}, "location": cluster_id and location, "clusterId": cluster_id}
     return _object(CLUSTER.name, name, namespace, spec | {"readiness": readiness or None})
 
 

@@ -11,7 +11,7 @@ async def resolve(ambient, **spec):
     """For a source in namespace ns, with project p and no secretRef. The provider itself checks nothing."""
     provider = SimpleNamespace(reader=lambda **_: "a reader")
     made = source(**spec)
-    credentials = Credentials(made, secrets=None, load=lambda _: provider, ambient=ambient)
+    credentials = Credentials(made, secrets=None, load=lambda _: provider, ambient=ambient, allowed=())
     return await credentials.reader(made.spec.locations[0], since=START)
 
 
@@ -29,4 +29,4 @@ async def test_and_for_nobody_else(ambient):
 
 async def test_a_provider_without_such_an_identity_always_needs_a_secret():
     fault = await resolve([("*", "*")], provider="TIR", project=None, locations=["Delhi"])
-    assert "spec.secretRef to a Secret with the keys api_key and auth_token" in fault.message
+    assert "spec.secretRef to a Secret that holds api_key and auth_token" in fault.message

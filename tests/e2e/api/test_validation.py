@@ -11,6 +11,10 @@ def vertex(**spec):
     return manifests.source("s", "Vertex", **spec)
 
 
+def slurm(endpoint="https://slurm.example.com:6820", **spec):
+    return manifests.source("s", "Slurm", endpoint=endpoint, **spec)
+
+
 def declared(cluster_id="llm", **fields):
     return manifests.cluster("c", "s", cluster_id, **fields)
 
@@ -36,6 +40,16 @@ INVALID = [
     (manifests.source("s", "vertex"), "Vertex"),
     (manifests.source("s", "TIR", locations=["delhi"]), "Delhi or Chennai"),
     (manifests.source("s", "TIR", project="p"), "project is not used"),
+    (vertex(locations=None), "locations is required"),
+    (vertex(endpoint="https://example.com"), "endpoint is not used"),
+    (slurm(None), "endpoint is required"),
+    (slurm(locations=["us-central1"]), "locations is not used"),
+    (slurm(project="p"), "project is not used for Slurm"),
+    (slurm("slurm.example.com:6820"), "http or https URL"),
+    (slurm("https://slurm.example.com@evil.example"), "without a user name"),
+    (slurm("https://slurm.example.com/slurm/v0.0.42/reconfigure?"), "or a query"),
+    (slurm("https://slurm.example.com/a/../b"), "https URL"),
+    (slurm("https://slurm.example.com:65536"), "URL such as"),
     (declared(location="us-central1-a"), "is not a region"),
     (declared("projects/p/locations/l/clusters/llm"), "not its full resource name"),
     (declared(".."), "own ID"),

@@ -77,10 +77,14 @@ def running(directory, *flags):
 def test_the_story_plays_and_the_sandbox_stays_up_until_ctrl_c(tmp_path):
     with running(tmp_path) as demo:
         demo.wait_for("Ctrl-C stops")
-        assert "The providers are simulated" in demo.output
+        assert "Google and TIR are simulated" in demo.output
+        with_slurm = "Slurm is real" in demo.output
+        assert with_slurm or not os.environ.get("REQUIRE_SLURM")
         assert "\x1b" not in demo.output
         steps = re.split(r"^\d+\. .*$", demo.output, flags=re.MULTILINE)[1:]
-        assert [step.count("$ kubectl get trainingclusters\nNAME") for step in steps] == [1] * 10
+        assert [step.count("$ kubectl get trainingclusters\nNAME") for step in steps] == [1] * (
+            12 if with_slurm else 10
+        )
         row = r"^%s +(\S+) +(\S+) +(\d+/\d+)"
         assert re.findall(row % LLM, demo.output, re.MULTILINE)[:5] == [
             ("Creating", "False", "0/16"),
@@ -90,7 +94,7 @@ def test_the_story_plays_and_the_sandbox_stays_up_until_ctrl_c(tmp_path):
             ("Running", "True", "14/16"),
         ]
         assert re.findall(row % GATE, steps[4], re.MULTILINE) == [("Running", "False", "14/16")]
-        for step in steps[:-1]:
+        for step in steps[:9]:
             header, *rows = step.strip().split("\n\n")[0].splitlines()[1:]
             assert {"READY", "NODES"} <= set(header.split())
             assert len(rows) == 5
@@ -115,7 +119,11 @@ def test_the_story_plays_and_the_sandbox_stays_up_until_ctrl_c(tmp_path):
         assert gpu["unavailable"] == tpu["unavailable"] == []
         assert {entry["reason"] for entry in tir["unavailable"]} == {"NotOffered"}
 
-        for command in display.SUGGESTIONS:
+        if with_slurm:
+            assert re.findall(row % "lab-train", steps[11], re.MULTILINE) == [("Running", "False", "5/6")]
+            assert [each["name"] for each in demo.status("lab")["workloads"]] == ["finetune"]
+
+        for command in display.SUGGESTIONS + display.SLURM_SUGGESTIONS * with_slurm:
             assert command in demo.output
             assert demo.shell(command)
         demo.stop(signal.SIGINT)
@@ -138,6 +146,7 @@ def test_a_step_without_its_effect_fails(monkeypatch, tmp_path):
         plane=SimpleNamespace(apply=lambda *_: None, kubectl=lambda *_: SimpleNamespace(stdout="NAME\n")),
         operator=SimpleNamespace(running=True, tail=lambda: "its last words"),
         env_file=tmp_path,
+        slurm=None,
     )
     with pytest.raises(SandboxError, match=r"(?s)had not taken effect.*its last words"):
         display.Display(Console(file=StringIO()), check_cancelled=lambda: None).play(environment)

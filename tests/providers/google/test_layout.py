@@ -181,4 +181,4 @@ async def test_lost_sight_raises_no_verdict_and_deletes_no_node(sim, reader, slu
             assert was_ready or not rig.see(found).see(found).status.ready, (beta, nodes, contract)
         node_set = NodeSet(rig.see(found).observation, rig.source.spec)
         for node in whole.nodes:
-            assert not node_set.proves_gone(node.name, meta(node.name), NodeStatus(**vars(node)))
+            assert not node_set.proves_gone(node.name, meta(node.name), NodeStatus(**node.to_wire()))

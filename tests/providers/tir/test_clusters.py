@@ -9,7 +9,9 @@ SKU = cluster()["sku_details"]
 
 
 def test_a_whole_cluster():
-    assert parse_cluster(cluster()).to_wire() == {
+    parsed = parse_cluster(cluster()).to_wire()
+    assert len(parsed["remote"].pop("fingerprint")) == 8
+    assert parsed == {
         "remote": {
             "name": "speech",
             "uid": "42",

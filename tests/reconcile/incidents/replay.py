@@ -4,12 +4,12 @@ from datetime import timedelta
 
 from tests.reconcile.rig import START, source
 from trainingclusters.api.base import pack
-from trainingclusters.api.incident import Subject
+from trainingclusters.api.identity import Identity
 from trainingclusters.api.observation import DetailData, DetailObservation, Observation
 from trainingclusters.reconcile.incidents.outages import reconcile_outages
 from trainingclusters.reconcile.incidents.sight import look
 
-CLUSTER = Subject("Vertex", "p", "us-central1", "llm")
+CLUSTER = Identity("Vertex", "p", "us-central1", "llm")
 
 
 class Replay:

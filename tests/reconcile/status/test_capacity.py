@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.reconcile.rig import DENIED, START, Rig, failed, node, pool, snapshot
 from trainingclusters.api.conditions import Fault, Reason
-from trainingclusters.api.facts import Detail
+from trainingclusters.api.facts import Detail, Orchestrator, Partition
 
 MIXED = snapshot(
     [
@@ -173,3 +173,19 @@ def test_a_dip_that_could_not_be_written_starts_stable_for_again():
     rig = Rig(readiness={"stableFor": "1m"}).see().see(after=60)
     rig.minimums_lapsed = True
     assert (rig.says()[1], rig.see().says()[1]) == ("Running", "Stabilizing")
+
+
+@pytest.mark.parametrize(
+    ("readiness", "reason"),
+    [
+        ({"partition": "small", "minReadyNodes": "100%"}, "Running"),
+        ({"partition": "small", "minReadyNodes": 2}, "InsufficientCapacity"),
+        ({"partition": "all", "minReadyNodes": "80%"}, "Running"),
+        ({"partition": "all", "minReadyNodes": "81%"}, "InsufficientCapacity"),
+        ({"partition": "none"}, "PartitionNotFound"),
+    ],
+)
+def test_a_partition_that_is_made_of_whole_pools(readiness, reason):
+    partitions = [Partition(id="small", pools=["cpu"]), Partition(id="all", pools=["cpu", "gpu"])]
+    seen = MIXED.replace(orchestrator=Orchestrator(type="Slurm", partitions=partitions))
+    assert Rig(readiness=readiness).see(seen).says()[1] == reason

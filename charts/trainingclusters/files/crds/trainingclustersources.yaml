@@ -46,6 +46,10 @@ spec:
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].message
       priority: 1
+    - name: Endpoint
+      type: string
+      jsonPath: .spec.endpoint
+      priority: 1
     selectableFields:
     - jsonPath: .spec.provider
     schema:
@@ -65,27 +69,46 @@ spec:
             description: What to mirror.
             required:
             - provider
-            - locations
             type: object
             x-kubernetes-validations:
             - message: 'provider is immutable: delete the object and create it again'
               rule: has(self.provider) == has(oldSelf.provider) && (!has(self.provider) || self.provider == oldSelf.provider)
             - message: 'project is immutable: delete the object and create it again'
               rule: has(self.project) == has(oldSelf.project) && (!has(self.project) || self.project == oldSelf.project)
+            - message: 'endpoint is immutable: delete the object and create it again'
+              rule: has(self.endpoint) == has(oldSelf.endpoint) && (!has(self.endpoint) || self.endpoint == oldSelf.endpoint)
             - message: locations for Vertex must be regions in lower case, such as us-central1; a zone such as us-central1-a
                 is not a region
-              rule: self.provider != 'Vertex' || self.locations.all(l, l.matches('^([a-z]+(-[a-z]+)+[0-9]+)$'))
+              rule: self.provider != 'Vertex' || !has(self.locations) || self.locations.all(l, l.matches('^([a-z]+(-[a-z]+)+[0-9]+)$'))
             - message: project is required for Vertex
               rule: self.provider != 'Vertex' || has(self.project)
+            - message: locations is required for Vertex
+              rule: self.provider != 'Vertex' || has(self.locations)
+            - message: endpoint is not used for Vertex
+              rule: self.provider != 'Vertex' || !has(self.endpoint)
             - message: locations for ClusterDirector must be regions in lower case, such as us-central1; a zone
                 such as us-central1-a is not a region
-              rule: self.provider != 'ClusterDirector' || self.locations.all(l, l.matches('^([a-z]+(-[a-z]+)+[0-9]+)$'))
+              rule: self.provider != 'ClusterDirector' || !has(self.locations) || self.locations.all(l, l.matches('^([a-z]+(-[a-z]+)+[0-9]+)$'))
             - message: project is required for ClusterDirector
               rule: self.provider != 'ClusterDirector' || has(self.project)
+            - message: locations is required for ClusterDirector
+              rule: self.provider != 'ClusterDirector' || has(self.locations)
+            - message: endpoint is not used for ClusterDirector
+              rule: self.provider != 'ClusterDirector' || !has(self.endpoint)
             - message: locations for TIR must be Delhi or Chennai, spelled exactly so
-              rule: self.provider != 'TIR' || self.locations.all(l, l.matches('^(Delhi|Chennai)$'))
+              rule: self.provider != 'TIR' || !has(self.locations) || self.locations.all(l, l.matches('^(Delhi|Chennai)$'))
             - message: project is not used for TIR
               rule: self.provider != 'TIR' || !has(self.project)
+            - message: locations is required for TIR
+              rule: self.provider != 'TIR' || has(self.locations)
+            - message: endpoint is not used for TIR
+              rule: self.provider != 'TIR' || !has(self.endpoint)
+            - message: project is not used for Slurm
+              rule: self.provider != 'Slurm' || !has(self.project)
+            - message: locations is not used for Slurm
+              rule: self.provider != 'Slurm' || !has(self.locations)
+            - message: endpoint is required for Slurm
+              rule: self.provider != 'Slurm' || has(self.endpoint)
             - message: staleAfter must be at least twice the interval
               rule: '!has(self.staleAfter) || duration(self.staleAfter) >= duration(self.interval) + duration(self.interval)'
             - message: tir applies only to the provider TIR
@@ -145,6 +168,7 @@ spec:
                 - Vertex
                 - ClusterDirector
                 - TIR
+                - Slurm
                 type: string
               project:
                 description: The cloud project, by ID or number, for a provider that has projects. Immutable.
@@ -163,9 +187,19 @@ spec:
                 minItems: 1
                 type: array
                 x-kubernetes-list-type: set
+              endpoint:
+                description: The URL of the one cluster that this source reads, for a provider that has no locations.
+                  The operator must allow it with --allow-endpoint. Immutable.
+                maxLength: 200
+                type: string
+                x-kubernetes-validations:
+                - message: must be an http or https URL such as https://scheduler.example.com:6820, without a user
+                    name or a query
+                  rule: self.matches(r'^((?i:https?)://([A-Za-z0-9_][-A-Za-z0-9_]*(\.[A-Za-z0-9_][-A-Za-z0-9_]*)*\.?|\[[0-9A-Fa-f:]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[A-Za-z0-9_~][-A-Za-z0-9_.~]*)*/?)$')
               secretRef:
                 description: 'The Secret with the credentials. For Google: key.json. For TIR: api_key and auth_token.
-                  Without it the operator''s own identity is used, where --ambient-identity allows.'
+                  For Slurm: token, and optionally user and ca.crt. Without it the operator''s own identity is used,
+                  where --ambient-identity allows.'
                 required:
                 - name
                 type: object
@@ -261,6 +295,11 @@ spec:
                             maxLength: 253
                             minLength: 1
                             type: string
+                          partition:
+                            description: Count the nodes of this Slurm partition only, and only while it is up.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
                           acceleratorModels:
                             description: Count only nodes whose pool has one of these as its acceleratorModel, in
                               any letter case.
@@ -275,7 +314,7 @@ spec:
                             description: Leave out nodes whose health is Suspect or Unknown.
                             type: boolean
                           noMaintenanceWithin:
-                            description: Leave out nodes with a maintenance window this near. Needs the Instances
+                            description: Leave out nodes with a maintenance window this near. It may need the Instances
                               detail.
                             maxLength: 64
                             type: string

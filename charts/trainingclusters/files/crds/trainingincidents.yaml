@@ -107,13 +107,20 @@ spec:
                 description: Whose cluster it is.
                 type: string
               project:
-                description: The project, as the source spells it.
+                description: 'The project: its ID, or its number if no ID is known.'
+                type: string
+              projectNumber:
+                description: Its number, where both are known. It joins this record with those that have only the
+                  number.
                 type: string
               location:
-                description: The location.
+                description: The location, or the host and port of the source's endpoint.
                 type: string
               clusterId:
                 description: The cluster's ID at the provider. Absent where a whole location was unobserved.
+                type: string
+              fingerprint:
+                description: Tells the cluster from another account's with the same ID, as in its status.remote.
                 type: string
               nodeName:
                 description: The node's name at the provider. Absent for Unobserved.

@@ -89,8 +89,6 @@ spec:
             description: What to mirror.
             required:
             - sourceRef
-            - location
-            - clusterId
             - nodeName
             type: object
             x-kubernetes-validations:
@@ -119,7 +117,7 @@ spec:
                     - message: must be the name of an object in the same namespace, in lower case
                       rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)$')
               location:
-                description: One of the source's locations. Immutable.
+                description: One of the source's locations. A source with an endpoint has none. Immutable.
                 maxLength: 63
                 type: string
                 x-kubernetes-validations:
@@ -127,7 +125,8 @@ spec:
                     is not a region. Or: Delhi or Chennai, spelled exactly so'
                   rule: self.matches(r'^([a-z]+(-[a-z]+)+[0-9]+|Delhi|Chennai)$')
               clusterId:
-                description: The cluster's ID at the provider, in quotes if it is a number. Immutable.
+                description: The cluster's ID at the provider, in quotes if it is a number. It goes with location.
+                  Immutable.
                 maxLength: 253
                 type: string
                 x-kubernetes-validations:
@@ -152,6 +151,11 @@ spec:
               pool:
                 description: The pool that the node belongs to.
                 type: string
+              partitions:
+                description: The Slurm partitions that hold the node.
+                items:
+                  type: string
+                type: array
               state:
                 description: Preparing, Running, Updating, Stopping, Stopped, Error or Unknown.
                 type: string
@@ -166,8 +170,8 @@ spec:
                 type: string
               unreadySignals:
                 description: 'What last reported the node as not ready: Nodes (its state at the provider), Slurm
-                  (its Slurm state there), VM or Health (the detail). A report stands while its signal cannot be
-                  read.'
+                  (its Slurm state there), VM, Health (the detail) or Partition (none of its partitions is up).
+                  A report stands while its signal cannot be read.'
                 items:
                   type: string
                 type: array
@@ -196,7 +200,7 @@ spec:
                     description: Accelerators claimed by workloads. This is not utilisation.
                     type: integer
                   free:
-                    description: Accelerators not claimed.
+                    description: Accelerators that a new job could have now.
                     type: integer
               topology:
                 description: Where the node sits.
@@ -289,8 +293,3 @@ spec:
               machineType:
                 description: The machine type of the node's pool.
                 type: string
-              partitions:
-                description: The Slurm partitions that hold the node's pool.
-                items:
-                  type: string
-                type: array

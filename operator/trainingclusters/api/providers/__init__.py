@@ -3,10 +3,15 @@
 from collections.abc import Callable
 
 from trainingclusters.api.facts import Maintenance
-from trainingclusters.api.providers import google, tir
+from trainingclusters.api.providers import google, slurm, tir
 from trainingclusters.api.providers.info import ProviderInfo
 
-PROVIDERS = {"Vertex": google.VERTEX, "ClusterDirector": google.CLUSTER_DIRECTOR, "TIR": tir.TIR}
+PROVIDERS = {
+    "Vertex": google.VERTEX,
+    "ClusterDirector": google.CLUSTER_DIRECTOR,
+    "TIR": tir.TIR,
+    "Slurm": slurm.SLURM,
+}
 
 
 def by_vendor(text: Callable[[ProviderInfo], str | None]) -> str:

@@ -17,6 +17,11 @@ def _ssh(node: Node, project: str, zone: str | None) -> tuple[str, ...] | None:
     )
 
 
+def _project_in(name: str) -> str | None:
+    found = re.match("projects/([^/]+)/", name)
+    return found[1] if found else None
+
+
 VERTEX = ProviderInfo(
     module="trainingclusters.providers.google.vertex",
     vendor="Google",
@@ -29,6 +34,7 @@ VERTEX = ProviderInfo(
         "https://{service}.googleapis.com",
         "Where Google's APIs are. {service} stands for a service such as compute.",
     ),
+    project_in=_project_in,
     details=(Detail.INSTANCES, Detail.HEALTH, Detail.USAGE, Detail.AUDIT),
     maintenance_under_way=("ONGOING",),
     ssh=_ssh,

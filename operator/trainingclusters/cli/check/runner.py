@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from trainingclusters.api.base import Packed
 from trainingclusters.api.conditions import Fault, Reason, Unavailable
+from trainingclusters.api.endpoints import Address
 from trainingclusters.api.facts import Detail, State
 from trainingclusters.api.names import generated_name
 from trainingclusters.api.observation import Listing, Snapshot
@@ -20,7 +21,7 @@ from trainingclusters.cli.sorting import natural
 from trainingclusters.providers.errors import ProviderError
 from trainingclusters.providers.http import Http, Reply, Request
 from trainingclusters.providers.protocol import Reader
-from trainingclusters.reconcile.status import rollups
+from trainingclusters.reconcile.status import rollups, unready
 from trainingclusters.reconcile.words import count, some
 
 T = TypeVar("T")
@@ -62,12 +63,12 @@ class _SourceChecker:
             try:
                 reader = keys.readers(source, http)
                 # Held to the end, so that every reader shares its token.
-                first = reader(location=spec.locations[0])
+                first = reader(location=spec.polled_locations[0])
                 identity = await first.identity()
             except ProviderError as error:
                 self._record("Credentials", None, Fault(error.reason, advice(error, spec)))
             else:
-                for location in spec.locations:
+                for location in spec.polled_locations:
                     await self._location(location, partial(reader, location=location))
         self._note_outcome()
         return SourceCheck(
@@ -92,7 +93,7 @@ class _SourceChecker:
             self._shapes.add(reply)
 
     def _record(self, name: str, location: str | None, outcome: object) -> None:
-        step = Step(name=name, location=location, result="OK", calls=tuple(self._calls))
+        step = Step(name=name, location=location or None, result="OK", calls=tuple(self._calls))
         if isinstance(outcome, Fault | Unavailable):
             result = "NotOffered" if outcome.reason == Reason.NOT_OFFERED else "Failed"
             step = step.replace(result=result, reason=str(outcome.reason), message=outcome.message)
@@ -114,9 +115,10 @@ class _SourceChecker:
         snapshots = {} if isinstance(listing, Fault) else await self._read(reader, listing, location)
 
         # Try the direct get by which the operator confirms an absence. Only a new reader is sure to send one.
-        known = next(iter(snapshots), ABSENT_ID if self._spec.info.confirms_absence else None)
-        self._record("Get", location, await _attempt(new_reader().read(known)) if known else None)
-        for detail in self._spec.details:
+        if location:
+            known = next(iter(snapshots), ABSENT_ID if self._spec.info.confirms_absence else None)
+            self._record("Get", location, await _attempt(new_reader().read(known)) if known else None)
+        for detail in self._spec.polled_details:
             await self._detail(reader, detail, snapshots, location)
 
     async def _read(self, reader: Reader, listing: Listing, location: str) -> dict[str, Packed[Snapshot]]:
@@ -132,7 +134,7 @@ class _SourceChecker:
             if result is None:  # It was deleted after the listing.
                 continue
             name = generated_name(self._source.name, location, cluster_id)
-            found = Found(name=name, location=location, cluster_id=cluster_id, state=State.UNKNOWN)
+            found = Found(name=name, location=location or None, cluster_id=cluster_id, state=State.UNKNOWN)
             if isinstance(result, Fault):
                 faults[result].append(cluster_id)
             else:
@@ -147,7 +149,7 @@ class _SourceChecker:
             self._record("Read", location, None)
         self._record_gaps(location, gaps)
         if excluded:
-            self._notes.append(f"matchLabels leaves out {count(excluded, 'cluster')} in {location}.")
+            self._notes.append(f"matchLabels leaves out {count(excluded, 'cluster')} in {location or 'all'}.")
         if listing.unnamed:
             self._notes.append(f"{location} lists {count(listing.unnamed, 'cluster')} without a usable name.")
         return snapshots
@@ -186,6 +188,9 @@ class _SourceChecker:
             self._record("Credentials", None, Fault(Reason.INVALID_CREDENTIALS, message))
 
     def _note_outcome(self) -> None:
+        if address := Address.parse(self._spec.endpoint or ""):
+            allowed = f"{self._source.namespace or 'NAMESPACE'}={address.origin}"
+            self._notes.append(f"The operator must run with --allow-endpoint {allowed}.")
         if self._spec.suspend:
             self._notes.append("The source is suspended, so the operator will make none of these calls.")
         if not self._spec.discovery.enabled:
@@ -197,10 +202,12 @@ class _SourceChecker:
 
 
 def _described(found: Found, snapshot: Snapshot) -> Found:
-    compute = None if snapshot.nodes is None else [node for node in snapshot.nodes if node.computes]
+    nodes = (unready.with_partitions(node, snapshot.partitions_down) for node in snapshot.nodes or ())
+    compute = None if snapshot.nodes is None else [node for node in nodes if node.computes]
     accelerators = None if compute is None else rollups.accelerator_counts(snapshot.pools, compute)
     summary = rollups.summary(snapshot.pools, rollups.node_counts(snapshot.pools, compute), accelerators)
     return found.replace(
+        cluster_id=found.cluster_id or snapshot.remote.name,
         display_name=snapshot.remote.display_name,
         state=str(snapshot.state),
         nodes=summary.nodes,

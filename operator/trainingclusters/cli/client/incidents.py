@@ -9,7 +9,8 @@ from datetime import UTC, datetime
 from pydantic import ValidationError
 
 from trainingclusters.api.base import stamp
-from trainingclusters.api.incident import MAX_CLOSED, UNRECORDED, IncidentSpec, IncidentType, Subject
+from trainingclusters.api.identity import Aliases, Identity
+from trainingclusters.api.incident import MAX_CLOSED, UNRECORDED, IncidentSpec, IncidentType
 from trainingclusters.api.kinds import CLUSTER, EVERYWHERE, INCIDENT, SOURCE
 from trainingclusters.api.names import THINNED_ANNOTATION
 from trainingclusters.api.source import SourceSpec, SourceStatus
@@ -18,13 +19,15 @@ from trainingclusters.cli.documents.base import Caveat
 from trainingclusters.cli.options import Selection
 from trainingclusters.cli.reports.accounting import Record
 from trainingclusters.cli.reports.incidents import Records
-from trainingclusters.cli.reports.stored import StoredCluster
+from trainingclusters.cli.reports.stored import StoredCluster, aliases_of
 from trainingclusters.errors import Fatal, KubeError, Missing
 from trainingclusters.kube.client import Document, Kube
 from trainingclusters.kube.startup import CRD_FIX
 from trainingclusters.reconcile.words import count, some
 
-Place = tuple[str, Subject]
+Place = tuple[str, Identity]
+
+_IDENTIFYING = ("provider", "project", "endpoint", "remote")
 
 
 async def read(kube: Kube, selection: Selection, *, with_gaps: bool = False) -> Records:
@@ -35,16 +38,17 @@ async def read(kube: Kube, selection: Selection, *, with_gaps: bool = False) -> 
     )
     caveats: list[Caveat] = []
     records = await _list(kube, namespace, {"labelSelector": selection.selector or ""}, caveats)
+    gaps = []
+    if selection.selector and with_gaps:
+        gaps = await _list(kube, namespace, {"fieldSelector": "spec.type=Unobserved"}, [])
+    mirrors = await _mirrors(kube, namespace, now)
+    aliases = _aliases(mirrors, [*records, *gaps])
+    records, gaps = _respelled(records, aliases), _respelled(gaps, aliases)
     scope = f"namespace {namespace}" if namespace else "all namespaces"
     locations = None
     if selection.selector:
-        scope, locations = (
-            f"{scope}, labels {selection.selector}",
-            {each.spec.subject.whole_location for each in records},
-        )
-        gaps = (
-            await _list(kube, namespace, {"fieldSelector": "spec.type=Unobserved"}, []) if with_gaps else []
-        )
+        scope = f"{scope}, labels {selection.selector}"
+        locations = {each.spec.subject.whole_location for each in records}
         chosen = {each.spec.subject.whole_cluster for each in records} | locations
         have = {each[:2] for each in records}
         records += [
@@ -53,17 +57,38 @@ async def read(kube: Kube, selection: Selection, *, with_gaps: bool = False) -> 
             if each[:2] not in have and (each.spec.subject in chosen if have else not each.spec.cluster_id)
         ]
     if selection.name:
-        clusters = await _named(kube, namespace, selection.name, records)
+        clusters = _named(selection.name, mirrors, records, aliases)
         scope, locations = f"{selection.name} in {scope}", {each.whole_location for each in clusters}
         chosen = clusters | locations
         records = [each for each in records if each.spec.subject.whole_cluster in chosen]
-    sources = await _sources(kube, namespace, caveats)
+    sources = await _sources(kube, namespace, aliases, caveats)
     implied = []
     if sources is not None:
         watched = {place: each for place, each in sources.items() if not locations or place[1] in locations}
         implied = list(_expired(watched, now))
         caveats += _unattended(records, implied, watched)
     return Records(scope=scope, records=records, implied=implied, caveats=tuple(caveats), now=now)
+
+
+async def _mirrors(kube: Kube, namespace: str, now: datetime) -> list[StoredCluster]:
+    """The TrainingClusters, as far as they can be read. They tell which records are of one cluster."""
+    mirrors = []
+    for body in await optional(kube, CLUSTER.path(namespace)) or ():
+        status = {key: value for key, value in body.get("status", {}).items() if key in _IDENTIFYING}
+        with suppress(Fatal):
+            mirrors.append(StoredCluster.from_wire({**body, "status": status}, now=now))
+    return mirrors
+
+
+def _aliases(mirrors: Sequence[StoredCluster], records: Sequence[Record]) -> Aliases:
+    aliases = aliases_of(mirrors)
+    for each in records:
+        aliases.learn(each.spec.subject, each.spec.project_number)
+    return aliases
+
+
+def _respelled(records: Sequence[Record], aliases: Aliases) -> list[Record]:
+    return [each._replace(spec=each.spec.about(aliases.resolve(each.spec.subject))) for each in records]
 
 
 async def _list(kube: Kube, namespace: str, params: Mapping[str, str], caveats: list[Caveat]) -> list[Record]:
@@ -97,9 +122,7 @@ async def _list(kube: Kube, namespace: str, params: Mapping[str, str], caveats: 
 
 async def of_node(kube: Kube, cluster: StoredCluster, name: str, host: str | None) -> list[Record] | None:
     """The records of a node and of its host. None if they cannot be listed."""
-    status = cluster.status
     records: dict[str, Document] = {}
-    own = Subject(status.provider or "", status.project, cluster.spec.location, cluster.spec.cluster_id, name)
     for field, value in {"nodeName": name, "host": host}.items():
         if value:
             selector = f"spec.{field}=" + re.sub(r"([\\,=])", r"\\\1", value)
@@ -111,19 +134,23 @@ async def of_node(kube: Kube, cluster: StoredCluster, name: str, host: str | Non
     found = []
     for record, body in records.items():
         with suppress(ValidationError):
-            spec = IncidentSpec.model_validate(body)
-            if spec.subject == own or (host and spec.host == host):
-                found.append(Record(cluster.meta.namespace, record, spec))
-    return found
+            found.append(Record(cluster.meta.namespace, record, IncidentSpec.model_validate(body)))
+    aliases = _aliases([cluster], found)
+    own = aliases.resolve(cluster.identity._replace(node_name=name))
+    return [
+        each
+        for each in _respelled(found, aliases)
+        if each.spec.subject == own or (host and each.spec.host == host)
+    ]
 
 
-async def _named(kube: Kube, namespace: str, name: str, records: Sequence[Record]) -> set[Subject]:
+def _named(
+    name: str, mirrors: Sequence[StoredCluster], records: Sequence[Record], aliases: Aliases
+) -> set[Identity]:
     """The remote cluster that an object of this name mirrors, or else those that have it as their ID."""
-    clusters = set()
-    for each in await optional(kube, CLUSTER.path(namespace), fieldSelector=f"metadata.name={name}") or ():
-        status, spec = each.get("status", {}), each["spec"]
-        if provider := status.get("provider"):
-            clusters.add(Subject(provider, status.get("project"), spec["location"], spec["clusterId"]))
+    clusters = {
+        aliases.resolve(each.identity) for each in mirrors if each.meta.name == name and each.status.provider
+    }
     clusters = clusters or {
         each.spec.subject.whole_cluster for each in records if each.spec.cluster_id == name
     }
@@ -136,7 +163,7 @@ async def _named(kube: Kube, namespace: str, name: str, records: Sequence[Record
 
 
 async def _sources(
-    kube: Kube, namespace: str, caveats: list[Caveat]
+    kube: Kube, namespace: str, aliases: Aliases, caveats: list[Caveat]
 ) -> dict[Place, list[SourceStatus]] | None:
     """The statuses of the unsuspended sources of each location."""
     if (bodies := await optional(kube, SOURCE.path(namespace))) is None:
@@ -150,8 +177,8 @@ async def _sources(
                 SourceSpec.model_validate(body["spec"]),
                 SourceStatus.model_validate(body["status"]),
             )
-            for location in () if spec.suspend else spec.locations:
-                sources[body["metadata"]["namespace"], Subject(spec.provider, spec.project, location)].append(
+            for location in () if spec.suspend else spec.polled_locations:
+                sources[body["metadata"]["namespace"], aliases.resolve(spec.identity(location))].append(
                     status
                 )
             for entry in (each for each in status.unavailable if each.detail == UNRECORDED):

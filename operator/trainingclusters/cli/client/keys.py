@@ -18,11 +18,13 @@ class Keys:
     """A source uses its Secret if that is in the files, or else the key file, or else the caller's own."""
 
     def __init__(self, sources: Sequence[Declared], files: Files) -> None:
-        self._specs = [each.spec for each in sources if each.secret is None]
+        self._specs = [each.spec for each in sources if each.secret is None and not each.direct]
         self._files = files
 
     def origin(self, source: Declared, http: Http) -> str:
         spec = source.spec
+        if source.direct:
+            return "your own command"
         if spec.secret_ref and source.secret is not None:
             return f"Secret {spec.secret_ref.name}"
         if self._takes_file(spec, http):
@@ -32,6 +34,8 @@ class Keys:
     def readers(self, source: Declared, http: Http) -> Readers:
         """Raises `ProviderError`. Readers share a token for as long as one of them is held."""
         spec, secret = source.spec, source.secret
+        if source.direct:
+            return lambda location: protocol.direct_reader(spec.provider, spec.endpoint or "")
         provider = protocol.load(spec.provider, endpoints=self._files.endpoints, http=http)
         if secret is None:
             secret = provider.secret_from(self._files.key if self._takes_file(spec, http) else None)
@@ -49,7 +53,7 @@ class Keys:
         provider = protocol.load(spec.provider, endpoints=self._files.endpoints, http=http)
         try:
             provider.reader(
-                spec=spec, location=spec.locations[0], secret=provider.secret_from(self._files.key)
+                spec=spec, location=spec.polled_locations[0], secret=provider.secret_from(self._files.key)
             )
         except ProviderError:
             return False

@@ -1,24 +1,27 @@
-"""-f: reads each source once, and gives what it finds to the operator's own `reconcile_cluster`."""
+"""Without Kubernetes: reads each source once, and has the operator's own `reconcile_cluster` judge it."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping, Sequence
+import itertools
+from collections.abc import Awaitable, Collection, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import TypeVar
+from itertools import chain
+from typing import Any, NamedTuple, TypeVar, cast
 
 from trainingclusters.api.base import Packed, pack
 from trainingclusters.api.cluster import ClusterSpec, ClusterStatus
 from trainingclusters.api.conditions import Fault
 from trainingclusters.api.facts import Detail, Node
 from trainingclusters.api.meta import Meta, Source
+from trainingclusters.api.names import UNNAMED, generated_name
 from trainingclusters.api.observation import DetailData, DetailObservation, Excluded, Observation, Snapshot
+from trainingclusters.api.providers import PROVIDERS
+from trainingclusters.api.source import SourceSpec
 from trainingclusters.cli.client.keys import Keys, advice
 from trainingclusters.cli.documents.base import Caveat
-from trainingclusters.cli.manifests import files as user_files
 from trainingclusters.cli.manifests import selectors
 from trainingclusters.cli.manifests.declared import Declared
-from trainingclusters.cli.manifests.sources import declared
 from trainingclusters.cli.options import Files, Selection
 from trainingclusters.cli.reports.remotes import READ_FAILED, Found, distinct
 from trainingclusters.cli.reports.stored import StoredCluster
@@ -45,11 +48,10 @@ class _Sighting:
     cluster: StoredCluster
 
 
-def read(selection: Selection, files: Files, *, details: bool) -> Found:
-    sources = declared(user_files.read(files.filenames))
+def read(selection: Selection, files: Files, *, details: Collection[Detail]) -> Found:
+    sources = [*_in_files(files), *(_of_flag(*each) for each in files.direct)]
     survey = _Survey(selection, Keys(sources, files), details=details)
-    asyncio.run(survey.run(sources))
-    name, sightings = selection.name, survey.sightings
+    name, sightings = selection.name, survey.run(sources)
     sightings = [each for each in sightings if each.cluster.meta.name == name] or sightings
     by_cluster = {id(each.cluster): each for each in sightings}
     remotes = distinct([each.cluster for each in sightings])
@@ -69,38 +71,91 @@ def read(selection: Selection, files: Files, *, details: bool) -> Found:
     )
 
 
+def _in_files(files: Files) -> list[Declared]:
+    if not files.filenames:
+        return []
+
+    from trainingclusters.cli.manifests import files as user_files
+    from trainingclusters.cli.manifests.sources import declared
+
+    return declared(user_files.read(files.filenames))
+
+
+def _of_flag(provider: str, value: str) -> Declared:
+    # Not validated, as the value need not be a URL.
+    details = tuple(PROVIDERS[provider].details)
+    spec = cast(SourceSpec, SourceSpec.model_construct(provider=provider, endpoint=value, details=details))
+    return Declared(name=provider.lower(), namespace=None, spec=spec, secret=None, direct=True)
+
+
+class _Read(NamedTuple):
+    declared: Declared
+    location: str
+    cluster_id: str
+    observation: Observation
+
+
 class _Survey:
-    def __init__(self, selection: Selection, keys: Keys, *, details: bool) -> None:
+    def __init__(self, selection: Selection, keys: Keys, *, details: Collection[Detail]) -> None:
         self._selection, self._keys, self._details = selection, keys, details
         self._selects = selectors.parse(selection.selector or "")
-        self.sightings: list[_Sighting] = []
         self.caveats: list[Caveat] = []
 
-    async def run(self, sources: Sequence[Declared]) -> None:
-        async with aclosing(Http()) as http:
-            await asyncio.gather(*(self._source(each, http) for each in sources))
+    def run(self, sources: Sequence[Declared]) -> list[_Sighting]:
+        reads: list[_Read] = []  # asyncio.run would take the `repr` of a result, which is slow.
+
+        async def read_all() -> None:
+            async with aclosing(Http()) as http:
+                reads.extend(
+                    chain(*await asyncio.gather(*(self._read_source(each, http) for each in sources)))
+                )
+
+        asyncio.run(read_all())
+        sightings, taken = [], {each.name for each in sources if not each.direct}
+        for found, location, cluster_id, observation in reads:
+            # The cluster behind an endpoint has no ID until it has been read.
+            result = observation.result
+            own_id = cluster_id or (result.to_wire()["remote"]["name"] if isinstance(result, Packed) else "")
+            if found.direct:
+                found = replace(found, name=_unused(generated_name(own_id, "", "").lstrip("-"), taken))
+            source = self._source(found)
+            manifest = cluster_manifest(source, location, cluster_id)
+            if self._wants(manifest, own_id):
+                name, spec = manifest["metadata"]["name"], ClusterSpec.model_validate(manifest["spec"])
+                sightings.append(
+                    _Sighting(found, source, observation, _judged(source, name, spec, observation))
+                )
+        return sightings
 
     def _failed(self, what: str, fault: Fault) -> None:
         message = f"Cannot read {what}. {fault.reason}: {fault.message}"
         self.caveats.append(Caveat(reason=READ_FAILED, message=message))
 
-    async def _source(self, found: Declared, http: Http) -> None:
+    def _source(self, found: Declared) -> Source:
         # To name a file is to ask for a read, even of a suspended source, and however long it takes.
-        spec = found.spec.replace(
-            suspend=False, stale_after="24h", details=found.spec.details if self._details else ()
-        )
-        namespace = found.namespace or self._selection.namespace or "default"
-        source = Source(_meta(namespace, found.name), spec)
+        details = tuple(each for each in found.spec.details if each in self._details)
+        spec = found.spec.replace(suspend=False, stale_after="24h", details=details)
+        return Source(_meta(found.namespace or self._selection.namespace or "default", found.name), spec)
+
+    def _wants(self, manifest: Mapping[str, Any], cluster_id: str) -> bool:
+        named = self._selection.name in (None, cluster_id, manifest["metadata"]["name"])
+        return named and self._selects(manifest["metadata"]["labels"])
+
+    async def _read_source(self, found: Declared, http: Http) -> list[_Read]:
+        source = self._source(found)
         try:
             new_reader = self._keys.readers(found, http)
-            readers = {location: new_reader(location=location) for location in spec.locations}
+            readers = {location: new_reader(location=location) for location in source.spec.polled_locations}
         except ProviderError as error:
-            self._failed(f"source {found.name}", Fault(error.reason, advice(error, spec)))
-            return
-        await asyncio.gather(*(self._location(found, source, *each) for each in readers.items()))
+            self._failed(found.title, Fault(error.reason, advice(error, source.spec)))
+            return []
+        reads = (self._read_location(found, source, *each) for each in readers.items())
+        return list(chain(*await asyncio.gather(*reads)))
 
-    async def _location(self, found: Declared, source: Source, location: str, reader: Reader) -> None:
-        where, began = f"{location} of source {found.name}", datetime.now(UTC)
+    async def _read_location(
+        self, found: Declared, source: Source, location: str, reader: Reader
+    ) -> list[_Read]:
+        where, began = f"{location} of {found.title}" if location else found.title, datetime.now(UTC)
         listed = polling.ListState(source.spec, started=began).after(
             await _attempt(reader.list(), source), {}
         )
@@ -109,35 +164,31 @@ class _Survey:
         if listed.listing and (unnamed := listed.listing.unnamed):
             message = f"In {where}, {count(unnamed, 'cluster')} without a usable name cannot be shown."
             self.caveats.append(Caveat(reason=READ_FAILED, message=message))
-        manifests = {id_: cluster_manifest(source, location, id_) for id_ in listed.discoverable()}
         wanted = [
             id_
-            for id_, each in manifests.items()
-            if self._selection.name in (None, id_, each["metadata"]["name"])
-            and self._selects(each["metadata"]["labels"])
+            for id_ in listed.discoverable()
+            if id_ == UNNAMED or self._wants(cluster_manifest(source, location, id_), id_)
         ]
         seats = asyncio.Semaphore(PARALLEL_READS)
-        seen = dict(
-            zip(
-                wanted,
-                await asyncio.gather(*(_observe(reader, source, listed, id_, seats) for id_ in wanted)),
-                strict=True,
-            )
-        )
+        observations = await asyncio.gather(*(_observe(reader, source, listed, id_, seats) for id_ in wanted))
+        seen = dict(zip(wanted, observations, strict=True))
         snapshots = {id_: each.result for id_, each in seen.items() if isinstance(each.result, Packed)}
         details = await _details(reader, source, snapshots)
         for id_, observation in seen.items():
             if observation.fault:
                 self._failed(f"cluster {id_} in {where}", observation.fault)
-            if not isinstance(observation.result, Excluded):
-                observation = replace(observation, details=details.get(id_, {}))
-                name, spec = (
-                    manifests[id_]["metadata"]["name"],
-                    ClusterSpec.model_validate(manifests[id_]["spec"]),
-                )
-                self.sightings.append(
-                    _Sighting(found, source, observation, _judged(source, name, spec, observation))
-                )
+        return [
+            _Read(found, location, id_, replace(observation, details=details.get(id_, {})))
+            for id_, observation in seen.items()
+            if not isinstance(observation.result, Excluded)
+        ]
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    """Many a site calls its cluster `cluster`."""
+    candidates = (f"{name[:59]}-{number}" if number > 1 else name for number in itertools.count(1))
+    taken.add(chosen := next(each for each in candidates if each not in taken))
+    return chosen
 
 
 async def _attempt(call: Awaitable[T], source: Source) -> T | Fault:
@@ -165,7 +216,7 @@ async def _details(
     reader: Reader, source: Source, snapshots: Mapping[str, Packed[Snapshot]]
 ) -> dict[str, dict[Detail, DetailObservation]]:
     """By cluster ID."""
-    wanted, began = source.spec.details if snapshots else (), datetime.now(UTC)
+    wanted, began = source.spec.polled_details if snapshots else (), datetime.now(UTC)
     results = await asyncio.gather(*(_attempt(reader.detail(each, snapshots), source) for each in wanted))
     return {
         id_: {
@@ -200,7 +251,7 @@ def _judged(source: Source, name: str, spec: ClusterSpec, observation: Observati
         previous=ClusterStatus(),
         source=source,
         observation=observation,
-        read_requested_at=source.meta.created,
+        read_requested_at=observation.attempted or now,
         usage_due=now,
         now=now,
     )
@@ -212,7 +263,7 @@ def _omitted_nodes(sighting: _Sighting) -> Sequence[Node]:
     cluster, observation = sighting.cluster, sighting.observation
     if not (cluster.status.nodes_omitted and isinstance(observation.result, Packed)):
         return ()
-    details = Details.unpack(sighting.source.spec.details, observation)
+    details = Details.unpack(sighting.source.spec.polled_details, observation)
     nodes = join(
         observation.result.unpack(),
         details=details,

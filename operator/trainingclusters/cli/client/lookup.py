@@ -1,19 +1,24 @@
 """Finds the clusters that a command is about: in Kubernetes or, with -f, at their providers."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import replace
 from itertools import product
 
 import typer
 
+from trainingclusters.api.facts import Detail
 from trainingclusters.cli.client import objects
 from trainingclusters.cli.manifests.declared import Declared
 from trainingclusters.cli.options import Files, Selection
 from trainingclusters.cli.reports.remotes import Found, Remote
+from trainingclusters.errors import Fatal
 from trainingclusters.kube.client import Kube
 
 Addition = Callable[[Kube, Remote], Awaitable[None]]
 """Fills in what a command needs beside the status."""
+
+# A busy scheduler's list of jobs is larger than all else, and only one view shows it.
+_USUAL_DETAILS = frozenset(Detail) - {Detail.WORKLOADS}
 
 
 def every(selection: Selection, files: Files | None = None, *additions: Addition) -> Found:
@@ -21,9 +26,11 @@ def every(selection: Selection, files: Files | None = None, *additions: Addition
     return _look(selection, files, additions, narrow=_single if selection.name else lambda found: found)
 
 
-def one(selection: Selection, files: Files, *additions: Addition, details: bool = True) -> Found:
-    """Without `details`, -f reads none of them."""
-    if not (selection.name or selection.selector or files.filenames):
+def one(
+    selection: Selection, files: Files, *additions: Addition, details: Collection[Detail] = _USUAL_DETAILS
+) -> Found:
+    """Where the provider is read directly, `details` are those that the command has a use for."""
+    if not (selection.name or selection.selector or files.given):
         raise typer.BadParameter("name a cluster. `fleet` lists them", param_hint="NAME")
     return _look(selection, files, additions, narrow=_single, details=details)
 
@@ -55,7 +62,7 @@ def _look(
     additions: Sequence[Addition],
     *,
     narrow: Callable[[Found], Found],
-    details: bool = True,
+    details: Collection[Detail] = _USUAL_DETAILS,
 ) -> Found:
     async def stored(kube: Kube, selection: Selection) -> Found:
         found = narrow(await objects.select(kube, selection))
@@ -63,7 +70,7 @@ def _look(
             await add(kube, remote)
         return found
 
-    if not (files and files.filenames):
+    if not (files and files.given):
         return objects.run(selection, stored)
 
     from trainingclusters.cli.client import live
@@ -82,6 +89,13 @@ async def source(kube: Kube, remote: Remote) -> None:
     """Its Secret is never read."""
     cluster = remote.cluster
     spec = await objects.source_of(kube, cluster)
+    if (
+        spec.endpoint
+    ):  # Whoever can write a source could otherwise have the caller's credentials sent to them.
+        raise Fatal(
+            f"Source {cluster.spec.source_ref.name} has an endpoint of its own, and the plugin follows only"
+            " those in your own files. Give the source with -f."
+        )
     remote.source = Declared(
         name=cluster.spec.source_ref.name, namespace=cluster.meta.namespace, spec=spec, secret=None
     )

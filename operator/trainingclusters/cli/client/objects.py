@@ -81,7 +81,7 @@ async def source_of(kube: Kube, cluster: StoredCluster) -> SourceSpec:
         source = SourceSpec.model_validate(document["spec"])
     except ValidationError as error:
         raise Fatal(f"TrainingClusterSource {name} is not valid: {explain_spec(error)}") from None
-    if cluster.spec.location not in source.locations:
+    if not source.endpoint and cluster.spec.location not in source.polled_locations:
         raise Fatal(f"Source {name} does not list {cluster.spec.location}. Add it to its spec.locations.")
     return source
 
@@ -112,7 +112,7 @@ async def select(kube: Kube, selection: Selection) -> Found:
         raise _not_served(kube) if error.status == 404 else error from None
     if name:
         named = [each for each in bodies if each["metadata"]["name"] == name]
-        bodies = named or [each for each in bodies if each["spec"]["clusterId"] == name]
+        bodies = named or [each for each in bodies if _remote_id(each) == name]
     if missing and not bodies:
         raise missing
     clusters, caveats, now = [], [], datetime.now(UTC)
@@ -122,6 +122,10 @@ async def select(kube: Kube, selection: Selection) -> Found:
         except Fatal as error:
             caveats.append(Caveat(reason="Unreadable", message=str(error)))
     return Found(remotes=distinct(clusters), scope=scope, now=now, caveats=tuple(caveats))
+
+
+def _remote_id(body: Document) -> object:
+    return body["spec"].get("clusterId") or body.get("status", {}).get("remote", {}).get("name")
 
 
 async def jobs_of(kube: Kube, cluster: StoredCluster) -> list[Job] | None:
@@ -153,11 +157,11 @@ async def add_nodes(kube: Kube, remote: Remote) -> None:
 
 async def _node_objects(kube: Kube, cluster: StoredCluster) -> list[Node]:
     labels = {
-        names.SOURCE_LABEL: names.label_value(cluster.spec.source_ref.name),
+        names.SOURCE_LABEL: cluster.spec.source_ref.name,
         names.LOCATION_LABEL: cluster.spec.location,
-        names.CLUSTER_LABEL: names.label_value(cluster.spec.cluster_id),
+        names.CLUSTER_LABEL: cluster.spec.cluster_id,
     }
-    selector = ",".join(f"{key}={value}" for key, value in labels.items())
+    selector = ",".join(f"{key}={names.label_value(value)}" for key, value in labels.items() if value)
     nodes = []
     async for each in kube.items(NODE.path(cluster.meta.namespace), params={"labelSelector": selector}):
         owner = Meta.from_wire(each["metadata"]).owner_uid

@@ -19,16 +19,16 @@ async def read(
     remote, identity = found.only(), None
     cluster, source = remote.cluster, remote.source
     assert source, "The command asks for it."
-    keys, spec = Keys(found.declared or [source], files), cluster.spec
+    keys, (location, cluster_id) = Keys(found.declared or [source], files), cluster.spec.polled_as
     async with aclosing(Http()) as http:
         try:
             readers = keys.readers(source, http)
         except ProviderError as error:
             raise Fatal(str(error)) from None
         try:
-            reader = readers(location=spec.location)
+            reader = readers(location=location)
             identity = await reader.identity()
-            series = await reader.usage(spec.cluster_id, window=window, node=node, until=until)
+            series = await reader.usage(cluster_id, window=window, node=node, until=until)
         except ProviderError as error:
             who = f"as {identity}" if identity else f"with {keys.origin(source, http)}"
             raise Fatal(f"Cannot read usage {who}. {advice(error, source.spec)}") from None

@@ -1,4 +1,4 @@
-"""`demo`: the operator at work on a local control plane, with simulated providers."""
+"""`demo`: the operator at work on a local control plane, with simulated providers and a real Slurm."""
 
 import signal
 from collections.abc import Iterator
@@ -52,7 +52,7 @@ class _Signals:
 def demo(
     once: Annotated[bool, typer.Option("--once", help="Exit after the story instead of staying up.")] = False,
 ) -> None:
-    """Watch the operator follow simulated clusters on a local Kubernetes API server."""
+    """Watch the operator follow simulated clusters and a real Slurm, on a local Kubernetes API server."""
     signals = _Signals()
 
     from importlib.util import find_spec
@@ -71,10 +71,10 @@ def demo(
         Console(highlight=False, markup=False, emoji=False, soft_wrap=True), check_cancelled=signals.check
     )
     try:
-        display.introduce()
         with signals.at_once():
-            download_tools()
-        with start_environment(check_cancelled=signals.check) as environment:
+            why_no_slurm = download_tools()
+        display.introduce(why_no_slurm=why_no_slurm)
+        with start_environment(with_slurm=why_no_slurm is None, check_cancelled=signals.check) as environment:
             display.play(environment)
             if not once:
                 display.watch(environment)

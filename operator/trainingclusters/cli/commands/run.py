@@ -5,11 +5,13 @@ import logging
 import os
 import re
 import sys
+from collections.abc import Iterator
 from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
 
+from trainingclusters.api.endpoints import AllowedEndpoint
 from trainingclusters.api.names import DNS_LABEL
 from trainingclusters.cli.options import span
 from trainingclusters.errors import Fatal
@@ -44,6 +46,17 @@ def _checked(flag: str, values: list[str] | None, pattern: str, expected: str) -
     return tuple(dict.fromkeys(items))
 
 
+def _allowed(values: list[str] | None) -> Iterator[AllowedEndpoint]:
+    for item in _checked("--allow-endpoint", values, rf"(\*|{DNS_LABEL})=.+", "NS=URL"):
+        if (allowed := AllowedEndpoint.parse(*item.split("=", 1))) is None:
+            # The value is not repeated, as it may hold a password.
+            raise typer.BadParameter(
+                "each URL must be only a scheme, a host and a port, as in https://*.example.com:6820",
+                param_hint="--allow-endpoint",
+            )
+        yield allowed
+
+
 def _address(text: str) -> tuple[str, int]:
     found = re.fullmatch(r"\[?(.*?)\]?:([0-9]{1,5})", text)
     if not found or int(found[2]) > 65535:
@@ -65,6 +78,15 @@ def run(
             "Where a source without secretRef may use the operator's own identity; repeatable."
             " Either side may be *.",
             metavar="NS=PROJECT",
+        ),
+    ] = None,
+    allow_endpoint: Annotated[
+        list[str] | None,
+        _option(
+            "allow-endpoint",
+            "A scheme, host and port that the sources of a namespace may name as their endpoint; repeatable."
+            " NS may be *, and the host may begin with *.",
+            metavar="NS=URL",
         ),
     ] = None,
     max_requests_per_second: Annotated[
@@ -132,6 +154,7 @@ def run(
         _checked(
             "--leader-election-namespace", [leader_election_namespace], DNS_LABEL, "the name of a namespace"
         )
+    allowed = tuple(_allowed(allow_endpoint))
     address, retention = _address(http_address), span(incident_retention, "--incident-retention")
 
     if os.name != "posix":
@@ -153,6 +176,7 @@ def run(
         namespaces=namespaces,
         endpoints=endpoints,
         ambient_identities=tuple(each.partition("=")[::2] for each in identities),
+        allowed_endpoints=allowed,
         requests_per_second=max_requests_per_second,
         http_address=address,
         leader_elect=leader_elect,

@@ -1,5 +1,6 @@
 """`trainingclusters show`."""
 
+from trainingclusters.api.facts import Detail
 from trainingclusters.cli.options import Display, Files, Selection
 
 
@@ -9,6 +10,6 @@ def show(selection: Selection, files: Files, display: Display) -> None:
     from trainingclusters.cli.reports.overview import overview_report
     from trainingclusters.cli.views import overview, terminal
 
-    found = lookup.one(selection, files, lookup.jobs)
+    found = lookup.one(selection, files, lookup.jobs, details=list(Detail))
     report = overview_report(found.only().cluster, found.only().jobs)
     terminal.present_found(found, report, overview.render, display, names=overview.names)

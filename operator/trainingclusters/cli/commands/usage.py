@@ -63,7 +63,7 @@ def usage(
     from trainingclusters.cli.client import lookup, usage
     from trainingclusters.cli.views import charts, terminal, text
 
-    found = lookup.one(selection, files, lookup.source, details=False)
+    found = lookup.one(selection, files, lookup.source, details=())
     label = text.span(length.total_seconds()) if start else window or Window.HOUR
     report = asyncio.run(usage.read(found, files, window=length, label=label, until=end, node=node))
     render = partial(charts.render, wide=display.output == "wide")

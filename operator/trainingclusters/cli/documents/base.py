@@ -21,8 +21,11 @@ class Subject(Model):
     source: str
     provider: str | None
     project: str | None
-    location: str
-    cluster_id: str
+    location: str | None
+    """For a source with an endpoint, its host and port."""
+    cluster_id: str | None
+    """For a source with an endpoint, the name that the cluster gives itself. Absent until it is read."""
+    fingerprint: str | None = None
     current: bool
     """The status is unexpired, Synced and for the present spec."""
     ready: bool

@@ -22,7 +22,7 @@ class Step(Model):
 class Found(Model):
     name: str
     """Of the TrainingCluster that discovery would create."""
-    location: str
+    location: str | None
     cluster_id: str
     display_name: str | None = None
     state: str

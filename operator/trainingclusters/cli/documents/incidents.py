@@ -22,6 +22,7 @@ class Where(Model):
     project: str | None
     location: str
     cluster_id: str | None
+    fingerprint: str | None = None
 
 
 class ClusterCost(Where):

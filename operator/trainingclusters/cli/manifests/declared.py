@@ -13,3 +13,12 @@ class Declared:
     spec: SourceSpec
     secret: Mapping[str, bytes] | None = field(repr=False)
     """The data of the Secret that it names, if that is in the files."""
+    direct: bool = False
+    """It stands for a flag, whose value is its endpoint. It is named after its cluster once that is read."""
+
+    @property
+    def title(self) -> str:
+        """For messages."""
+        return (
+            f"{self.spec.provider} through `{self.spec.endpoint}`" if self.direct else f"source {self.name}"
+        )

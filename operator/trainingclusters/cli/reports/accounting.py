@@ -8,7 +8,8 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from trainingclusters.api.incident import IncidentSpec, IncidentType, Outcome, Subject
+from trainingclusters.api.identity import Identity
+from trainingclusters.api.incident import IncidentSpec, IncidentType, Outcome
 
 Interval = tuple[datetime, datetime]
 
@@ -50,7 +51,7 @@ def seconds(intervals: Iterable[Interval]) -> int:
 class Outage:
     """The records of one node that overlap, or continue one another, oldest first."""
 
-    cluster: Subject
+    cluster: Identity
     records: Sequence[Record]
 
     @property
@@ -80,7 +81,7 @@ class Outage:
 
 
 def outages(records: Iterable[Record], now: datetime) -> Iterator[Outage]:
-    by_node: dict[Subject, list[Record]] = defaultdict(list)
+    by_node: dict[Identity, list[Record]] = defaultdict(list)
     for record in records:
         if record.spec.node_name:
             by_node[record.spec.subject].append(record)
@@ -125,8 +126,8 @@ class Account:
 
     def __init__(self, records: Iterable[Record], window: Interval, now: datetime) -> None:
         self._window, self._now = window, now
-        self._blind: dict[tuple[str, Subject], list[Interval]] = defaultdict(list)
-        self._merged: dict[tuple[str, Subject], list[Interval]] = {}
+        self._blind: dict[tuple[str, Identity], list[Interval]] = defaultdict(list)
+        self._merged: dict[tuple[str, Identity], list[Interval]] = {}
         for namespace, _, spec in records:
             if spec.type == IncidentType.UNOBSERVED:
                 self._blind[namespace, spec.subject.whole_cluster].append(self.inside(spec))
@@ -155,14 +156,14 @@ class Account:
         planned = (part for each in union(parts[True]) for part in without(each, unplanned))
         return seconds(unplanned), seconds(planned)
 
-    def unobserved(self, cluster: Subject, namespaces: Iterable[str]) -> int:
+    def unobserved(self, cluster: Identity, namespaces: Iterable[str]) -> int:
         """The seconds in which none of these namespaces saw the cluster."""
         seen = union(
             part for each in namespaces for part in without(self._window, self._holes(each, cluster))
         )
         return seconds(without(self._window, seen))
 
-    def _holes(self, namespace: str, cluster: Subject) -> list[Interval]:
+    def _holes(self, namespace: str, cluster: Identity) -> list[Interval]:
         if (key := (namespace, cluster)) not in self._merged:
             self._merged[key] = union([*self._blind[key], *self._blind[namespace, cluster.whole_location]])
         return self._merged[key]

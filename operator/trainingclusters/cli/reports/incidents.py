@@ -7,7 +7,8 @@ from datetime import datetime
 from statistics import median
 
 from trainingclusters.api.base import to_second
-from trainingclusters.api.incident import IncidentType, Outcome, Subject
+from trainingclusters.api.identity import Identity
+from trainingclusters.api.incident import IncidentType, Outcome
 from trainingclusters.cli.documents.base import Caveat
 from trainingclusters.cli.documents.incidents import (
     ClusterCost,
@@ -82,12 +83,12 @@ def cost_report(found: Records, *, since: datetime, until: datetime) -> Report:
     inside = [
         each for each in outages(records, found.now) if any(account.touches(one.spec) for one in each.records)
     ]
-    rows: dict[tuple[Subject, str | None], list[Outage]] = defaultdict(list)
+    rows: dict[tuple[Identity, str | None], list[Outage]] = defaultdict(list)
     for outage in inside:
         rows[outage.cluster, outage.known("reservation")].append(outage)
     gaps = tuple(_gaps(records, account))
     with_rows = {cluster for cluster, _ in rows}
-    namespaces: dict[Subject, set[str]] = defaultdict(set)
+    namespaces: dict[Identity, set[str]] = defaultdict(set)
     for namespace, _, spec in records:
         if spec.cluster_id and account.touches(spec):
             namespaces[cluster := spec.subject.whole_cluster].add(namespace)
@@ -112,7 +113,7 @@ def cost_report(found: Records, *, since: datetime, until: datetime) -> Report:
 
 
 def _cost(
-    cluster: Subject,
+    cluster: Identity,
     reservation: str | None,
     of_row: Sequence[Outage],
     account: Account,
@@ -165,7 +166,7 @@ def _distinct(some: Sequence[Outage], field: str) -> tuple[str, ...]:
 
 
 def _gaps(records: Sequence[Record], account: Account) -> Iterator[Gap]:
-    blind: dict[tuple[str, Subject], list[Record]] = defaultdict(list)
+    blind: dict[tuple[str, Identity], list[Record]] = defaultdict(list)
     gaps = (each for each in records if each.spec.type == IncidentType.UNOBSERVED)
     for record in sorted(gaps, key=lambda each: each.spec.start_time):
         if account.touches(record.spec):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from trainingclusters.api.facts import Node
+from trainingclusters.api.facts import Node, Orchestrator
 from trainingclusters.cli.documents.base import Caveat
 from trainingclusters.cli.documents.nodes import ListedNode
 from trainingclusters.cli.reports.stored import StoredCluster
@@ -40,16 +40,12 @@ def assemble(
         message = f"The cluster has {total:,} nodes, so {len(nodes) - total:,} of these have probably gone."
         caveats.append(Caveat(reason="NodeObjectsBehind", message=message))
 
-    facts = {
-        pool.id: {
-            "zone": pool.zone,
-            "machine_type": pool.machine_type,
-            "partitions": status.orchestrator.partitions_of(pool.id) if status.orchestrator else (),
-        }
-        for pool in status.pools
-    }
+    facts = {pool.id: {"zone": pool.zone, "machine_type": pool.machine_type} for pool in status.pools}
+    orchestrator = status.orchestrator or Orchestrator(type="")
     listed = (
-        ListedNode.model_validate(vars(node) | facts.get(node.pool or "", {}))
+        ListedNode.model_validate(
+            vars(node) | facts.get(node.pool or "", {}) | {"partitions": orchestrator.partitions_of(node)}
+        )
         for node in sorted(nodes.values(), key=lambda node: (node.computes, natural(node.name)))
     )
     return NodeInventory(cluster=cluster, nodes=tuple(listed), omitted=omitted, caveats=tuple(caveats))

@@ -28,7 +28,9 @@ def node_report(remote: Remote, name: str) -> NodeReport:
         )
     records = sorted(remote.incidents or (), key=lambda each: each.spec.start_time, reverse=True)
     incidents = tuple(ListedIncident(**vars(spec), namespace=ns, name=record) for ns, record, spec in records)
-    own = (each for each in incidents if (each.cluster_id, each.node_name) == (cluster.spec.cluster_id, name))
+    own = (
+        each for each in incidents if (each.cluster_id, each.node_name) == (cluster.identity.cluster_id, name)
+    )
     down_since = None if node.ready else next((each.start_time for each in own if each.is_open), None)
     neighbourhood, neighbours = _neighbours(node, inventory.nodes)
     return NodeReport(

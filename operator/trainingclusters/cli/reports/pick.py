@@ -58,9 +58,8 @@ def pick_report(found: Found, *, accelerators: int, models: Collection[str], idl
 def _unknown_models(found: Found, models: Collection[str]) -> Iterator[Caveat]:
     """It is no error while another of the models is there: a script may name all that would do."""
     pools = (pool for remote in found.remotes for each in remote.mirrors for pool in each.status.pools)
-    known = {
-        pool.accelerator_model.casefold(): pool.accelerator_model for pool in pools if pool.accelerator_model
-    }
+    parts = (part.accelerator_model for pool in pools for part in pool.by_model())
+    known = {model.casefold(): model for model in parts if model}
     if unknown := [each for each in models if each.strip().casefold() not in known]:
         others = some(sorted(known.values(), key=natural), most=30) or "none that is known"
         message = f"No cluster {found.scope} has the model {' or '.join(unknown)}. They have: {others}."

@@ -11,7 +11,7 @@ from trainingclusters.cli.documents.base import Caveat, Origin
 from trainingclusters.cli.manifests.declared import Declared
 from trainingclusters.cli.reports.accounting import Record
 from trainingclusters.cli.reports.inventory import NodeInventory, assemble
-from trainingclusters.cli.reports.stored import StoredCluster
+from trainingclusters.cli.reports.stored import StoredCluster, aliases_of
 from trainingclusters.cli.sorting import natural
 from trainingclusters.errors import Fatal, Missing
 from trainingclusters.reconcile.words import sentences, some
@@ -97,42 +97,24 @@ def origin(cluster: StoredCluster) -> dict[str, object]:
 def distinct(clusters: Sequence[StoredCluster]) -> list[Remote]:
     """In the order of their namespaces and names."""
     groups: dict[Hashable, list[StoredCluster]] = defaultdict(list)
-    for each, account in zip(clusters, _accounts(clusters), strict=True):
-        groups[account, each.spec.location, each.spec.cluster_id].append(each)
-    mirrors = (part for each in groups.values() for part in _told_apart(each))
-    remotes = (Remote(mirrors=sorted(each, key=lambda one: tuple(_standing(one)))) for each in mirrors)
+    for each, identity in zip(clusters, _identities(clusters), strict=True):
+        groups[identity].append(each)
+    remotes = (
+        Remote(mirrors=sorted(each, key=lambda one: tuple(_standing(one)))) for each in groups.values()
+    )
     return sorted(remotes, key=lambda each: (each.cluster.meta.namespace, natural(each.cluster.meta.name)))
 
 
-def _accounts(clusters: Sequence[StoredCluster]) -> Iterator[Hashable]:
-    """The provider and project of each. A project's ID and number are one, if they share a cluster."""
-    of_remote: dict[Hashable, Hashable] = {}
-    of_source: dict[tuple[str, str], Hashable] = {}
-    for each in (each for each in clusters if each.status.provider):
-        status, remote = each.status, each.status.remote
-        account: Hashable = status.provider, status.project
-        if remote and status.project:
-            account = of_remote.setdefault(
-                (status.provider, remote.uid or remote.name, remote.create_time), account
-            )
-            of_source[_source(each)] = account
-        of_source.setdefault(_source(each), account)
-    # An object that no operator has seen does not know its provider, but its siblings may.
-    return (of_source.get(_source(each), _source(each)) for each in clusters)
-
-
-def _told_apart(mirrors: list[StoredCluster]) -> Iterable[list[StoredCluster]]:
-    """Where there are no projects, two accounts might use one ID. Their clusters were made at other times."""
-    created = [each.status.remote.create_time if each.status.remote else None for each in mirrors]
-    times = [
-        time
-        for time, each in zip(created, mirrors, strict=True)
-        if time and each.current and not each.status.project
-    ]
-    parts = defaultdict(list)
-    for time, each in zip(created, mirrors, strict=True):
-        parts[time if time in times else min(times, default=None)].append(each)
-    return parts.values()
+def _identities(clusters: Sequence[StoredCluster]) -> Iterator[Hashable]:
+    """An object that has not been read lacks part of its identity, which others of its source may have."""
+    aliases = aliases_of(clusters)
+    read = {(_source(each), each.spec.polled_as): each.identity for each in clusters if each.status.remote}
+    accounts = {_source(each): each.identity for each in clusters if each.status.provider}
+    for each in clusters:
+        identity = each.identity if each.status.remote else read.get((_source(each), each.spec.polled_as))
+        if identity is None and (account := accounts.get(_source(each))):
+            identity = each.identity._replace(provider=account.provider, project=account.project)
+        yield aliases.resolve(identity) if identity else (_source(each), each.spec.polled_as)
 
 
 def _source(cluster: StoredCluster) -> tuple[str, str]:

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from trainingclusters.api.base import stamp
 from trainingclusters.api.cluster import ClusterSpec, ClusterStatus
 from trainingclusters.api.conditions import DRAINS_UNSEEN, Reason
+from trainingclusters.api.identity import Aliases, Identity, identify
 from trainingclusters.api.meta import Meta
 from trainingclusters.cli.documents.base import Caveat, Subject
 from trainingclusters.errors import Fatal
@@ -34,6 +35,18 @@ class StoredCluster:
                 " that this release cannot read. It was edited by hand, or the plugin needs upgrading."
             ) from None
         return cls(meta=meta, spec=spec, status=status, now=now)
+
+    @property
+    def identity(self) -> Identity:
+        """As its source has it. The provider is empty until an operator has seen the object."""
+        return identify(
+            provider=self.status.provider or "",
+            project=self.status.project,
+            endpoint=self.status.endpoint,
+            location=self.spec.location,
+            cluster_id=self.spec.cluster_id,
+            remote=self.status.remote,
+        )
 
     @property
     def expired(self) -> bool:
@@ -98,16 +111,25 @@ class StoredCluster:
                 yield Caveat(reason="DetailUnavailable", message=message)
 
     def subject(self) -> Subject:
+        identity = self.identity
         return Subject(
             namespace=self.meta.namespace,
             name=self.meta.name,
             source=self.spec.source_ref.name,
             provider=self.status.provider,
             project=self.status.project,
-            location=self.spec.location,
-            cluster_id=self.spec.cluster_id,
+            location=identity.location or None,
+            cluster_id=identity.cluster_id,
+            fingerprint=identity.fingerprint,
             current=self.current,
             ready=self.holds("Ready"),
             last_sync_time=self.status.last_sync_time,
             valid_until=self.status.valid_until,
         )
+
+
+def aliases_of(clusters: Iterable[StoredCluster]) -> Aliases:
+    aliases = Aliases()
+    for each in clusters:
+        aliases.learn_from_read(each.identity, each.status.remote)
+    return aliases

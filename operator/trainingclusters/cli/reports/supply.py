@@ -22,7 +22,8 @@ def by_model(status: ClusterStatus) -> dict[str | None, Accelerators]:
     pools = [pool for pool in compute_pools(status.pools) if pool.accelerator_count != 0]
     shortfalls, parts = _shortfalls(status), defaultdict(list)
     for pool in pools:
-        parts[pool.accelerator_model].append(_of_pool(pool, shortfalls))
+        for part in pool.by_model():
+            parts[part.accelerator_model].append(_of_pool(part, shortfalls))
     models = {model: total(each) for model, each in parts.items()}
     if len(models) == 1 and (counts := status.accelerator_counts):  # These take in nodes that name no pool.
         ((model, found),) = models.items()

@@ -16,6 +16,7 @@ _FIELDS = (
     *("namespace", "name", "type", "state", "provider", "project", "location", "clusterId", "nodeName"),
     *("pool", "zone", "instanceId", "machineType", "reservation", "block", "subblock", "host"),
     *("accelerators", "acceleratorModel", "startTime", "endTime", "cause", "outcome", "continued", "detail"),
+    "fingerprint",
 )
 ROOM_FOR_ALL = 140
 

@@ -8,10 +8,11 @@ from rich.console import RenderableType
 from trainingclusters.api.base import stamp
 from trainingclusters.api.cluster import AcceleratorCounts, MaintenanceWindow, Summary
 from trainingclusters.api.conditions import Condition
-from trainingclusters.api.facts import Billing, Node, NodeCounts, Pool, Remote, Usage
+from trainingclusters.api.facts import BATCH_JOB, Billing, Node, NodeCounts, Pool, Remote, Usage, Workload
 from trainingclusters.api.kinds import CLUSTER
 from trainingclusters.cli.documents.base import ClusterDocument
 from trainingclusters.cli.documents.overview import Overview
+from trainingclusters.cli.sorting import natural
 from trainingclusters.cli.views.sections import MOST_ROWS, Sections, command
 from trainingclusters.cli.views.terminal import Screen
 from trainingclusters.cli.views.text import (
@@ -74,8 +75,15 @@ def render(report: Overview, screen: Screen) -> Iterator[RenderableType]:
     yield from section("Pools", ("POOL", "READY", "ZONE", "MACHINE TYPE", "DETAILS"), pools)
     if orchestrator := status.orchestrator:
         default = orchestrator.default_partition
-        rows = [(p.id + " (default)" * (p.id == default), joined(*p.pools)) for p in orchestrator.partitions]
-        yield from section("Partitions", ("PARTITION", "POOLS"), rows)
+        rows = [
+            (
+                p.id + " (default)" * (p.id == default),
+                joined(*p.pools),
+                (p.state or "", "" if p.is_up else "bad"),
+            )
+            for p in orchestrator.partitions
+        ]
+        yield from section("Partitions", ("PARTITION", "POOLS", "STATE"), rows)
     windows = [_window(each, now) for each in status.maintenance or ()]
     yield from section("Maintenance", ("START", "LASTS", "NODES", "ACCELERATORS", "KIND"), windows)
     if network := status.network:
@@ -83,14 +91,28 @@ def render(report: Overview, screen: Screen) -> Iterator[RenderableType]:
     yield from section(
         "Storage", ("KIND", "MOUNT", "NAME"), [(s.kind, s.mount, s.name) for s in status.storage]
     )
-    workloads = [
-        (w.kind, w.project, w.status, number(w.nodes), number(w.accelerators), w.name or w.id)
-        for w in status.workloads or ()
-    ]
-    yield from section("Workloads", ("KIND", "PROJECT", "STATUS", "NODES", "ACCELERATORS", "NAME"), workloads)
+    yield from _workloads(status.workloads or (), sections)
     unavailable = [(each.detail, each.reason, each.message) for each in status.unavailable]
     yield from section("Not available", ("DETAIL", "REASON", "MESSAGE"), unavailable)
     yield from _logins(report)
+
+
+def _workloads(workloads: Sequence[Workload], sections: Sections) -> Iterator[RenderableType]:
+    others = [
+        (w.kind, w.project, w.status, number(w.nodes), number(w.accelerators), w.name or w.id)
+        for w in workloads
+        if w.kind != BATCH_JOB
+    ]
+    yield from sections.table(
+        "Workloads", ("KIND", "PROJECT", "STATUS", "NODES", "ACCELERATORS", "NAME"), others
+    )
+    jobs = [
+        (w.id, w.user, w.partition, w.status, number(w.nodes), number(w.accelerators), w.reason, w.name)
+        for w in sorted(workloads, key=lambda each: (each.reason is not None, natural(each.id)))
+        if w.kind == BATCH_JOB
+    ]
+    headers = ("JOB", "USER", "PARTITION", "STATE", "NODES", "ACCEL", "REASON", "NAME")
+    yield from sections.table("Jobs", headers, jobs, most=MOST_ROWS)
 
 
 def _condition(condition: Condition, now: datetime) -> Sequence[Part]:
@@ -150,7 +172,8 @@ def _nodes(counts: NodeCounts, listed: Sequence[Node]) -> str:
 
 def _accelerators(counts: AcceleratorCounts) -> str:
     allocated = None if counts.allocated is None else f"{counts.allocated} allocated"
-    return joined(f"{counts.ready} ready of {max(counts.total, counts.desired or 0)}", allocated)
+    free = None if counts.free is None else f"{counts.free} free"
+    return joined(f"{counts.ready} ready of {max(counts.total, counts.desired or 0)}", allocated, free)
 
 
 def usage(found: Usage | None, now: datetime, kind: str | None = None) -> str | None:
@@ -171,6 +194,7 @@ def _identity(report: Overview) -> list[tuple[str, Part]]:
         ("Namespace", cluster.namespace),
         ("Source", cluster.source),
         ("Project", cluster.project),
+        ("Endpoint", status.endpoint),
         ("Cluster ID", cluster.cluster_id),
         ("Remote name", remote.name),
         ("Display name", remote.display_name),
@@ -194,7 +218,11 @@ def _pool(pool: Pool) -> str:
     counts, billing = pool.node_counts, pool.billing or Billing()
     return joined(
         "login" if pool.role == "Login" else None,
-        pool.accelerator_type and f"{number(pool.accelerator_count)} x {pool.accelerator_type}",
+        *(
+            f"{number(each.accelerator_count)} x {name}"
+            for each in pool.by_model()
+            if (name := (None if pool.accelerator_mix else each.accelerator_type) or each.accelerator_model)
+        ),
         f"{pool.cpus} CPUs" if pool.cpus else None,
         f"{pool.memory_gb} GB" if pool.memory_gb else None,
         pool.consumption,

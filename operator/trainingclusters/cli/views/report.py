@@ -17,6 +17,7 @@ _FIELDS = (
     *("row", "since", "until", "provider", "project", "location", "clusterId", "reservation"),
     *("outages", "plannedOutages", "open", "lostAcceleratorSeconds", "plannedAcceleratorSeconds"),
     *("lostNodeSeconds", "medianRecoverySeconds", "unobservedSeconds", "host", "failures", "note"),
+    "fingerprint",
 )
 
 
@@ -25,7 +26,7 @@ def _hours(seconds: int) -> str:
 
 
 def _where(each: Where) -> str:
-    return joined(each.provider, each.project, each.location, separator=" · ")
+    return joined(each.provider, each.project, each.location, each.fingerprint, separator=" · ")
 
 
 def names(report: Report) -> Iterable[str]:

@@ -44,7 +44,7 @@ class Causes:
         pollers = [
             each
             for each in (watched.pollers.values() if watched else ())
-            if Detail.INSTANCES in each.source.spec.details
+            if Detail.INSTANCES in each.source.spec.polled_details
         ]
         by_zone: dict[str, list[Entry]] = defaultdict(list)
         for nodes in ledger.at(place[1]).values() if pollers else ():

@@ -9,7 +9,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from trainingclusters import clock
-from trainingclusters.api.incident import IncidentSpec, Outcome, Subject
+from trainingclusters.api.identity import Aliases, Identity
+from trainingclusters.api.incident import IncidentSpec, Outcome
 from trainingclusters.api.names import incident_name
 from trainingclusters.reconcile.incidents.causes import AFTERMATH
 from trainingclusters.reconcile.incidents.history import Brief
@@ -37,29 +38,30 @@ class Entry:
 class Ledger:
     """Of one namespace."""
 
-    def __init__(self, *, to_write: Callable[[Subject], None], edited: Callable[[Subject], None]) -> None:
+    def __init__(self, *, to_write: Callable[[Identity], None], edited: Callable[[Identity], None]) -> None:
         """`edited` is told where a record has turned out to be other than this ledger had it."""
         self._to_write, self._edited = to_write, edited
         self.entries: dict[str, Entry] = {}
         self.unreadable: set[str] = set()
         """Names of records that someone has spoilt. They are left alone."""
-        self.unsaved: dict[Subject, list[Entry]] = {}
-        self._latest: dict[Subject, dict[str | None, dict[str | None, Entry]]] = {}
+        self.unsaved: dict[Identity, list[Entry]] = {}
+        self.aliases = Aliases()
+        self._latest: dict[Identity, dict[Identity, dict[str | None, Entry]]] = {}
 
     def holds(self, entry: Entry) -> bool:
         return self.entries.get(entry.name) is entry
 
-    def locations(self) -> list[Subject]:
+    def locations(self) -> list[Identity]:
         return list(self._latest)
 
-    def at(self, location: Subject) -> Mapping[str | None, Mapping[str | None, Entry]]:
-        """The latest record of each subject, by cluster ID and node name."""
+    def at(self, location: Identity) -> Mapping[Identity, Mapping[str | None, Entry]]:
+        """The latest record of each subject, by cluster and node name. The location's own is among them."""
         return self._latest.get(location, {})
 
-    def latest(self, subject: Subject) -> Entry | None:
-        return self.at(subject.whole_location).get(subject.cluster_id, {}).get(subject.node_name)
+    def latest(self, subject: Identity) -> Entry | None:
+        return self.at(subject.whole_location).get(subject.whole_cluster, {}).get(subject.node_name)
 
-    def open_at(self, location: Subject) -> Iterator[IncidentSpec]:
+    def open_at(self, location: Identity) -> Iterator[IncidentSpec]:
         latest = (entry.spec for nodes in self.at(location).values() for entry in nodes.values())
         return (spec for spec in latest if spec and spec.is_open)
 
@@ -69,6 +71,7 @@ class Ledger:
         if last and last.brief.start == spec.start_time and (last.brief.end is None or not spec.is_open):
             self._revise(last, spec)
             return
+        spec = spec.replace(project_number=self.aliases.project_number(spec.subject))
         stem = incident_name(spec.subject, spec.start_time)
         names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
         name = next(each for each in names if each not in self.entries and each not in self.unreadable)
@@ -99,6 +102,7 @@ class Ledger:
                 self._edited(old.brief.subject)
             return
         self.unreadable.discard(name)
+        self.aliases.learn(spec.subject, spec.project_number)
         if old and self._is_unsaved(old) and spec.is_open and spec.subject == old.brief.subject and old.spec:
             # It is this same outage, from an earlier leader or from a request whose reply was lost.
             old.uid, old.version = uid, version
@@ -108,17 +112,36 @@ class Ledger:
             self.forget(old)
             self._edited(old.brief.subject)
         entry = self.entries[name] = Entry(name, Brief.of(spec), spec, uid, version)
-        slot = self._slot(entry.brief.subject)
-        earlier, later = slot.get(spec.node_name), entry
-        if earlier and earlier.order > later.order:
-            earlier, later = later, earlier
-        slot[entry.brief.subject.node_name] = later
+        earlier, later = self._file(entry)
         if earlier and earlier.spec and earlier.spec.is_open:  # As after a restore. Its end was not seen.
             self._revise(earlier, earlier.spec.closed(earlier.spec.start_time, Outcome.UNTRACKED))
         for each in filter(None, (earlier, later)):
             self.trim(each)
         if spec.is_open:
             self._edited(spec.subject)
+
+    def respell(self) -> None:
+        """Files each record under the spelling of its subject that `aliases` now gives."""
+        resolve = self.aliases.resolve
+        if all(resolve(cluster) == cluster for clusters in self._latest.values() for cluster in clusters):
+            return
+        for entry in sorted(self.entries.values(), key=lambda each: each.order):
+            if (subject := resolve(entry.brief.subject)) == entry.brief.subject:
+                continue
+            unsaved = self._is_unsaved(entry)
+            self._unfile(entry)
+            entry.brief = entry.brief._replace(subject=subject)
+            if entry.spec:
+                number = self.aliases.project_number(subject)
+                entry.spec = entry.spec.about(subject).replace(project_number=number)
+                if unsaved or entry.spec.is_open:
+                    self._revise(entry, entry.spec)
+            earlier, later = self._file(entry)
+            if earlier and earlier.spec and earlier.spec.is_open:
+                # One outage had a record under each spelling. The later one carries it on.
+                self._revise(earlier, earlier.spec.closed(later.brief.start, Outcome.UNTRACKED))
+                if later.spec:
+                    self._revise(later, later.spec.replace(continued=True))
 
     def lost(self, entry: Entry) -> None:
         """Someone has deleted its object. That of an outage which goes on is written again."""
@@ -129,13 +152,25 @@ class Ledger:
             self.forget(entry)
 
     def forget(self, entry: Entry) -> None:
-        self.saved(entry)
+        self._unfile(entry)
         del self.entries[entry.name]
+
+    def _file(self, entry: Entry) -> tuple[Entry | None, Entry]:
+        """Gives the earlier and the later of this record and its subject's latest. The later is kept."""
+        slot, node = self._slot(entry.brief.subject), entry.brief.subject.node_name
+        earlier, later = slot.get(node), entry
+        if earlier and earlier.order > later.order:
+            earlier, later = later, earlier
+        slot[node] = later
+        return earlier, later
+
+    def _unfile(self, entry: Entry) -> None:
+        self.saved(entry)
         if self.latest(subject := entry.brief.subject) is entry:
             clusters = self._latest[subject.whole_location]
-            del clusters[subject.cluster_id][subject.node_name]
-            if not clusters[subject.cluster_id]:
-                del clusters[subject.cluster_id]
+            del clusters[subject.whole_cluster][subject.node_name]
+            if not clusters[subject.whole_cluster]:
+                del clusters[subject.whole_cluster]
             if not clusters:
                 del self._latest[subject.whole_location]
 
@@ -145,7 +180,7 @@ class Ledger:
             if not (matters and self.latest(entry.brief.subject) is entry):
                 entry.spec = None
 
-    def release(self, subject: Subject) -> None:
+    def release(self, subject: Identity) -> None:
         """Stops weighing the subject's last record, if that is closed and saved."""
         if (entry := self.latest(subject)) and entry.brief.end and not self._is_unsaved(entry):
             entry.spec = None
@@ -153,8 +188,8 @@ class Ledger:
     def _is_unsaved(self, entry: Entry) -> bool:
         return entry in self.unsaved.get(entry.brief.subject, ())
 
-    def _slot(self, subject: Subject) -> dict[str | None, Entry]:
-        return self._latest.setdefault(subject.whole_location, {}).setdefault(subject.cluster_id, {})
+    def _slot(self, subject: Identity) -> dict[str | None, Entry]:
+        return self._latest.setdefault(subject.whole_location, {}).setdefault(subject.whole_cluster, {})
 
     def _revise(self, entry: Entry, spec: IncidentSpec) -> None:
         entry.spec, entry.brief = spec, Brief.of(spec)

@@ -5,12 +5,12 @@ from typing import Any
 
 from trainingclusters import clock
 from trainingclusters.api.conditions import Fault
-from trainingclusters.api.incident import Subject
+from trainingclusters.api.identity import Identity
 from trainingclusters.api.kinds import EVERYWHERE
 from trainingclusters.api.meta import Key
 from trainingclusters.api.observation import RecentFailures
 from trainingclusters.controller.incidents.causes import Causes
-from trainingclusters.controller.incidents.coverage import Coverage, place_of
+from trainingclusters.controller.incidents.coverage import Coverage
 from trainingclusters.controller.incidents.storage import Options, Place, Storage
 from trainingclusters.controller.incidents.tracking import Tracking
 from trainingclusters.controller.polling.manager import PollerManager
@@ -41,10 +41,11 @@ class Recorder:
         self._cache, self._pollers, self._requeue_source = cache, pollers, requeue_source
         self._enabled = bool(options.retention)
         self.storage = Storage(options, writer, has_sources=lambda each: any(self._sources(each)))
-        self.coverage = Coverage(cache)
+        self.coverage = Coverage(cache, lambda namespace: self.storage.ledger(namespace).aliases)
         self._causes = Causes(self.coverage, self.storage, changed=requeue_source)
         self._tracking = Tracking(self.coverage, self.storage, on_record=self._causes.ask_soon)
         self.tallies: dict[str, Tally] = {}
+        self._aliases_applied: dict[str, int] = {}
         self._counts = WorkQueue(self._count, workers=1, flow=lambda namespace: (namespace, ""))
         self.on_failures_change: list[Callable[[ClusterKey], None]] = []
         self.queues: tuple[WorkQueue[Any], ...] = (
@@ -63,7 +64,7 @@ class Recorder:
     def _connect(self) -> None:
         self._pollers.on_source_change.append(self._source_changed)
         self._pollers.on_observation.append(self._observation_changed)
-        self._pollers.on_poll.append(lambda poller: self._tracking.review(place_of(poller)))
+        self._pollers.on_poll.append(lambda poller: self._tracking.review(self.coverage.place_of(poller)))
         self.storage.on_loaded.append(self._loaded)
         self.storage.on_problem.append(self._problem_changed)
         self.storage.on_edited.append(self._edited)
@@ -74,41 +75,70 @@ class Recorder:
 
     def recent_failures(self, poller: Poller, cluster_id: str) -> RecentFailures | None:
         """None while they are being loaded."""
-        namespace, location = place_of(poller)
+        namespace = poller.source.meta.namespace
         if self._enabled and not (self.storage.is_loaded(namespace) or self.storage.list_problem(namespace)):
             return None
-        return self.tallies.get(namespace, _NONE).of(location._replace(cluster_id=cluster_id))
+        return self.tallies.get(namespace, _NONE).of(self.coverage.cluster_of(poller, cluster_id))
 
     def _sources(self, scope: str) -> Iterator[Key]:
         return (key for key in self._cache.sources.records if scope in (EVERYWHERE, key[0]))
 
     def _source_changed(self, source: Key) -> None:
-        before = self.coverage.of_source(source)
-        for place in before:  # While the old pollers can still tell when they last read.
+        # While the old pollers can still tell when they last read.
+        for place in self.coverage.of_source(source):
             self._tracking.review(place)
+        self._follow(source)
+        self._apply_aliases(source[0])
+
+    def _follow(self, source: Key) -> None:
+        before = self.coverage.of_source(source)
         self.coverage.follow(source, list(self._pollers.of_source(source).values()))
         for place in {*before, *self.coverage.of_source(source)}:
             self._revisit(place)
 
+    def _apply_aliases(self, namespace: str) -> None:
+        """Once two spellings are known to be the same, moves the records and the sources to one of them."""
+        ledger = self.storage.ledger(namespace)
+        if self._aliases_applied.get(namespace, 0) == ledger.aliases.version:
+            return
+        self._aliases_applied[namespace] = ledger.aliases.version
+        ledger.respell()
+        for place, watched in list(self.coverage.locations.items()):
+            if place[0] == namespace and ledger.aliases.resolve(place[1]) != place[1]:
+                for source in list(watched.pollers):
+                    self._follow(source)
+        self._counts.add_after(namespace, TALLY_SECONDS)
+
     def _revisit(self, place: Place) -> None:
         self._tracking.review_soon(place)
         watched = self.coverage.locations.get(place)
-        pollers = watched.pollers.values() if watched else ()
-        for cluster_id in {each for poller in pollers for each in poller.states}:
-            self._tracking.look_soon((place[0], place[1]._replace(cluster_id=cluster_id)))
+        for cluster in watched.tracked() if watched else ():
+            self._tracking.look_soon((place[0], cluster))
 
     def _observation_changed(self, cluster: ClusterKey) -> None:
         if poller := self._pollers.of_cluster(cluster):
-            namespace, location = place_of(poller)
-            self._tracking.look_soon((namespace, location._replace(cluster_id=cluster.cluster_id)))
+            namespace = poller.source.meta.namespace
+            self.coverage.identify(poller, cluster.cluster_id)
+            self._apply_aliases(namespace)
+            if identity := self.coverage.cluster_of(poller, cluster.cluster_id):
+                self._tracking.look_soon((namespace, identity))
 
     def _edited(self, place: Place) -> None:
         namespace, subject = place
+        ledger = self.storage.ledger(namespace)
+        if self.storage.is_loaded(namespace):
+            self._apply_aliases(namespace)
+            if ledger.aliases.resolve(subject) != subject:  # As after a restore from an old backup.
+                ledger.respell()
+        subject = ledger.aliases.resolve(subject)
         self._tracking.review_soon((namespace, subject.whole_location))
         if subject.node_name:
             self._tracking.look_soon((namespace, subject.whole_cluster))
 
     def _loaded(self, scope: str) -> None:
+        for namespace, ledger in self.storage.ledgers.items():
+            ledger.respell()
+            self._apply_aliases(namespace)
         recorded = {
             (name, each) for name, ledger in self.storage.ledgers.items() for each in ledger.locations()
         }
@@ -135,7 +165,7 @@ class Recorder:
         if new == old and not first:
             return
         hosts = {host for host, _ in old.by_host.items() ^ new.by_host.items()}
-        changed: set[Subject] = {
+        changed: set[Identity] = {
             each.brief.subject.whole_cluster for each in entries if each.brief.host in hosts
         }
         changed |= {
@@ -145,11 +175,10 @@ class Recorder:
         everywhere = first or bool(old.by_host - new.by_host)
         for source in self._sources(namespace):
             for poller in self._pollers.of_source(source).values():
-                _, location = place_of(poller)
                 for cluster_id in poller.states:
                     key = ClusterKey(source, poller.location, cluster_id)
                     mirrors = self._cache.clusters.of_cluster(key) if everywhere else ()
                     shown = any(each.digest.has_recent_failures for each in mirrors)
-                    if shown or location._replace(cluster_id=cluster_id) in changed:
+                    if shown or self.coverage.cluster_of(poller, cluster_id) in changed:
                         for callback in self.on_failures_change:
                             callback(key)

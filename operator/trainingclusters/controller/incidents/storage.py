@@ -17,7 +17,8 @@ from trainingclusters import clock
 from trainingclusters.api import names
 from trainingclusters.api.base import API_VERSION, clip
 from trainingclusters.api.conditions import Fault, Reason
-from trainingclusters.api.incident import MAX_CLOSED, IncidentSpec, Subject
+from trainingclusters.api.identity import Identity
+from trainingclusters.api.incident import MAX_CLOSED, IncidentSpec
 from trainingclusters.api.kinds import EVERYWHERE, INCIDENT
 from trainingclusters.api.meta import Key
 from trainingclusters.controller.incidents.ledger import Entry, Ledger
@@ -46,7 +47,7 @@ _NO_RIGHT = (
     f" {INCIDENT.plural}, as the chart of this release does, or set --incident-retention to 0"
 )
 
-Place = tuple[str, Subject]
+Place = tuple[str, Identity]
 """A subject, as one namespace sees it."""
 
 

@@ -6,9 +6,16 @@ from datetime import datetime, timedelta
 from trainingclusters import clock
 from trainingclusters.api.base import duration
 from trainingclusters.api.facts import Detail
-from trainingclusters.api.incident import IncidentSpec, Outcome, Subject
+from trainingclusters.api.identity import Identity
+from trainingclusters.api.incident import IncidentSpec, Outcome
 from trainingclusters.api.observation import Observation
-from trainingclusters.controller.incidents.coverage import Coverage, View, WatchedCluster, WatchedLocation
+from trainingclusters.controller.incidents.coverage import (
+    Coverage,
+    View,
+    WatchedCluster,
+    WatchedLocation,
+    polled_id,
+)
 from trainingclusters.controller.incidents.ledger import Ledger
 from trainingclusters.controller.incidents.storage import Place, Storage, flow
 from trainingclusters.kube.workqueue import WorkQueue
@@ -44,12 +51,12 @@ class Tracking:
     def review(self, place: Place) -> None:
         """Accounts for the time since the last review of a location: seen, unseen or no longer watched."""
         namespace, location = place
-        watched = self._locations.get(place) or WatchedLocation()
+        ledger, now = self._storage.ledger(namespace), clock.now()
+        watched = self._locations.get(place) or WatchedLocation(location, ledger.aliases)
         if not watched.pollers:
             self._locations.pop(place, None)
         if not self._storage.is_loaded(namespace):
             return
-        ledger, now = self._storage.ledger(namespace), clock.now()
         opened = list(ledger.open_at(location))
         if watched.seen is None:  # As after a restore: nobody vouches for the time since these were written.
             watched.seen = max((each.start_time for each in opened), default=now)
@@ -61,10 +68,13 @@ class Tracking:
             watched.seen = _account(ledger, location, watched.seen, read, watched.stale_after, why)
         elif (blind := ledger.latest(location)) and blind.spec and blind.spec.is_open:
             ledger.put(blind.spec.closed(now, Outcome.UNTRACKED))
-        tracked = (cluster_id for poller in watched.pollers.values() for cluster_id in poller.states)
-        for cluster_id in {*watched.clusters, *tracked, *(each.cluster_id for each in opened)}:
-            if cluster_id is not None:
-                self._review_cluster(ledger, location, watched, cluster_id)
+        for cluster in {
+            *watched.clusters,
+            *watched.tracked(),
+            *(each.subject.whole_cluster for each in opened),
+        }:
+            if cluster.cluster_id is not None:
+                self._review_cluster(ledger, watched, cluster)
         if listings:
             times = {watched.seen, *(each.seen for each in watched.clusters.values())}
             if waits := [
@@ -72,23 +82,22 @@ class Tracking:
             ]:
                 self._deadlines.add_after(place, min(waits).total_seconds() + 0.05)
 
-    def _review_cluster(
-        self, ledger: Ledger, location: Subject, watched: WatchedLocation, cluster_id: str
-    ) -> None:
-        covering, now = list(watched.covering(cluster_id)), clock.now()
-        entries = ledger.at(location).get(cluster_id, {}).values()
+    def _review_cluster(self, ledger: Ledger, watched: WatchedLocation, subject: Identity) -> None:
+        location, covering, now = watched.location, list(watched.covering(subject)), clock.now()
+        entries = ledger.at(location).get(subject, {}).values()
         opened = [entry.spec for entry in entries if entry.spec and entry.spec.is_open]
         if not covering:
-            gone = watched.clusters.pop(cluster_id, None) or WatchedCluster(now)
+            gone = watched.clusters.pop(subject, None) or WatchedCluster(now)
+            ledger.aliases.forget(subject)
             # An Unobserved record starts at the last read, which may have been an earlier leader's.
-            gaps = (ledger.latest(location), ledger.latest(location._replace(cluster_id=cluster_id)))
+            gaps = (ledger.latest(location), ledger.latest(subject))
             read = gone.read or _latest((gone.recalled, *(each.brief.start for each in gaps if each)))
             for each in opened:
                 ledger.put(
                     each.closed((read or each.start_time) if each.node_name else now, Outcome.UNTRACKED)
                 )
             return
-        cluster, stale_after = watched.cluster(cluster_id), watched.stale_after
+        cluster, stale_after = watched.cluster(subject), watched.stale_after
         shown = (
             seen.time
             for key, _, seen in covering
@@ -102,34 +111,33 @@ class Tracking:
             return
         if blind := ledger.latest(location):  # The location's record speaks for its clusters.
             cluster.seen = max(cluster.seen, blind.brief.end or now)
-        subject = location._replace(cluster_id=cluster_id)
         observations = [seen for _, _, seen in covering]
         why = _why(observations) or (_NO_NODES if any(each.result for each in observations) else _NOT_READ)
         cluster.seen = _account(ledger, subject, cluster.seen, cluster.read, stale_after, why)
 
     async def _look(self, place: Place) -> None:
         namespace, subject = place
-        location, cluster_id = subject.whole_location, subject.cluster_id or ""
+        location = subject.whole_location
         watched = self._locations.get((namespace, location))
         if watched is None or not self._storage.is_loaded(namespace):
             return
         if not watched.in_use:
             self.review((namespace, location))
         ledger, now = self._storage.ledger(namespace), clock.now()
-        entries = ledger.at(location).get(cluster_id, {}).items()
+        entries = ledger.at(location).get(subject, {}).items()
         records = {name: entry.spec for name, entry in entries if name and entry.spec}
-        covering = list(watched.covering(cluster_id))
-        health_is_read = any(Detail.HEALTH in poller.source.spec.details for _, poller, _ in covering)
+        covering = list(watched.covering(subject))
+        health_is_read = any(Detail.HEALTH in poller.source.spec.polled_details for _, poller, _ in covering)
         sights: list[Sight] = []
         for key, poller, seen in covering:
             spec = poller.source.spec
             if seen.result is None or seen.time is None or now - seen.time > spec.effective_stale_after:
                 continue
-            view = watched.cluster(cluster_id).views.setdefault(key, View())
+            view = watched.cluster(subject).views.setdefault(key, View())
             sight = look(
                 subject,
                 spec,
-                poller.observation(cluster_id),
+                poller.observation(polled_id(poller, subject)),
                 baseline=view.baseline,
                 records=records,
                 health_is_read=health_is_read,
@@ -137,7 +145,7 @@ class Tracking:
             )
             view.baseline, view.with_nodes = sight.baseline, seen.result if sight.sees_nodes else None
             sights.append(sight)
-        self._review_cluster(ledger, location, watched, cluster_id)
+        self._review_cluster(ledger, watched, subject)
         for record in reconcile_outages(records, sights):
             ledger.put(record)
             self._on_record((namespace, location))
@@ -157,7 +165,7 @@ def _why(observations: Iterable[Observation]) -> str | None:
 
 
 def _account(
-    ledger: Ledger, subject: Subject, seen: datetime, read: datetime | None, stale_after: timedelta, why: str
+    ledger: Ledger, subject: Identity, seen: datetime, read: datetime | None, stale_after: timedelta, why: str
 ) -> datetime:
     """Opens or closes the subject's `Unobserved` record, and gives the new value for `seen`."""
     last, now = ledger.latest(subject), clock.now()

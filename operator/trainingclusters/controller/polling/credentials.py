@@ -9,6 +9,7 @@ from datetime import datetime
 
 from trainingclusters import clock
 from trainingclusters.api.conditions import Fault, Reason
+from trainingclusters.api.endpoints import Address, AllowedEndpoint, is_allowed
 from trainingclusters.api.meta import Key, Source
 from trainingclusters.errors import KubeError
 from trainingclusters.fairness import FairSemaphore
@@ -63,9 +64,11 @@ class Credentials:
         secrets: Secrets,
         load: Callable[[str], Provider],
         ambient: Collection[tuple[str, str]],
+        allowed: Collection[AllowedEndpoint],
     ) -> None:
         """`ambient` holds the pairs of `--ambient-identity`: a namespace and a project, or `*` for either."""
         self._source, self._secrets, self._load, self._ambient = source, secrets, load, ambient
+        self._allowed = allowed
         self._lock = asyncio.Lock()
         self._read_at: datetime | None = None
         self._digest = b""
@@ -76,6 +79,8 @@ class Credentials:
 
         The Secret is read only if no location has had it read at `since` or later.
         """
+        if fault := self._endpoint_fault():
+            return fault
         async with self._lock:
             if self._read_at is None or self._read_at < since:
                 began = clock.now()
@@ -105,17 +110,29 @@ class Credentials:
             try:
                 reader = self._load(spec.provider).reader
                 self._readers = {
-                    each: reader(spec=spec, location=each, secret=secret) for each in spec.locations
+                    each: reader(spec=spec, location=each, secret=secret) for each in spec.polled_locations
                 }
             except ProviderError as error:
                 self._readers = error.fault
             self._digest = digest
 
+    def _endpoint_fault(self) -> Fault | None:
+        """Keeps a tenant from aiming the operator at any address that it can reach."""
+        namespace, endpoint = self._source.meta.namespace, self._source.spec.endpoint
+        if endpoint is None or is_allowed(self._allowed, namespace, endpoint):
+            return None
+        origin = address.origin if (address := Address.parse(endpoint)) else endpoint
+        return Fault(
+            Reason.ENDPOINT_NOT_ALLOWED,
+            f"Sources in namespace {namespace} may not read {origin}. An administrator can run the operator"
+            f" with --allow-endpoint {namespace}={origin} (the chart value allowedEndpoints).",
+        )
+
     def _ambient_fault(self) -> Fault | None:
         """Keeps a tenant from reading any project that the operator's own identity can."""
         namespace, spec = self._source.meta.namespace, self._source.spec
         if spec.info.sign_in is None:
-            fix = f"Set spec.secretRef to a Secret with the keys {spec.info.secret_keys}."
+            fix = f"Set spec.secretRef to a Secret that holds {spec.info.secret_keys}."
             return Fault(Reason.INVALID_CREDENTIALS, f"{spec.provider} needs credentials. {fix}")
         if any(ns in ("*", namespace) and project in ("*", spec.project) for ns, project in self._ambient):
             return None

@@ -34,11 +34,12 @@ class DetailPoller:
         self._key, self._spec = source.meta.key, (spec := source.spec)
         self._reader, self._snapshot, self._changed = reader, snapshot, changed
         self._interval = duration(spec.details_interval)
-        self._observations: dict[Detail, dict[str, DetailObservation]] = {each: {} for each in spec.details}
-        self._pending: dict[Detail, set[str]] = {each: set() for each in spec.details}
+        details = spec.polled_details
+        self._observations: dict[Detail, dict[str, DetailObservation]] = {each: {} for each in details}
+        self._pending: dict[Detail, set[str]] = {each: set() for each in details}
         self._awaited: set[tuple[Detail, str]] = set()
-        self._next_round = dict.fromkeys(spec.details, 0.0)
-        self._paused_until = dict.fromkeys(spec.details, 0.0)
+        self._next_round = dict.fromkeys(details, 0.0)
+        self._paused_until = dict.fromkeys(details, 0.0)
         self.queue: WorkQueue[Detail] = WorkQueue(self._read, workers=len(Detail))
 
     def observations(self, cluster_id: str) -> Mapping[Detail, DetailObservation]:

@@ -85,7 +85,7 @@ class PollerManager:
 
     def _start(self, source: Source) -> bool:
         """False if its namespace has no room for its locations."""
-        namespace, locations = source.meta.namespace, source.spec.locations
+        namespace, locations = source.meta.namespace, source.spec.polled_locations
         if self._locations[namespace] + len(locations) > MAX_LOCATIONS:
             return False
         self._locations[namespace] += len(locations)

@@ -13,7 +13,7 @@ from trainingclusters.errors import KubeError
 from trainingclusters.kube.cache import ClusterKey, Record
 from trainingclusters.kube.workqueue import WorkQueue
 from trainingclusters.reconcile.children import cluster_manifest
-from trainingclusters.reconcile.words import some
+from trainingclusters.reconcile.words import cluster_path, some
 
 WORKERS = 8
 MAX_SINGLE_EVENTS = 10
@@ -34,7 +34,7 @@ class Discovery(Reconciler):
     def progress(self, poller: Poller) -> tuple[list[str], bool]:
         """Why clusters have no object, and whether creating one has been tried for all of them."""
         missing = list(self._missing(poller))
-        problems = [f"{each.location}/{each.cluster_id} has no object: {why}" for each, why in missing if why]
+        problems = [f"{cluster_path(*each[1:])} has no object: {why}" for each, why in missing if why]
         return problems, len(problems) == len(missing)
 
     def _polled(self, poller: Poller) -> None:
@@ -52,7 +52,7 @@ class Discovery(Reconciler):
         source = poller.source
         for cluster_id in poller.list_state.discoverable() if source.spec.discovery.enabled else ():
             cluster = ClusterKey(source.meta.key, poller.location, cluster_id)
-            if (record := self._store.records.get(cluster.object_key(cluster_id))) is None:
+            if (record := self._store.records.get(cluster.object_key)) is None:
                 yield cluster, self._refused.get(cluster)
             elif record.cluster != cluster:
                 yield cluster, f"TrainingCluster {record.meta.name} mirrors something else"
@@ -60,7 +60,7 @@ class Discovery(Reconciler):
     async def _create(self, cluster: ClusterKey) -> None:
         poller, cluster_id = self._pollers.of_cluster(cluster), cluster.cluster_id
         wanted = poller and poller.source.spec.discovery.enabled and poller.list_state.discovers(cluster_id)
-        if poller and wanted and cluster.object_key(cluster_id) not in self._store.records:
+        if poller and wanted and cluster.object_key not in self._store.records:
             manifest = cluster_manifest(poller.source, cluster.location, cluster_id)
             try:
                 if await self._writer.create(self._store, manifest):

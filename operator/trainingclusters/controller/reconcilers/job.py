@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from trainingclusters import clock
 from trainingclusters.api.conditions import Event
-from trainingclusters.api.incident import Subject
 from trainingclusters.api.job import Hold, Job
 from trainingclusters.api.kinds import JOB
 from trainingclusters.api.meta import Key
@@ -103,10 +102,10 @@ class JobReconciler(Reconciler):
         key = job.meta.key
         record = self._cache.clusters.records[key[0], name]
         assert record.cluster, "A cluster with an invalid spec is never Ready."
-        remote = Subject(record.digest.provider, record.digest.project or None, *record.cluster[1:])
+        patch = decide.release(job, name, record.digest.identity(*record.cluster[1:]), record.digest.endpoint)
         tracked.sent = name, decide.released(job, name, candidates, tracked.wait.since)
         try:
-            if not await self._writer.patch_job(self._jobs, job.meta, decide.release(job, name, remote)):
+            if not await self._writer.patch_job(self._jobs, job.meta, patch):
                 self._queue.add_after(key, 0.05)
         except KubeError as error:
             self._withdraw(key, tracked)

@@ -4,10 +4,10 @@ import asyncio
 import logging
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from trainingclusters import clock
 from trainingclusters.api.base import clip, duration, pack
-from trainingclusters.api.facts import Node
 from trainingclusters.api.kinds import NODE
 from trainingclusters.api.meta import Key, Meta, Source
 from trainingclusters.api.node import NodeSpec, NodeStatus
@@ -22,6 +22,7 @@ from trainingclusters.logs import warn_throttled
 from trainingclusters.reconcile.children import is_adoptable, node_manifest
 from trainingclusters.reconcile.node import NodeSet, reconcile_node
 from trainingclusters.reconcile.status.enrichment import details_due
+from trainingclusters.reconcile.words import cluster_path
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +41,8 @@ class _Change:
     """The version of the object that this was planned against. None to create one."""
     status: NodeStatus | None
     """None to delete it."""
+    cluster_id: str = ""
+    """For the spec of a new object."""
 
 
 def _flow(cluster: ClusterKey) -> Flow:
@@ -64,7 +67,7 @@ class NodeReconciler(Reconciler):
 
     def problems(self, poller: Poller) -> list[str]:
         return [
-            f"{cluster.location}/{cluster.cluster_id} lacks a TrainingNode: {why}"
+            f"{cluster_path(*cluster[1:])} lacks a TrainingNode: {why}"
             for cluster, why in self._problems.items()
             if (cluster.source, cluster.location) == (poller.source.meta.key, poller.location)
         ]
@@ -92,7 +95,7 @@ class NodeReconciler(Reconciler):
 
     async def reconcile(self, cluster: ClusterKey) -> None:
         """Plans the changes to all of a cluster's nodes at once, and queues a write for each."""
-        namespace, prefix = cluster.object_key(cluster.cluster_id)
+        namespace, prefix = cluster.object_key
         with self._failures.tracking(NODE, (namespace, f"{prefix}-*"), source=cluster.source):
             await self._plan(cluster)
 
@@ -154,7 +157,7 @@ class NodeReconciler(Reconciler):
                 await asyncio.sleep(0)
             if record := owned.get(name):
                 meta, previous, usage_due = record.meta, record.status.unpack(), record.written + interval
-            elif other := self._store.records.get(cluster.object_key(name)):
+            elif other := self._store.records.get(self._key_for(cluster, name)):
                 if not (other.spec and is_adoptable(other.meta, other.spec, source)):
                     taken.append(other.meta.name)
                 continue
@@ -163,7 +166,7 @@ class NodeReconciler(Reconciler):
                 previous = by_vm.get(nodes.nodes[name].instance_id or "", NodeStatus())
             result = reconcile_node(name, nodes, meta=meta, previous=previous, usage_due=usage_due, now=now)
             if result.status or result.prune:
-                changes[name] = _Change(meta, result.status)
+                changes[name] = _Change(meta, result.status, cluster.cluster_id or nodes.cluster_name)
             elif result.requeue_at:
                 # Not sooner than this, as each node is due at another time and each plan compares them all.
                 soonest = interval.total_seconds() / 4
@@ -175,6 +178,13 @@ class NodeReconciler(Reconciler):
             self._problems.pop(cluster, None)
         return changes
 
+    def _key_for(self, cluster: ClusterKey, name: str) -> Key:
+        """Node names repeat between clusters, so another node's object may have the usual name."""
+        usual, unique = cluster.node_keys(name)
+        other = self._store.records.get(usual)
+        is_anothers = other and other.spec and (other.cluster, other.spec.node_name) != (cluster, name)
+        return unique if is_anothers or unique in self._store.records else usual
+
     def _schedule(self, cluster: ClusterKey, changes: dict[str, _Change]) -> None:
         self._changes.pop(cluster, None)
         if changes:
@@ -184,7 +194,7 @@ class NodeReconciler(Reconciler):
             self._writes.add((cluster, name), urgent=change.status is not None and not change.status.ready)
 
     async def _apply(self, key: tuple[ClusterKey, str]) -> None:
-        with self._failures.tracking(NODE, key[0].object_key(key[1]), source=key[0].source):
+        with self._failures.tracking(NODE, self._key_for(*key), source=key[0].source):
             await self._apply_change(*key)
 
     async def _apply_change(self, cluster: ClusterKey, name: str) -> None:
@@ -206,18 +216,18 @@ class NodeReconciler(Reconciler):
         meta, status = change.meta, change.status
         if status is None:
             return meta is None or await self._writer.delete(self._store, meta)
-        key = meta.key if meta else cluster.object_key(name)
-        if meta is None and (key in self._store.records or not await self._create(cluster, source, status)):
-            return False
+        key = meta.key if meta else self._key_for(cluster, name)
+        if meta is None:
+            manifest = node_manifest(source, cluster.location, change.cluster_id, status, name=key[1])
+            if key in self._store.records or not await self._create(cluster, manifest):
+                return False
         if (record := self._store.records.get(key)) is None:
             return False
         return await self._writer.put_status(self._store, record, meta or record.meta, status)
 
-    async def _create(self, cluster: ClusterKey, source: Source, node: Node) -> bool:
+    async def _create(self, cluster: ClusterKey, manifest: dict[str, Any]) -> bool:
         try:
-            return await self._writer.create(
-                self._store, node_manifest(source, cluster.location, cluster.cluster_id, node)
-            )
+            return await self._writer.create(self._store, manifest)
         except KubeError as error:
             if not error.refused:
                 raise
@@ -227,6 +237,6 @@ class NodeReconciler(Reconciler):
             for name in [name for name, change in changes.items() if change.meta is None]:
                 del changes[name]
             self._plans.add_after(cluster, RETRY_SECONDS)
-            name = "/".join(cluster.object_key(node.name))
+            name = "{namespace}/{name}".format(**manifest["metadata"])
             warn_throttled(logger, f"TrainingNode {name} was refused: {error}", 0)
             raise Reported from error

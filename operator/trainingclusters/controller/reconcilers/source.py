@@ -54,18 +54,18 @@ class SourceReconciler(Reconciler):
         pollers = self._pollers.of_source(key).values()
         mirrors = [
             MirroredCluster(
-                location=each.spec.location,
-                cluster_id=each.spec.cluster_id,
+                location=each.cluster.location,
+                cluster_id=each.cluster.cluster_id,
                 ready=each.digest.ready == "True",
                 in_error=each.digest.state == State.ERROR,
             )
             for each in self._cache.clusters.of_source(key)
-            if each.spec
+            if each.cluster
         ]
         locations = {poller.location: self._location_status(poller) for poller in pollers}
         if refusal := self._pollers.refusal(key):
             unread = LocationStatus(listing=Observation(fault=refusal, attempted=now))
-            locations = dict.fromkeys(source.spec.locations, unread)
+            locations = dict.fromkeys(source.spec.polled_locations, unread)
         result = reconcile_source(
             source=source,
             previous=previous,

@@ -1,43 +1,29 @@
 """The series of incidents. Like those of clusters, they are made at each scrape."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 
-from trainingclusters.api.incident import Subject
+from trainingclusters.api.identity import Aliases, Identity
 from trainingclusters.controller.incidents.recorder import Recorder
-from trainingclusters.controller.telemetry.series import Labels, family
+from trainingclusters.controller.telemetry.series import Samples, family, remote_labels
 
 
-def _labels(namespace: str, subject: Subject, type_: str) -> Labels:
-    return {
-        "resource_namespace": namespace,
-        "provider": subject.provider,
-        "project": subject.project or "",
-        "remote_location": subject.location,
-        "cluster_id": subject.cluster_id or "",
-        "type": type_,
-    }
-
-
-def exposition(recorder: Recorder) -> Iterator[bytes]:
-    opened = Counter(
-        (namespace, spec.subject.whole_cluster, spec.type)
-        for namespace, ledger in recorder.storage.ledgers.items()
-        for location in ledger.locations()
-        for spec in ledger.open_at(location)
-    )
-    yield family(
-        "incidents_open", "Open incidents, by type.", ((_labels(*key), n) for key, n in opened.items())
-    )
+def exposition(recorder: Recorder, aliases: Aliases) -> Iterator[bytes]:
+    """`aliases` are those of all namespaces, so that a cluster has the same labels in each."""
+    opened: Counter[tuple[str, Identity, str]] = Counter()
+    for namespace, ledger in recorder.storage.ledgers.items():
+        for spec in (each for location in ledger.locations() for each in ledger.open_at(location)):
+            opened[namespace, aliases.resolve(spec.subject.whole_cluster), spec.type] += 1
+    lost: dict[tuple[str, Identity, str], float] = defaultdict(float)
+    for (namespace, _), watched in recorder.coverage.locations.items():
+        for identity, cluster in watched.clusters.items():
+            for type_, seconds in (cluster.lost or {}).items():
+                lost[namespace, aliases.resolve(identity), type_] += seconds
+    yield family("incidents_open", "Open incidents, by type.", _samples(opened))
     yield family(
         "lost_accelerator_seconds_total",
         "Accelerator time on nodes that were seen to be down, by the type of their incident at the time.",
-        (
-            (_labels(namespace, location._replace(cluster_id=cluster_id), type_), seconds)
-            for (namespace, location), watched in recorder.coverage.locations.items()
-            for cluster_id, cluster in watched.clusters.items()
-            for type_, seconds in (cluster.lost or {}).items()
-        ),
+        _samples(lost),
     )
     hosts = [
         ({"resource_namespace": namespace, "remote_host": host}, times)
@@ -54,3 +40,8 @@ def exposition(recorder: Recorder) -> Iterator[bytes]:
         "When such a host last failed.",
         ((labels, times[-1].timestamp()) for labels, times in hosts),
     )
+
+
+def _samples(values: Mapping[tuple[str, Identity, str], float]) -> Samples:
+    for (namespace, cluster, type_), value in values.items():
+        yield remote_labels(cluster) | {"resource_namespace": namespace, "type": type_}, value

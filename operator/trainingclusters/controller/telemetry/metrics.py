@@ -9,12 +9,14 @@ from itertools import chain
 import prometheus_client as prometheus
 
 from trainingclusters import clock
+from trainingclusters.api.cluster import ClusterSpec, ClusterStatus
+from trainingclusters.api.identity import Aliases, Identity
 from trainingclusters.api.kinds import KINDS
 from trainingclusters.api.source import DEFAULT_STALE_AFTER
 from trainingclusters.controller.manager import Manager
 from trainingclusters.controller.telemetry import incidents, jobs
-from trainingclusters.controller.telemetry.series import PREFIX, Row, exposition
-from trainingclusters.kube.cache import Cache
+from trainingclusters.controller.telemetry.series import PREFIX, Row, exposition, remote_labels
+from trainingclusters.kube.cache import Cache, ClusterKey, Record
 from trainingclusters.providers.http import Reply, Request
 
 
@@ -91,12 +93,23 @@ class Metrics:
         own = prometheus.generate_latest(self._registry)
         if manager is None:
             return [own]
-        now = clock.now()
-        sources, clusters = list(_sources(cache, manager, now)), list(_clusters(cache, manager, now))
+        now, aliases = clock.now(), Aliases()
+        mirrors = [
+            (record, cluster, record.digest.identity(cluster.location, cluster.cluster_id))
+            for record in cache.clusters.records.values()
+            if (cluster := record.cluster)
+        ]
+        for record, _, identity in mirrors:
+            aliases.learn_from_read(identity, record.digest.remote)
+        sources = list(_sources(cache, manager, now))
+        clusters = [
+            _cluster(record, cluster, aliases.resolve(identity), cache, manager, now)
+            for record, cluster, identity in mirrors
+        ]
         return chain(
             [own],
             exposition(sources=sources, clusters=clusters),
-            incidents.exposition(manager.incidents),
+            incidents.exposition(manager.incidents, aliases),
             jobs.exposition(list(cache.jobs.records.values()), now),
         )
 
@@ -125,24 +138,21 @@ def _sources(cache: Cache, manager: Manager, now: datetime) -> Iterator[Row]:
         )
 
 
-def _clusters(cache: Cache, manager: Manager, now: datetime) -> Iterator[Row]:
-    for (namespace, name), record in cache.clusters.records.items():
-        if (cluster := record.cluster) is None:
-            continue
-        source, poller = cache.source(cluster.source), manager.pollers.of_cluster(cluster)
-        state, digest = poller.states.get(cluster.cluster_id) if poller else None, record.digest
-        read = (state.observation.time if state else None) or digest.last_sync
-        yield Row(
-            labels={
-                "resource_namespace": namespace,
-                "name": name,
-                "source": cluster.source[1],
-                "provider": digest.provider,
-                "project": digest.project,
-                "remote_location": cluster.location,
-                "cluster_id": cluster.cluster_id,
-            },
-            digest=digest,
-            age=now - read if read else None,
-            stale_after=source.spec.effective_stale_after if source else DEFAULT_STALE_AFTER,
-        )
+def _cluster(
+    record: Record[ClusterSpec, ClusterStatus],
+    cluster: ClusterKey,
+    identity: Identity,
+    cache: Cache,
+    manager: Manager,
+    now: datetime,
+) -> Row:
+    source, poller = cache.source(cluster.source), manager.pollers.of_cluster(cluster)
+    state = poller.states.get(cluster.cluster_id) if poller else None
+    read = (state.observation.time if state else None) or record.digest.last_sync
+    own = {"resource_namespace": record.meta.namespace, "name": record.meta.name, "source": cluster.source[1]}
+    return Row(
+        labels=own | remote_labels(identity),
+        digest=record.digest,
+        age=now - read if read else None,
+        stale_after=source.spec.effective_stale_after if source else DEFAULT_STALE_AFTER,
+    )

@@ -14,13 +14,24 @@ from prometheus_client.utils import floatToGoString
 
 from trainingclusters.api.digest import Digest
 from trainingclusters.api.facts import Health
+from trainingclusters.api.identity import Identity
 
 PREFIX = "trainingclusters"
-REMOTE_LABELS = ("provider", "project", "remote_location", "cluster_id")
+REMOTE_LABELS = ("provider", "project", "remote_location", "cluster_id", "cluster_fingerprint")
 """Those that two mirrors of one cluster have in common."""
 
 Labels = Mapping[str, str]
 Samples = Iterable[tuple[Labels, float | None]]
+
+
+def remote_labels(cluster: Identity) -> dict[str, str]:
+    labels = {
+        "provider": cluster.provider,
+        "project": cluster.project or "",
+        "remote_location": cluster.location,
+        "cluster_id": cluster.cluster_id or "",
+    }
+    return labels | ({"cluster_fingerprint": cluster.fingerprint} if cluster.fingerprint else {})
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -113,7 +124,7 @@ _FACTS = (
     _accelerators("accelerators", "total", "GPUs or TPU chips on the compute nodes."),
     _accelerators("accelerators_ready", "ready", "Accelerators on ready nodes."),
     _accelerators("accelerators_allocated", "allocated", "Accelerators claimed by workloads."),
-    _accelerators("accelerators_free", "free", "Accelerators not claimed by workloads."),
+    _accelerators("accelerators_free", "free", "Accelerators that a new job could have now."),
     _plain(
         "maintenance_nodes",
         "Nodes with maintenance ahead or under way.",
@@ -195,7 +206,8 @@ def _bad_nodes(clusters: Sequence[Row]) -> Samples:
     sightings.sort(key=lambda each: (each[1].health == Health.UNHEALTHY, each[1].block, each[1].subblock))
     series = {}
     for row, node in sightings:
-        identity = {name: row.labels[name] for name in REMOTE_LABELS} | {"node_name": node.name}
+        identity = {name: row.labels[name] for name in REMOTE_LABELS if name in row.labels}
+        identity["node_name"] = node.name
         facts = {"health": node.health, "pool": node.pool, "block": node.block, "subblock": node.subblock}
         series[*identity.values()] = identity | facts
     return [(labels, 1) for labels in series.values()]

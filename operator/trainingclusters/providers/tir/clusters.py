@@ -1,5 +1,7 @@
 """Parses a private cluster: all but its nodes, which take another call."""
 
+import hashlib
+
 from trainingclusters.api.base import Model
 from trainingclusters.api.facts import Billing, Consumption, NodeCounts, Pool, Remote
 from trainingclusters.providers.accelerators import model_of
@@ -25,11 +27,18 @@ def parse_cluster(item: object) -> Cluster | None:
     remote = Remote(
         name=name,
         uid=cluster_id,
+        fingerprint=_fingerprint(cluster),
         display_name=name,
         create_time=values.time(cluster.get("created_at")),
         update_time=values.time(cluster.get("updated_at")),
     )
     return Cluster(remote=remote, pool=_pool(cluster))
+
+
+def _fingerprint(cluster: dict[str, object]) -> str | None:
+    """TIR does not say whose a cluster is. Two with one ID were still not made in the same microsecond."""
+    created = values.text(cluster.get("created_at"))
+    return hashlib.sha256(created.encode(errors="replace")).hexdigest()[:8] if created else None
 
 
 def parse_listed(item: object) -> tuple[str | None, Cluster | None]:

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from urllib.parse import quote
 
+from trainingclusters.providers import secrets
 from trainingclusters.providers.errors import InvalidCredentials
 
-MAX_CHARACTERS = 8192
 MAX_DEPTH = 32
 REDACTED = "[redacted]"
 _SHORT = 8
@@ -61,24 +61,8 @@ def from_secret(secret: Mapping[str, bytes]) -> Credentials:
 
 
 def _value(secret: Mapping[str, bytes], key: str) -> str:
-    if key not in secret:
-        near = sorted(each for each in secret if re.fullmatch(key.replace("_", "[-_.]?"), each, re.I))
-        fix = f"Rename its key {near[0]} to {key}." if near else "TIR needs both api_key and auth_token."
-        raise InvalidCredentials(f"The Secret has no key {key}. {fix}")
-    # "replace", because a decoding error would carry the value.
-    text = secret[key].decode("utf-8-sig", errors="replace").strip()
-    value = re.sub(r"^bearer(\s+|$)", "", text, flags=re.IGNORECASE)
-    if not value:
-        problem = "is empty"
-    elif len(value) > MAX_CHARACTERS:
-        problem = f"is longer than {MAX_CHARACTERS} characters"
-    elif not re.fullmatch("[!-~]+", value):
-        problem = "holds a space, a line break or a character that is not printable ASCII"
-    else:
-        return value
-    raise InvalidCredentials(
-        f"The Secret's {key} {problem}. Copy it again from the TIR console, and save it as one line of UTF-8."
-    )
+    needs, fix = "TIR needs both api_key and auth_token.", "Copy it again from the TIR console"
+    return secrets.one_line(secret, key, prefix=r"bearer(\s+|$)", needs=needs, fix=fix)
 
 
 def secret_from_config(content: bytes | None) -> dict[str, bytes]:

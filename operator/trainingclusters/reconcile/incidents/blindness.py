@@ -3,11 +3,12 @@
 from datetime import datetime, timedelta
 
 from trainingclusters.api.base import to_second
-from trainingclusters.api.incident import IncidentSpec, IncidentType, Outcome, Subject
+from trainingclusters.api.identity import Identity
+from trainingclusters.api.incident import IncidentSpec, IncidentType, Outcome
 
 
 def reconcile_blindness(
-    subject: Subject,
+    subject: Identity,
     record: IncidentSpec | None,
     *,
     seen: datetime,

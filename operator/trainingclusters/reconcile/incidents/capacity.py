@@ -15,7 +15,8 @@ def only_slurm_says(node: Node) -> bool:
 
 class Pools:
     def __init__(self, snapshot: Snapshot) -> None:
-        self._numbered = snapshot.static_first
+        self._numbered, self._never_short = snapshot.static_first, snapshot.desired_from_nodes
+        self._asleep = set(snapshot.asleep)
         self._pools: dict[str | None, Pool] = {pool.id: pool for pool in compute_pools(snapshot.pools)}
         if len(self._pools) == 1:  # It also holds the nodes that name no pool.
             self._pools[None] = next(iter(self._pools.values()))
@@ -23,6 +24,9 @@ class Pools:
 
     def of(self, node: Node) -> Pool:
         return self._pools.get(node.pool) or Pool(id=node.pool or "")
+
+    def is_asleep(self, node: Node) -> bool:
+        return node.name in self._asleep
 
     def is_dynamic(self, node: Node) -> bool | None:
         """None in a pool that grows and shrinks, where any of the nodes may be the one that goes."""
@@ -62,6 +66,8 @@ class Pools:
         The `recorded` have an open incident, and the `leaving` would get one. A successor under another
         name fills a place once it is ready, or is `down` on its own account.
         """
+        if self._never_short:
+            return set()
         staying = (each for each in nodes if not self.is_passing(each))
         there = self._tally(
             each for each in staying if each.ready or each.name in down or self.is_dynamic(each) is None

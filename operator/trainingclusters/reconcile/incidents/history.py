@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 from sys import intern
 from typing import NamedTuple, Self
 
-from trainingclusters.api.incident import MAX_CLOSED, IncidentSpec, IncidentType, Subject
+from trainingclusters.api.identity import Identity
+from trainingclusters.api.incident import MAX_CLOSED, IncidentSpec, IncidentType
 from trainingclusters.api.observation import RecentFailures
 
 RECENT = timedelta(days=28)
@@ -16,7 +17,7 @@ RECENT = timedelta(days=28)
 class Brief(NamedTuple):
     """All that the operator keeps of an old record."""
 
-    subject: Subject
+    subject: Identity
     start: datetime
     end: datetime | None
     host: str | None
@@ -24,7 +25,7 @@ class Brief(NamedTuple):
 
     @classmethod
     def of(cls, spec: IncidentSpec) -> Self:
-        subject = Subject._make(each and intern(each) for each in spec.subject)
+        subject = Identity._make(each and intern(each) for each in spec.subject)
         failure = spec.type == IncidentType.FAILURE and spec.node_name is not None and not spec.continued
         return cls(subject, spec.start_time, spec.end, spec.host, failure)
 
@@ -41,13 +42,13 @@ def to_delete(records: Mapping[str, Brief], *, retention: timedelta, now: dateti
 @dataclass(frozen=True, slots=True)
 class Tally:
     by_host: Counter[str] = field(default_factory=Counter)
-    by_node: dict[Subject, Counter[str]] = field(default_factory=dict)
+    by_node: dict[Identity, Counter[str]] = field(default_factory=dict)
     """By cluster."""
     repeat_hosts: dict[str, list[datetime]] = field(default_factory=dict)
     """When each failed. VMs that went down together are one failure of their host."""
 
-    def of(self, cluster: Subject) -> RecentFailures:
-        return RecentFailures(self.by_host, self.by_node.get(cluster, {}))
+    def of(self, cluster: Identity | None) -> RecentFailures:
+        return RecentFailures(self.by_host, self.by_node.get(cluster, {}) if cluster else {})
 
 
 def tally(records: Iterable[Brief], now: datetime) -> Tally:

@@ -10,7 +10,8 @@ from datetime import datetime
 from trainingclusters.api.base import Packed, pack, to_second
 from trainingclusters.api.cluster import ClusterStatus
 from trainingclusters.api.facts import Detail, Health, Node, NodeState, Placement, Role, Signal, State
-from trainingclusters.api.incident import IncidentSpec, IncidentType, Outcome, Subject
+from trainingclusters.api.identity import Identity
+from trainingclusters.api.incident import IncidentSpec, IncidentType, Outcome
 from trainingclusters.api.observation import Observation, Snapshot
 from trainingclusters.api.providers import is_under_way
 from trainingclusters.api.source import SourceSpec
@@ -48,7 +49,7 @@ class Sight:
 
 
 def look(
-    cluster: Subject,
+    cluster: Identity,
     source: SourceSpec,
     observation: Observation,
     *,
@@ -63,13 +64,13 @@ def look(
     if not isinstance(result, Packed):
         return Sight(baseline=None, over=removed)
     snapshot = result.unpack()
-    if not records and Detail.HEALTH not in source.details and _all_is_well(snapshot):
+    if not records and Detail.HEALTH not in source.polled_details and _all_is_well(snapshot):
         return Sight(baseline=observation)
     known = _unpacked(baseline, source, now)
     if is_recreated(known.remote, snapshot.remote):
         return Sight(baseline=None, over=removed, again=True)
 
-    details = Details.unpack(source.details, observation)
+    details = Details.unpack(source.polled_details, observation)
     before = {node.name: node for node in known.nodes_status or () if node.computes}
     remembered = before | {
         name: _as_node(name, records[name]) for name in removed if name not in before or before[name].ready
@@ -77,7 +78,7 @@ def look(
     unconfirmed = empty_list_trusted_at(snapshot, observation, source) is not None
     snapshot = _under_known_names(snapshot, remembered)
     memory = ClusterStatus().replace(nodes_status=tuple(remembered.values()))
-    nodes = join(snapshot, details=details, known=memory, now=now, empty_list_unconfirmed=unconfirmed)
+    nodes = _own_states(snapshot, details, memory, now, empty_list_unconfirmed=unconfirmed)
     if nodes is None:
         return Sight(baseline=baseline, sees_nodes=snapshot.state in _UNSETTLED, again=unconfirmed)
     if details.pending(Detail.HEALTH) or now < (details_due(source, observation) or now):
@@ -92,7 +93,7 @@ def look(
         nodes={node.name: node for node in nodes if node.computes},
         before=before,
         records=records,
-        health_is_elsewhere=health_is_read and Detail.HEALTH not in source.details,
+        health_is_elsewhere=health_is_read and Detail.HEALTH not in source.polled_details,
         read=read,
         first_read=min(read, observation.unchanged_since or read),
         now=now,
@@ -124,10 +125,28 @@ def _unpacked(baseline: Baseline | None, source: SourceSpec, now: datetime) -> C
         return baseline.unpack()
     if baseline is None or not isinstance(baseline.result, Packed):
         return ClusterStatus()
-    snapshot, details = baseline.result.unpack(), Details.unpack(source.details, baseline)
+    snapshot, details = baseline.result.unpack(), Details.unpack(source.polled_details, baseline)
     known = ClusterStatus(remote=snapshot.remote, node_source=snapshot.node_source)
-    nodes = join(snapshot, details=details, known=known, now=now, empty_list_unconfirmed=False)
-    return known.replace(nodes_status=nodes)
+    return known.replace(nodes_status=_own_states(snapshot, details, known, now))
+
+
+def _own_states(
+    snapshot: Snapshot,
+    details: Details,
+    known: ClusterStatus,
+    now: datetime,
+    *,
+    empty_list_unconfirmed: bool = False,
+) -> list[Node] | None:
+    """A partition that is down is no outage of its nodes, and neither hides nor prolongs one."""
+    return join(
+        snapshot,
+        details=details,
+        known=known,
+        now=now,
+        empty_list_unconfirmed=empty_list_unconfirmed,
+        by_partition=False,
+    )
 
 
 def _as_node(name: str, record: IncidentSpec) -> Node:
@@ -157,7 +176,7 @@ def _under_known_names(snapshot: Snapshot, known: Mapping[str, Node]) -> Snapsho
 class _Comparison:
     """Fills `sight` in, from the nodes of this read and of the one before."""
 
-    cluster: Subject
+    cluster: Identity
     snapshot: Snapshot
     details: Details
     pools: Pools
@@ -324,7 +343,7 @@ class _Comparison:
         )
 
     def _fate(self, gone: Node, renewed: Collection[str | None]) -> Outcome:
-        if self.pools.is_dynamic(gone) and self.snapshot.static_first:
+        if self.pools.is_asleep(gone) or (self.pools.is_dynamic(gone) and self.snapshot.static_first):
             return Outcome.RECOVERED  # Such a node is left out only while it is sound and idle.
         return Outcome.REPLACED if gone.pool in renewed else Outcome.REMOVED
 

@@ -1,20 +1,21 @@
 """Evaluates `spec.readiness`, the contract. A node counts only if all that it asks for can be seen."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from trainingclusters.api.base import clip, duration, earliest
+from trainingclusters.api.base import duration, earliest
 from trainingclusters.api.cluster import ClusterStatus
 from trainingclusters.api.conditions import Reason
-from trainingclusters.api.facts import Detail, Health, Node, Pool, compute_pools
+from trainingclusters.api.facts import Detail, Health, Node
 from trainingclusters.api.observation import Snapshot
 from trainingclusters.api.providers import is_under_way
 from trainingclusters.api.readiness import Readiness
 from trainingclusters.reconcile.status import rollups
 from trainingclusters.reconcile.status.enrichment import Details
+from trainingclusters.reconcile.status.scope import Refusal, no_model, scope_of
 from trainingclusters.reconcile.status.unready import is_broken, remembered
-from trainingclusters.reconcile.words import count, sentences, some
+from trainingclusters.reconcile.words import count
 
 _SLURM = "Slurm's state"
 
@@ -52,7 +53,7 @@ class DetailFreshness:
 
 def needed_details(contract: Readiness, wanted: Sequence[Detail], snapshot: Snapshot) -> dict[Detail, str]:
     needs = {}
-    if contract.no_maintenance_within is not None:
+    if contract.no_maintenance_within is not None and not snapshot.has_maintenance:
         needs[Detail.INSTANCES] = "noMaintenanceWithin"
     if Detail.HEALTH in wanted and snapshot.slurm_unseen:
         needs[Detail.HEALTH] = _SLURM
@@ -65,49 +66,6 @@ def unread(detail: Detail, field: str) -> str:
     return f"{field} needs a recent read of the {detail} detail. If it fails, status.unavailable says why."
 
 
-@dataclass(frozen=True, slots=True)
-class _Scope:
-    """The pools that a contract is about."""
-
-    pools: Sequence[Pool]
-    unsure: frozenset[str | None] = frozenset()
-    """Those of them whose accelerator model is not known, if the contract asks for a model."""
-    words: str = ""
-
-    def has(self, node: Node) -> bool:
-        return node.computes and (not self.words or any(pool.id == node.pool for pool in self.pools))
-
-
-def _scope(contract: Readiness, pools: Sequence[Pool]) -> _Scope | Capacity:
-    words, compute = "", compute_pools(pools)
-    if contract.pool is not None:
-        names = some([pool.id for pool in compute]) or "none"
-        pools = compute = [pool for pool in compute if pool.id == contract.pool]
-        if not pools:
-            message = f"spec.readiness.pool is {contract.pool}, but the compute pools are: {names}."
-            return Capacity(Reason.POOL_NOT_FOUND, message)
-        words = f" in pool {contract.pool}"
-    if contract.accelerator_models is None:
-        return _Scope(pools, words=words)
-
-    asked = some([clip(each, 63) for each in contract.accelerator_models], separator=" or ")
-    wanted = {each.strip().casefold() for each in contract.accelerator_models}
-    matching = [pool for pool in compute if (pool.accelerator_model or "").casefold() in wanted - {""}]
-    # These stay in scope, so that a minimum such as 90% does not fall when a pool's model becomes unknown.
-    unsure = [pool for pool in compute if pool.accelerator_model is None and pool.accelerator_count != 0]
-    if matching:
-        return _Scope([*matching, *unsure], frozenset(pool.id for pool in unsure), f"{words} with {asked}")
-    models = some(sorted({pool.accelerator_model for pool in compute if pool.accelerator_model})) or "none"
-    message = f"spec.readiness.acceleratorModels asks for {asked}, but the models{words} are: {models}."
-    if unsure:
-        return Capacity(Reason.CAPACITY_UNKNOWN, sentences(message, _no_model(pool.id for pool in unsure)))
-    return Capacity(Reason.INSUFFICIENT_CAPACITY, message)
-
-
-def _no_model(pools: Iterable[str | None]) -> str:
-    return f"The accelerator model of pool {some(sorted(filter(None, pools)))} is not known."
-
-
 def evaluate(
     contract: Readiness,
     *,
@@ -116,10 +74,10 @@ def evaluate(
     freshness: DetailFreshness,
     now: datetime,
 ) -> Capacity:
-    if isinstance(scope := _scope(contract, snapshot.pools), Capacity):
-        return scope
+    if isinstance(scope := scope_of(contract, snapshot), Refusal):
+        return Capacity(*scope)
     last_known = remembered(freshness.stored.nodes_status or ()) if nodes is None else nodes
-    members = [node for node in last_known if scope.has(node)]
+    members = scope.members(last_known)
     need_nodes = _nodes_needed(
         contract,
         desired=rollups.node_counts(scope.pools, None).desired,
@@ -137,8 +95,8 @@ def evaluate(
     certain, why_unknown, expires = _certain(eligible, freshness, now)
     if certain and scope.unsure:
         certain = [node for node in certain if node.pool not in scope.unsure]
-        why_unknown = _no_model(scope.unsure)
-    size = rollups.accelerators_of(scope.pools)
+        why_unknown = no_model(scope.unsure)
+    size = scope.accelerators_of()
 
     def enough(counted: Sequence[Node], *, if_unknown: int) -> bool:
         sizes = (if_unknown if (each := size(node)) is None else each for node in counted)

@@ -8,7 +8,16 @@ from functools import partial
 from trainingclusters.api.base import stamp
 from trainingclusters.api.cluster import ClusterStatus
 from trainingclusters.api.conditions import Event
-from trainingclusters.api.facts import Health, HistoryEntry, Node, Pool, State, Workload, missing_nodes
+from trainingclusters.api.facts import (
+    BATCH_JOB,
+    Health,
+    HistoryEntry,
+    Node,
+    Pool,
+    State,
+    Workload,
+    missing_nodes,
+)
 from trainingclusters.reconcile.status.conditions import ConditionValue, stored
 from trainingclusters.reconcile.status.enrichment import Rank, rank
 from trainingclusters.reconcile.words import count, sentences, some
@@ -91,7 +100,9 @@ def _workloads(
     before: Sequence[Workload], after: Sequence[Workload], now: datetime
 ) -> Iterator[HistoryEntry]:
     old, new = (
-        {(each.kind, each.project, each.id or each.name): each for each in side} for side in (before, after)
+        # Batch jobs come and go so often that they would push all else out of the history.
+        {(each.kind, each.project, each.id or each.name): each for each in side if each.kind != BATCH_JOB}
+        for side in (before, after)
     )
     for action, verb, one, other in (
         ("WorkloadAdded", "appeared", new, old),

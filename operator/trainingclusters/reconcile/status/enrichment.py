@@ -26,7 +26,7 @@ DETAILS_GRACE = timedelta(seconds=3)
 
 def details_due(source: SourceSpec, observation: Observation) -> datetime | None:
     """Until when a first status waits for the details, so that it usually takes one write and not two."""
-    if observation.first_seen and any(each not in observation.details for each in source.details):
+    if observation.first_seen and any(each not in observation.details for each in source.polled_details):
         return observation.first_seen + DETAILS_GRACE
     return None
 
@@ -96,10 +96,12 @@ def enrich(
     details: Details,
     now: datetime,
     assumed: Node | None = None,
+    by_partition: bool = True,
 ) -> Node:
     """`before` is the node as it is stored, and supplies what cannot be read at present.
 
     `assumed` takes its place for a node that may have been unready, and did not fit into the status.
+    Without `by_partition`, the node is judged on its own account, whatever the state of its partitions.
     """
     changes: dict[str, Any] = {}
     instance = details.about(Detail.INSTANCES, node.name, node.instance_id)
@@ -134,6 +136,8 @@ def enrich(
         metric=checked.slurm if checked and not outdated else None,
         wants_health=Detail.HEALTH in details.wanted,
     )
+    if by_partition:
+        node = unready.with_partitions(node, snapshot.partitions_down)
     still_suspect = details.carried(Detail.HEALTH) and same is not None and same.health == Health.SUSPECT
     suspicion = same.detail if same and still_suspect else checked.suspicion if checked else None
     if (suspicion or still_suspect) and node.health != Health.UNHEALTHY:
@@ -147,7 +151,13 @@ def enrich(
 
 
 def join(
-    snapshot: Snapshot, *, details: Details, known: ClusterStatus, now: datetime, empty_list_unconfirmed: bool
+    snapshot: Snapshot,
+    *,
+    details: Details,
+    known: ClusterStatus,
+    now: datetime,
+    empty_list_unconfirmed: bool,
+    by_partition: bool = True,
 ) -> list[Node] | None:
     """Every node of the cluster, with all that is known of it. None when they cannot be seen.
 
@@ -176,6 +186,7 @@ def join(
             snapshot=snapshot,
             details=details,
             now=now,
+            by_partition=by_partition,
         )
         for node in snapshot.nodes
     ]

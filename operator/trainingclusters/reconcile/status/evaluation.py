@@ -97,7 +97,7 @@ def of_snapshot(
 ) -> Evaluation:
     recreated = is_recreated(known.remote, snapshot.remote)
     inherited = ClusterStatus() if recreated else known
-    details = Details.unpack(source.details, observation)
+    details = Details.unpack(source.polled_details, observation)
     trusted_at = empty_list_trusted_at(snapshot, observation, source)
     facts, nodes = observe(
         snapshot, details=details, known=inherited, now=now, empty_list_unconfirmed=trusted_at is not None
@@ -105,14 +105,14 @@ def of_snapshot(
 
     said = (stored(inherited, "Ready") or NOT_OBSERVED).message
     # A stored Ready that was decided without Slurm's state does not count once Health is turned on.
-    outdated = Detail.HEALTH in source.details and _SLURM_UNREAD in said
+    outdated = Detail.HEALTH in source.polled_details and _SLURM_UNREAD in said
     until = (observation.first_seen or now) + source.effective_stale_after
     freshness = DetailFreshness(
         details=details,
         lifetime=source.detail_lifetime,
         stored=inherited,
         stored_valid_until=until if inherited.minimums_met_since and not outdated else None,
-        needed=needed_details(contract, source.details, snapshot),
+        needed=needed_details(contract, source.polled_details, snapshot),
     )
     capacity = evaluate(contract, snapshot=snapshot, nodes=nodes, freshness=freshness, now=now)
     met_since = None if capacity.shortfall else inherited.minimums_met_since or to_second(now)
@@ -147,8 +147,8 @@ def of_snapshot(
         changes=new,
         read_since=awaited if waited else None,
         requeue_at=earliest(capacity.changes_at, None if waited else awaited),
-        timeless=not (freshness.needed or stable_at or snapshot.lists_no_nodes),
-        details=tuple(each for each in freshness.needed if each in source.details and counts),
+        timeless=not (freshness.needed or stable_at or snapshot.lists_no_nodes or capacity.changes_at),
+        details=tuple(each for each in freshness.needed if each in source.polled_details and counts),
     )
 
 

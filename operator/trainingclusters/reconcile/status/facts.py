@@ -77,8 +77,10 @@ def _with_nodes(
         """Whether the detail is unread, and the status lists too few nodes to recompute its sums."""
         return details.carried(detail) and bool(known.nodes_omitted)
 
-    maintenance_seen = Detail.INSTANCES in details.found or (
-        details.carried(Detail.INSTANCES) and known.maintenance is not None
+    maintenance_seen = (
+        snapshot.has_maintenance
+        or Detail.INSTANCES in details.found
+        or (details.carried(Detail.INSTANCES) and known.maintenance is not None)
     )
     maintenance = rollups.maintenance(snapshot.pools, nodes) if maintenance_seen else None
     topology = rollups.topology([node for node in nodes if node.computes], maintenance_seen=maintenance_seen)

@@ -14,7 +14,16 @@ from trainingclusters.api.cluster import (
     TopologyGroup,
     UsageRange,
 )
-from trainingclusters.api.facts import Figures, Health, Node, NodeCounts, Pool, Usage, compute_pools
+from trainingclusters.api.facts import (
+    Allocation,
+    Figures,
+    Health,
+    Node,
+    NodeCounts,
+    Pool,
+    Usage,
+    compute_pools,
+)
 
 K = TypeVar("K", bound=Hashable)
 
@@ -100,13 +109,15 @@ def accelerator_counts(pools: Sequence[Pool], compute: Sequence[Node]) -> Accele
         not compute and any(pool.accelerator_count is None for pool in compute_pools(pools))
     ):
         return None
-    claims = [node.accelerators for node in compute] or [None]
+    claims = [(node, node.accelerators or Allocation()) for node in compute if size(node)]
+    allocated = exact_sum(claim.allocated for _, claim in claims) if claims else None
+    reports_free = any(claim.free is not None for _, claim in claims)
     return AcceleratorCounts(
         desired=exact_sum(map(_desired_accelerators, compute_pools(pools))) if pools else None,
         total=total,
         ready=sum(size(node) or 0 for node in compute if node.ready),
-        allocated=exact_sum(claim.allocated if claim else None for claim in claims),
-        free=exact_sum(claim.free if claim else None for claim in claims),
+        allocated=allocated,
+        free=exact_sum(claim.free for node, claim in claims if node.ready) if reports_free else None,
     )
 
 

@@ -6,9 +6,11 @@ The stored status is the memory, so this holds across a restart.
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from trainingclusters.api.base import clip
 from trainingclusters.api.cluster import ClusterStatus
-from trainingclusters.api.facts import Health, Node, NodeState, Role, Signal
+from trainingclusters.api.facts import Health, Node, NodeState, Partition, Role, Signal
 from trainingclusters.api.observation import NodeData, SlurmState, Snapshot
+from trainingclusters.reconcile.words import some
 
 _IN_TRANSIT = (NodeState.PREPARING, NodeState.STOPPING)
 _POWER_STATES = (*_IN_TRANSIT, NodeState.STOPPED)
@@ -64,6 +66,25 @@ def with_signals(
         node = SlurmState(state=state, unhealthy=unhealthy, detail=before.detail).applied_to(node)
     every = tuple(sorted(signals | standing)) or None
     return node if every == node.unready_signals else node.replace(unready_signals=every)
+
+
+def with_partitions(node: Node, partitions_down: Mapping[str, Partition]) -> Node:
+    """A node that is otherwise ready is not while no partition would start a job on it.
+
+    A partition that the provider does not list, or lists without a state, is not known to be down.
+    """
+    if node.partitions is None or not node.ready:
+        return node
+    down = [partitions_down[each] for each in node.partitions if each in partitions_down]
+    if len(down) < len(node.partitions):
+        return node
+    states = some([f"{each.id} is {each.state}" for each in down], most=3)
+    return node.replace(
+        state=NodeState.STOPPED,
+        detail=clip(f"None of its partitions is up: {states}", 512) if down else "It is in no partition",
+        unready_signals=(Signal.PARTITION,),
+        accelerators=node.accelerators and node.accelerators.replace(free=0),
+    )
 
 
 def _state(node: Node) -> NodeState:

@@ -29,6 +29,10 @@ SUGGESTIONS = (
     'trainingclusters fleet -f "$DEMO/director.yaml" -f "$DEMO/tir.yaml" --key-file "$DEMO/tir.json"',
     'trainingclusters check -f "$DEMO/vertex.yaml"',
 )
+SLURM_SUGGESTIONS = (
+    "trainingclusters show --slurm scontrol",
+    "scontrol update nodename=h100-2 state=resume && sinfo",
+)
 
 _COLOURS = {"True": "green", "False": "red", "Unknown": "yellow"}
 # Dropped in this order when the table is too wide. Object names already hold the provider and location.
@@ -42,15 +46,20 @@ class Display:
         self._console = console
         self._check_cancelled = check_cancelled
 
-    def introduce(self) -> None:
-        self._console.print("The API server, kubectl and the operator are real. The providers are simulated.")
+    def introduce(self, *, why_no_slurm: str | None) -> None:
+        self._console.print(
+            "The API server, kubectl and the operator are real. Google and TIR are simulated."
+        )
         self._console.print("TIR's replies are invented where its vendor documents none.")
+        slurm = f"Slurm is left out. {why_no_slurm}" if why_no_slurm else "Slurm is real, with made-up GPUs."
+        self._console.print(slurm)
         self._console.print("\nStarting etcd, kube-apiserver and the operator on loopback...", style="dim")
 
     def play(self, environment: Environment) -> None:
         self._print_shell_hint(environment)
         with self._live() as draw:
-            for number, step in enumerate(story(environment.sim, environment.plane.apply), start=1):
+            steps = story(environment.sim, environment.plane.apply, environment.slurm)
+            for number, step in enumerate(steps, start=1):
                 self._console.print(f"{number}. {step.caption}", style="bold")
                 table = self._wait_for(step, environment, draw)
                 if not self._console.is_interactive:
@@ -81,7 +90,7 @@ class Display:
     def watch(self, environment: Environment) -> None:
         self._print_shell_hint(environment)
         self._console.print("Then try:")
-        for command in SUGGESTIONS:
+        for command in SUGGESTIONS + (SLURM_SUGGESTIONS if environment.slurm else ()):
             self._console.print(f"  {command}", style="cyan")
         self._console.print("\nCtrl-C stops the sandbox and removes its files.")
         with self._live() as draw:

@@ -16,11 +16,13 @@ import yaml
 from trainingclusters.api import crds
 from trainingclusters.sandbox import manifests
 from trainingclusters.sandbox.controlplane import REQUIRED_TOOLS, ControlPlane
-from trainingclusters.sandbox.demo.story import sources
+from trainingclusters.sandbox.demo.story import LAB, sources
 from trainingclusters.sandbox.operator import OperatorProcess, confined_env
 from trainingclusters.sandbox.processes import LOOPBACK, SandboxError
 from trainingclusters.sandbox.simulator.server import Simulator
-from trainingclusters.sandbox.tools import tool
+from trainingclusters.sandbox.slurm.cluster import Slurm
+from trainingclusters.sandbox.slurm.programs import CLIENTS, Unsupported, programs
+from trainingclusters.sandbox.tools import InstallError, tool
 
 _EXPORTED = ("KUBECONFIG", "KUBECACHEDIR", "GOOGLE_APPLICATION_CREDENTIALS", "TRAININGCLUSTERS_")
 
@@ -31,6 +33,7 @@ class Environment:
     sim: Simulator
     operator: OperatorProcess
     env_file: Path
+    slurm: Slurm | None
 
     def plugin(self, *args: str) -> str:
         """What a command of the plugin prints."""
@@ -41,13 +44,19 @@ class Environment:
         return done.stdout
 
 
-def download_tools() -> None:
+def download_tools() -> str | None:
+    """Gives the reason, if the demo has to do without Slurm."""
     for name in REQUIRED_TOOLS:
         tool(name)
+    try:
+        programs()
+    except (Unsupported, InstallError) as why:
+        return str(why)
+    return None
 
 
 @contextmanager
-def start_environment(*, check_cancelled: Callable[[], None]) -> Iterator[Environment]:
+def start_environment(*, with_slurm: bool, check_cancelled: Callable[[], None]) -> Iterator[Environment]:
     """A running operator with no source yet. `check_cancelled` may raise to abandon the start."""
     with ExitStack() as stack:
         directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="trainingclusters-demo-"))
@@ -57,18 +66,27 @@ def start_environment(*, check_cancelled: Callable[[], None]) -> Iterator[Enviro
         plane.install_crds(crds.definitions())
         check_cancelled()
         plane.start_controllers()
-        operator = OperatorProcess(plane, sim, "--release-jobs")
+        slurm = stack.enter_context(Slurm()) if with_slurm else None
+        allowed = [f"--allow-endpoint=default={slurm.url}"] if slurm else []
+        operator = OperatorProcess(plane, sim, "--release-jobs", *allowed)
         stack.callback(operator.stop, grace=0)
         google, tir = sim.access.google_key(), sim.access.tir_key()
         plane.apply(manifests.secret("google", google), manifests.secret("tir", tir))
-        env_file = _write_shell_files(plane, sim, google_key=google, tir_key=tir)
+        if slurm:
+            plane.apply(manifests.secret(LAB, {"token": slurm.token()}))
+        env_file = _write_shell_files(plane, sim, slurm, google_key=google, tir_key=tir)
         check_cancelled()
         operator.wait_ready()
-        yield Environment(plane, sim, operator, env_file)
+        yield Environment(plane, sim, operator, env_file, slurm)
 
 
 def _write_shell_files(
-    plane: ControlPlane, sim: Simulator, *, google_key: Mapping[str, str], tir_key: Mapping[str, str]
+    plane: ControlPlane,
+    sim: Simulator,
+    slurm: Slurm | None,
+    *,
+    google_key: Mapping[str, str],
+    tir_key: Mapping[str, str],
 ) -> Path:
     directory = plane.directory
     env = {name: value for name, value in confined_env(plane, sim).items() if name.startswith(_EXPORTED)}
@@ -78,17 +96,21 @@ def _write_shell_files(
         (directory / f"{source['metadata']['name']}.yaml").write_text(yaml.safe_dump(source), "utf-8")
 
     # Link the programs into a new directory, so that the virtualenv's Python stays off the user's PATH.
-    programs = directory / "bin"
-    programs.mkdir()
-    (programs / "kubectl").symlink_to(tool("kubectl"))
+    links = directory / "bin"
+    links.mkdir()
+    (links / "kubectl").symlink_to(tool("kubectl"))
+    if slurm:
+        env |= slurm.env
+        for name in CLIENTS:
+            (links / name).symlink_to(slurm.program(name))
     installed = distribution("trainingclusters")
     for file in installed.files or ():
         if file.name in installed.entry_points.names:
-            (programs / file.name).symlink_to(Path(file.locate()).resolve())
+            (links / file.name).symlink_to(Path(file.locate()).resolve())
 
     lines = [
         *(f"export {name}={shlex.quote(value)}" for name, value in (env | {"DEMO": str(directory)}).items()),
-        f'export PATH={shlex.quote(str(programs))}:"$PATH"',
+        f'export PATH={shlex.quote(str(links))}:"$PATH"',
         f'export no_proxy="{LOOPBACK},${{no_proxy:-${{NO_PROXY:-}}}}"',
     ]
     env_file = directory / "env"

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 
 from trainingclusters.sandbox import manifests
 from trainingclusters.sandbox.manifests import Document
-from trainingclusters.sandbox.simulator.model import Plan, Pool, Slurm, Workload
+from trainingclusters.sandbox.simulator.model import Plan, Pool, Workload
+from trainingclusters.sandbox.simulator.model import Slurm as SlurmState
 from trainingclusters.sandbox.simulator.server import Simulator
+from trainingclusters.sandbox.slurm.cluster import Slurm
 
 REGION = "us-east5"
 LLM, TPU, VLM = f"vertex-{REGION}-llm", f"vertex-{REGION}-tpu", f"director-{REGION}-vlm"
 TIR_ID = "42"
 TIR = f"tir-delhi-{TIR_ID}"
 GATE = "llm-all-nodes"
+LAB = "lab"
 JOB = "pretrain"
 
 
@@ -45,7 +48,7 @@ def sources() -> list[Document]:
     ]
 
 
-def story(sim: Simulator, apply: Callable[..., None]) -> Iterator[Step]:
+def story(sim: Simulator, apply: Callable[..., None], slurm: Slurm | None) -> Iterator[Step]:
     """Yield the steps in order. Each change is made just before its step is yielded."""
     llm = sim.add_cluster("Vertex", "llm", location=REGION, nodes=16, phase="creating")
     llm.audit("create")
@@ -55,7 +58,9 @@ def story(sim: Simulator, apply: Callable[..., None]) -> Iterator[Step]:
         "ClusterDirector", "vlm", location=REGION, pools=[Pool("a4", 24, consumption="Reservation")]
     )
     vlm.audit("create")
-    vlm.set_node([each for each in range(16) if each != 11], slurm=Slurm("allocated", ("ALLOCATED", "CLOUD")))
+    vlm.set_node(
+        [each for each in range(16) if each != 11], slurm=SlurmState("allocated", ("ALLOCATED", "CLOUD"))
+    )
     vlm.set_usage(range(16, 24), gpu_percent=0)
     vlm.suspect_node(5)
     vlm.fail_node(11)
@@ -106,6 +111,29 @@ def story(sim: Simulator, apply: Callable[..., None]) -> Iterator[Step]:
             {LLM: "Running Unknown 16/16", GATE: "Unknown", TPU: "Unknown", VLM: "True", TIR: "True"},
         )
     yield Step("Vertex AI returns.", dict.fromkeys([LLM, GATE, TPU, VLM, TIR], "Running True"))
+    if slurm:
+        yield from _on_slurm(slurm, apply)
+
+
+def _on_slurm(slurm: Slurm, apply: Callable[..., None]) -> Iterator[Step]:
+    slurm.run("sbatch --job-name=finetune --gres=gpu:3 --output=/dev/null --wrap='sleep 86400'")
+    spec: Document = {
+        "interval": "1s",
+        "detailsInterval": "5s",
+        "details": ["Workloads"],
+        "nodeObjects": True,
+    }
+    apply(
+        manifests.source(LAB, "Slurm", endpoint=slurm.url, **spec),
+        manifests.cluster("lab-train", LAB, partition="train", minReadyNodes="100%"),
+    )
+    yield Step(
+        f"{LAB} is a real Slurm on this machine. lab-train needs all of its partition train.",
+        {LAB: "True 6/6", "lab-train": "True"},
+    )
+
+    slurm.run("scontrol update nodename=h100-2 state=drain reason='ECC errors on GPU 3'")
+    yield Step("scontrol drains one of its nodes.", {LAB: "True 5/6", "lab-train": "False"})
 
 
 def _add_tpu_cluster(sim: Simulator) -> None:

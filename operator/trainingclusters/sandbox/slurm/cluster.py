@@ -206,7 +206,8 @@ class Slurm:
         directory, user, group = self.directory, os.getuid(), os.getgid()
         owner = "root" if user == 0 else "operator"
         # The nodes without a slurmd share a port that nothing listens on.
-        nodes, gres, silent = [], [], free_port()
+        silent, nodes = free_port(), []
+        gres: list[str] = []
         for shape in self._nodes:
             options = f"NodeAddr={LOOPBACK} {shape.options}" + (f" Gres={shape.gres}" if shape.gres else "")
             for name in shape.names:
@@ -221,7 +222,8 @@ class Slurm:
             "gres.conf": "\n".join(gres),
             "cgroup.conf": "CgroupPlugin=disabled",
             "hosts": f"{LOOPBACK} localhost",
-            "passwd": f"{owner}:x:{user}:{group}::/:/bin/sh\n{READER}:x:{_READER_ID}:{_READER_ID}::/:/bin/false",
+            "passwd": f"{owner}:x:{user}:{group}::/:/bin/sh\n"
+            f"{READER}:x:{_READER_ID}:{_READER_ID}::/:/bin/false",
             "group": f"{owner}:x:{group}:\n{READER}:x:{_READER_ID}:",
             **{key: secrets.token_hex(32) for key in ("jwt.key", "munge.key")},
             **self._files,
@@ -263,7 +265,7 @@ SlurmdPidFile={directory}/%n.pid
 SlurmdSpoolDir={directory}/spool-%n
 SlurmdParameters=config_overrides
 SlurmdTimeout=24
-ReturnToService=2
+ReturnToService=1
 MailProg=/bin/true
 RebootProgram=/bin/true
 MpiDefault=none

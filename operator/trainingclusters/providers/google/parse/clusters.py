@@ -8,6 +8,8 @@ from trainingclusters.api.names import CLUSTER_ID
 from trainingclusters.providers.google.parse import fields
 from trainingclusters.providers.google.parse.fields import Json
 
+ADD_HEALTH = "Add Health to the source's spec.details."
+
 
 def cluster_id(item: object) -> str | None:
     """Only the last segment of a name is compared: the project may be spelled as its ID or its number."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from trainingclusters.api.observation import SlurmState
-from trainingclusters.providers.google.parse import slurm
+from trainingclusters.providers import slurm_states
 from trainingclusters.providers.google.parse.targets import Hardware
 from trainingclusters.providers.google.parse.timeseries import INSTANCE
 
@@ -37,7 +37,7 @@ def _infrastructure(labels: Mapping[str, str]) -> str:
 
 def slurm_state(labels: Mapping[str, str]) -> SlurmState | None:
     # Google's metric reference and one of its guides name this label differently.
-    return slurm.read(labels.get("state") or labels.get("status", ""), labels.get("reason"))
+    return slurm_states.read(labels.get("state") or labels.get("status", ""), labels.get("reason"))
 
 
 METRICS = (

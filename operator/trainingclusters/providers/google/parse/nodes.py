@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from trainingclusters.api.facts import Health, Node, NodeState, Placement, Pool, Role, Signal
 from trainingclusters.api.observation import SlurmState, Snapshot
-from trainingclusters.providers.google.parse import clusters, fields, machines, slurm
+from trainingclusters.providers import slurm_states
+from trainingclusters.providers.google.parse import clusters, fields, machines
 from trainingclusters.providers.google.parse.compute import Vm
 from trainingclusters.providers.google.parse.director import has_slurm, with_machine_type
 from trainingclusters.providers.google.parse.fields import Json
@@ -71,7 +72,7 @@ def _row(item: Json) -> Row:
     raw_state, vm_status = fields.text(item, "state"), (fields.text(compute, "state") or "").upper()
     states, message = " ".join(fields.array(details, "states", str)), fields.text(item, "stateMessage")
     reason = fields.text(details, "reason") or message
-    in_slurm = slurm.read(states, reason)
+    in_slurm = slurm_states.read(states, reason)
     if fields.flag(item, "acceptingJobs") and (in_slurm is None or in_slurm.unrecognised):
         in_slurm = (in_slurm or SlurmState()).replace(state=NodeState.RUNNING)
 
@@ -103,7 +104,7 @@ def _row(item: Json) -> Row:
         group=fields.basename(compute, "instanceGroupManager"),
         signals=signals,
         busy=(in_slurm.busy or fields.flag(item, "runningJobs")) if in_slurm and in_slurm.usable else None,
-        asleep=powered_down and slurm.asleep(states),
+        asleep=powered_down and slurm_states.asleep(states),
         vm_runs=vm_status == "RUNNING",
         zone=_zone(item),
     )
@@ -177,7 +178,7 @@ def with_nodes(cluster_id: str, base: Snapshot, found: Sequence[Row]) -> Snapsho
         "busy": busy,
         "static_first": runs_slurm,
         "presumed_asleep": sorted(presumed),
-        "slurm_unseen": slurm.ADD_HEALTH if unseen else None,
+        "slurm_unseen": clusters.ADD_HEALTH if unseen else None,
     }
     return Snapshot.model_validate(dict(base) | changes)
 

@@ -22,7 +22,6 @@ from trainingclusters.providers.accelerators import model_of
 from trainingclusters.providers.errors import InvalidResponse
 from trainingclusters.providers.google.parse import clusters, fields, machines
 from trainingclusters.providers.google.parse.fields import Json
-from trainingclusters.providers.google.parse.slurm import ADD_HEALTH
 
 _STATES = {
     "PROVISIONING": (State.CREATING, True),
@@ -94,7 +93,7 @@ def snapshot(cluster: Json) -> Snapshot:
         ),
         node_source="Vertex",
         # A cluster whose reply names no orchestrator may still run Slurm.
-        slurm_unseen=None if orchestrator and orchestrator.type != "Slurm" else ADD_HEALTH,
+        slurm_unseen=None if orchestrator and orchestrator.type != "Slurm" else clusters.ADD_HEALTH,
         events=_events(cluster),
         unavailable=(_UNNAMED,) if len(named) < len(listed) else (),
     )

@@ -9,10 +9,11 @@ from trainingclusters.api.base import clip
 from trainingclusters.api.facts import NodeState
 from trainingclusters.api.observation import SlurmState
 
-ADD_HEALTH = "Add Health to the source's spec.details."
-
 _BUSY = {"ALLOC", "ALLOCATED", "MIX", "MIXED", "COMP", "COMPLETING"}
-_USABLE = _BUSY | {"IDLE", "PLND", "PLANNED", "RESV", "RESERVED", "BLOCK", "BLOCKED"}
+# The node works, but is kept for a reservation, for a waiting job, or for the job that has its whole block.
+_KEPT = {"PLND", "PLANNED", "RESV", "RESERVED", "BLOCK", "BLOCKED"}
+_USABLE = _BUSY | _KEPT | {"IDLE"}
+_WITH_ROOM = {"IDLE", "MIX", "MIXED"}
 # Beside a usable word, these change nothing. A power-down or reboot that is requested waits for the jobs.
 _HARMLESS = {
     *("CLOUD", "DYNAMIC", "DYNAMIC_NORM", "DYNAMIC_FUTURE", "RESUME", "RESM", "UNDRAIN"),
@@ -68,11 +69,17 @@ def read(raw: str, reason: str | None = None) -> SlurmState | None:
     if unhealthy or state != NodeState.RUNNING:
         detail = f"Slurm has it as {shown}" + (f": {reason}" if reason and reason.lower() != "none" else "")
         return SlurmState(state=state, unhealthy=unhealthy, detail=detail)
-    busy = bool(words & _BUSY)
+    busy = bool(words & (_BUSY | _KEPT))
     if words & _USABLE and words <= _KNOWN:
         return SlurmState(busy=busy)
     detail = f"Slurm has it as {shown}, which this release does not know to be usable"
     return SlurmState(state=NodeState.UNKNOWN, busy=busy, unrecognised=True, detail=detail)
+
+
+def has_room(raw: str) -> bool:
+    """Whether a new job could start at once on what the node has left."""
+    words = _words(raw)
+    return bool(words & _WITH_ROOM) and words <= _WITH_ROOM | _HARMLESS
 
 
 def asleep(raw: str) -> bool:

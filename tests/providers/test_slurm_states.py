@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.slurm import MEASURED
-from trainingclusters.providers.google.parse import slurm
+from trainingclusters.providers import slurm_states
 
 SPELLINGS = [(row, each) for row in MEASURED for each in (row.short, row.long, row.listed)]
 
@@ -20,13 +20,14 @@ def test_the_table_is_the_one_that_was_measured(google_data):
 @pytest.mark.parametrize(("row", "spelling"), SPELLINGS, ids=[each for _, each in SPELLINGS])
 def test_each_measured_state_in_each_spelling(row, spelling):
     for variant in (spelling, spelling.swapcase(), spelling.replace(" ", "+"), f" {spelling}\r\n"):
-        found = slurm.read(variant)
+        found = slurm_states.read(variant)
         assert (found.usable, found.unrecognised) == (row.ready, False)
         # sinfo shows a node that is rebooting without its DOWN.
         hidden = spelling.endswith("^")
         assert found.unhealthy == (bool({"DOWN", "DRAIN", "FAIL"} & set(row.flags)) and not hidden)
         if row.ready:
-            assert found.busy == ("IDLE" not in row.flags)
+            assert found.busy == (row.flags != ("IDLE",))
+        assert slurm_states.has_room(variant) == (row.new_job == "granted")
 
 
 @pytest.mark.parametrize(
@@ -44,23 +45,26 @@ def test_each_measured_state_in_each_spelling(row, spelling):
 )
 def test_the_rest_of_the_vocabulary(spellings, state, unhealthy):
     for spelling in spellings.split():
-        assert (slurm.read(spelling).state, slurm.read(spelling).unhealthy) == (state, unhealthy), spelling
+        assert (slurm_states.read(spelling).state, slurm_states.read(spelling).unhealthy) == (
+            state,
+            unhealthy,
+        ), spelling
 
 
 @given(st.sampled_from(SPELLINGS), st.text("abcxyz_?é<", min_size=1).map(lambda word: f"q{word}"))
 def test_a_new_word_makes_no_node_usable_and_hides_no_fault(known, word):
-    before, after = slurm.read(known[1]), slurm.read(f"{known[1]}+{word}")
+    before, after = slurm_states.read(known[1]), slurm_states.read(f"{known[1]}+{word}")
     assert (after.usable, after.unhealthy, after.unrecognised) == (False, before.unhealthy, before.usable)
     assert word[:40] in after.detail
 
 
 @given(st.text(), st.text())
 def test_any_text_is_read_and_shown_as_one_printable_line(spelling, reason):
-    found = slurm.read(spelling, reason)
+    found = slurm_states.read(spelling, reason)
     assert found is None or found.usable or found.detail.isprintable()
 
 
 @given(st.sampled_from(MEASURED).flatmap(lambda row: st.tuples(st.just(row), st.permutations(row.flags))))
 def test_the_order_of_the_flags_changes_nothing(case):
     row, shuffled = case
-    assert slurm.read(" ".join(shuffled)) == slurm.read(row.listed)
+    assert slurm_states.read(" ".join(shuffled)) == slurm_states.read(row.listed)

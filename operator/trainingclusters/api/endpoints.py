@@ -1,0 +1,69 @@
+"""The `endpoint` of a source, and the administrator's list of those that a namespace may use."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+_LABEL = "[A-Za-z0-9_][-A-Za-z0-9_]*"
+_HOST = rf"{_LABEL}(\.{_LABEL})*\.?|\[[0-9A-Fa-f:]+\]"
+_PORT = "[1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]"
+# Far narrower than what a URL may be, so that no parser can find another host in it than we do.
+URL = rf"(?i:https?)://({_HOST})(:({_PORT}))?(/[A-Za-z0-9_~][-A-Za-z0-9_.~]*)*/?"
+URL_MESSAGE = (
+    "must be an http or https URL such as https://scheduler.example.com:6820, without a user name or a query"
+)
+_PARTS = re.compile(r"(\w+)://(\[.*\]|[^:/]+)(?::([0-9]+))?(.*?)/?")
+
+
+class Address(NamedTuple):
+    """A URL, spelled in one way."""
+
+    scheme: str
+    host: str
+    port: int
+    path: str
+
+    @classmethod
+    def parse(cls, url: str) -> Self | None:
+        if not (re.fullmatch(URL, url) and (parts := _PARTS.fullmatch(url))):
+            return None
+        scheme = parts[1].lower()
+        return cls(scheme, parts[2].lower(), int(parts[3] or (443 if scheme == "https" else 80)), parts[4])
+
+    @property
+    def origin(self) -> str:
+        return f"{self.scheme}://{self.host}:{self.port}"
+
+
+def location_of(endpoint: str) -> str:
+    """What stands for the location of a cluster that has an endpoint: its host, port and path."""
+    address = Address.parse(endpoint)
+    return f"{address.host}:{address.port}{address.path}" if address else endpoint
+
+
+class AllowedEndpoint(NamedTuple):
+    """One value of `--allow-endpoint`."""
+
+    namespace: str
+    address: Address
+    subdomains: bool
+    """It allows the hosts below that of `address`, and not that host itself."""
+
+    @classmethod
+    def parse(cls, namespace: str, url: str) -> Self | None:
+        address = Address.parse(url.replace("://*.", "://", 1))
+        if address is None or address.path:
+            return None
+        subdomains = "://*." in url
+        is_name = re.search(r"(^|\.)[a-z][^.]*\.?$", address.host)
+        return cls(namespace, address, subdomains) if is_name or not subdomains else None
+
+    def allows(self, namespace: str, address: Address) -> bool:
+        own = self.address
+        host_fits = address.host.endswith(f".{own.host}") if self.subdomains else address.host == own.host
+        return self.namespace in ("*", namespace) and host_fits and address[::2] == own[::2]
+
+
+def is_allowed(allowed: Iterable[AllowedEndpoint], namespace: str, endpoint: str) -> bool:
+    address = Address.parse(endpoint)
+    return address is not None and any(each.allows(namespace, address) for each in allowed)

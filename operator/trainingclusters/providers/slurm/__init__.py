@@ -1,0 +1,1 @@
+"""Any Slurm cluster, read through slurmrestd or by running scontrol."""

@@ -1,0 +1,191 @@
+"""Puts Slurm's nodes, partitions and reservations together into a snapshot."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple, TypeVar
+
+from trainingclusters.api.conditions import Reason, Unavailable
+from trainingclusters.api.facts import (
+    Allocation,
+    Health,
+    Node,
+    NodeCounts,
+    NodeState,
+    Orchestrator,
+    Partition,
+    Placement,
+    Pool,
+    Remote,
+    Role,
+    Signal,
+    State,
+)
+from trainingclusters.api.observation import SlurmState, Snapshot
+from trainingclusters.providers import slurm_states
+from trainingclusters.providers.accelerators import model_of
+from trainingclusters.providers.slurm import gres, topology, wire
+from trainingclusters.providers.slurm.reservations import Reserved
+
+T = TypeVar("T")
+
+_NO_STATE = SlurmState(state=NodeState.UNKNOWN, unrecognised=True, detail="Slurm gives no state for it")
+_NO_TOPOLOGY = Unavailable(
+    detail="Topology",
+    reason=Reason.NOT_OFFERED,
+    message="Slurm gives no place for these nodes. Its REST API has none for those in topology.conf,"
+    " which --slurm can read.",
+)
+_IPV4 = re.compile(r"[0-9]{1,3}(\.[0-9]{1,3}){3}")
+
+
+class _Meaning(NamedTuple):
+    slurm: SlurmState
+    asleep: bool
+    has_room: bool
+
+
+@lru_cache(maxsize=256)
+def _meaning(states: str) -> _Meaning:
+    slurm = slurm_states.read(states) or _NO_STATE
+    powering_down = slurm.state in (NodeState.STOPPING, NodeState.STOPPED)
+    asleep = powering_down and slurm_states.asleep(states.replace("POWERING_DOWN", "POWERED_DOWN"))
+    return _Meaning(slurm, asleep, slurm_states.has_room(states))
+
+
+def snapshot(
+    nodes: wire.Nodes,
+    partitions: Sequence[wire.Partition],
+    reserved: Reserved,
+    places: Mapping[str, Placement | None],
+) -> Snapshot:
+    listed, asleep, busy = [], set(), {}
+    members: dict[str, list[wire.Node]] = defaultdict(list)
+    for each in nodes.items:
+        if "FUTURE" in each.state:
+            continue
+        states = reserved.states(each)
+        meaning, pool = _meaning(states), _hardware(each.gres, each.features).pool
+        members[pool].append(each)
+        if meaning.slurm.usable:
+            busy[each.name] = meaning.slurm.busy
+        if meaning.asleep:
+            asleep.add(each.name)
+        if not (meaning.asleep and meaning.slurm.state == NodeState.STOPPED):
+            place = topology.of_field(each.topology) if each.topology else places.get(each.name)
+            listed.append(_node(each, states, meaning, pool, reserved, place))
+    name = nodes.meta.slurm.cluster or "cluster"
+    return Snapshot(
+        state=State.RUNNING,
+        remote=Remote(name=name, uid=name, display_name=name),
+        pools=tuple(_pool(pool, each, asleep) for pool, each in members.items()),
+        orchestrator=_orchestrator(partitions, members),
+        nodes=tuple(listed),
+        lists_no_nodes=not members,
+        busy=busy,
+        desired_from_nodes=True,
+        asleep=tuple(sorted(asleep)),
+        has_maintenance=True,
+        node_source="slurmctld",
+        unavailable=() if any(node.topology for node in listed) else (_NO_TOPOLOGY,),
+    )
+
+
+def _node(
+    node: wire.Node, states: str, meaning: _Meaning, pool: str, reserved: Reserved, place: Placement | None
+) -> Node:
+    slurm = meaning.slurm
+    changed = node.reason_changed_at if node.reason and not slurm.usable else None
+    return Node(
+        name=node.name,
+        role=Role.COMPUTE,
+        pool=pool,
+        partitions=tuple(sorted(filter(None, node.partitions))),
+        state=slurm.state,
+        provider_state=states or None,
+        health=Health.HEALTHY if slurm.usable else Health.UNHEALTHY if slurm.unhealthy else Health.UNKNOWN,
+        detail=node.reason or slurm.detail,
+        unready_signals=None if slurm.usable else (Signal.SLURM,),
+        last_transition_time=changed.time if changed else None,
+        instance_id=node.instance_id or None,
+        internal_ip=node.address if _IPV4.fullmatch(node.address) else None,
+        accelerators=_allocation(node, meaning),
+        topology=place,
+        maintenance=reserved.maintenance.get(node.name),
+    )
+
+
+def _allocation(node: wire.Node, meaning: _Meaning) -> Allocation | None:
+    if not (total := gres.gpu_count(node.gres)):
+        return None
+    # A job needs a CPU and some memory beside its GPU, on a node that no one user has to themselves.
+    has_memory = node.alloc_memory + node.specialized_memory < node.real_memory
+    is_shared = node.alloc_idle_cpus > 0 and has_memory and not (node.owner or node.mcs_label)
+    is_idle = "IDLE" in node.state
+    return _counted(
+        total, node.gres_used, is_idle=is_idle, has_room=meaning.has_room and (is_idle or is_shared)
+    )
+
+
+@lru_cache(maxsize=256)
+def _counted(total: int, gres_used: str, *, is_idle: bool, has_room: bool) -> Allocation:
+    used = gres.gpus_in_use(gres_used, total)
+    used = 0 if used is None and is_idle else used
+    return Allocation(
+        total=total, allocated=used, free=0 if not has_room else None if used is None else total - used
+    )
+
+
+class _Hardware(NamedTuple):
+    pool: str
+    models: dict[str | None, int]
+
+
+@lru_cache(maxsize=256)
+def _hardware(text: str, features: tuple[str, ...]) -> _Hardware:
+    models: Counter[str | None] = Counter()
+    for type_, number in gres.gpus(text):
+        models[model_of(type_) or gres.model_in(features)] += number
+    parts = sorted(f"{(model or 'gpu').lower()}x{number}" for model, number in models.items())
+    return _Hardware("-".join(parts) or ("mig" if gres.has_mig(text) else "cpu"), models)
+
+
+def _pool(pool: str, nodes: Sequence[wire.Node], asleep: set[str]) -> Pool:
+    models = _hardware(nodes[0].gres, nodes[0].features).models
+    mix = dict(sorted((model or "unknown", number) for model, number in models.items()))
+    types = {type_ for text in {each.gres for each in nodes} for type_, _ in gres.gpus(text) if type_}
+    return Pool(
+        id=pool,
+        machine_type=_common(each.instance_type for each in nodes),
+        node_counts=NodeCounts(desired=sum(each.name not in asleep for each in nodes), max=len(nodes)),
+        accelerator_type=",".join(sorted(types)) or None,
+        accelerator_model="+".join(mix) if any(models) else None,
+        accelerator_count=sum(models.values()),
+        accelerator_mix=mix if len(mix) > 1 else None,
+        cpus=_common(each.cpus for each in nodes),
+        memory_gb=_common(round(each.real_memory / 1024) for each in nodes),
+    )
+
+
+def _common(values: Iterable[T]) -> T | None:
+    """The value that all of a pool's nodes have, if they agree."""
+    distinct = set(values)
+    return (distinct.pop() or None) if len(distinct) == 1 else None
+
+
+def _orchestrator(
+    partitions: Sequence[wire.Partition], members: Mapping[str, Sequence[wire.Node]]
+) -> Orchestrator:
+    states = {each.name: "+".join(each.partition.state) or "UNKNOWN" for each in partitions}
+    pools: dict[str, set[str]] = {name: set() for name in states}
+    for pool, nodes in members.items():
+        for name in {name for each in nodes for name in each.partitions if name}:
+            pools.setdefault(name, set()).add(pool)
+    return Orchestrator(
+        type="Slurm",
+        partitions=tuple(
+            Partition(id=name, pools=tuple(each), state=states.get(name)) for name, each in pools.items()
+        ),
+        default_partition=next((each.name for each in partitions if "DEFAULT" in each.flags), None),
+    )

@@ -1,0 +1,60 @@
+"""The `Workloads` detail: the jobs that run or wait."""
+
+from collections.abc import Iterable
+
+from trainingclusters.api.base import MAX_SIZE
+from trainingclusters.api.conditions import Reason, Unavailable
+from trainingclusters.api.facts import BATCH_JOB, Workload
+from trainingclusters.api.observation import DetailData
+from trainingclusters.providers.slurm import gres, wire
+
+MAX_JOBS = 1000
+
+# The controller also remembers jobs for some minutes after their end.
+_UNFINISHED = {"RUNNING", "PENDING", "SUSPENDED"}
+_TOO_MANY = Unavailable(
+    detail="Workloads/Jobs",
+    reason=Reason.TOO_LARGE,
+    message=f"Only {MAX_JOBS:,} jobs are listed: the running ones first, and then the oldest.",
+)
+
+
+def workloads(jobs: Iterable[wire.Job]) -> DetailData:
+    unfinished = [each for each in jobs if _UNFINISHED.intersection(each.job_state)]
+    unfinished.sort(key=lambda each: ("RUNNING" not in each.job_state, each.job_id))
+    return DetailData(
+        workloads=tuple(map(_workload, unfinished[:MAX_JOBS])),
+        unavailable=(_TOO_MANY,) if len(unfinished) > MAX_JOBS else (),
+    )
+
+
+def _workload(job: wire.Job) -> Workload:
+    waits = "PENDING" in job.job_state
+    return Workload(
+        kind=BATCH_JOB,
+        name=job.name or None,
+        id=f"{job.job_id}_[{job.array_task_string}]" if job.array_task_string else str(job.job_id),
+        user=job.user_name or None,
+        partition=job.partition or None,
+        status="+".join(job.job_state),
+        reason=job.state_reason if waits and job.state_reason not in ("", "None") else None,
+        nodes=_size(job.node_count.value if job.node_count else None),
+        accelerators=_size(_accelerators(job)),
+    )
+
+
+def _accelerators(job: wire.Job) -> int | None:
+    """Those that it has or, while it waits, asks for. `tres_alloc_str` has GPUs only with accounting."""
+    if job.gres_detail:
+        return sum(map(gres.gpu_count, job.gres_detail))
+    if in_all := gres.gpu_count(job.tres_per_job):
+        return in_all
+    for request, times in ((job.tres_per_node, job.node_count), (job.tres_per_task, job.tasks)):
+        if each := gres.gpu_count(request):
+            return each * times.value if times and times.value else None
+    return None if gres.gpu_count(job.tres_per_socket) else 0
+
+
+def _size(value: int | None) -> int | None:
+    """Any user can ask for a billion GPUs, and that must not hide the other jobs."""
+    return value if value is not None and value <= MAX_SIZE else None

@@ -1,0 +1,100 @@
+"""Reads from slurmrestd. Some of its GETs change the cluster, so it asks only for those in `wire`."""
+
+from trainingclusters import clock
+from trainingclusters.api.base import stamp
+from trainingclusters.providers.errors import (
+    InvalidCredentials,
+    InvalidResponse,
+    PermissionDenied,
+    ProviderError,
+    ProviderUnavailable,
+    RateLimited,
+)
+from trainingclusters.providers.http import Http, Reply, Request, throttled
+from trainingclusters.providers.slurm import wire
+from trainingclusters.providers.slurm.credentials import RENEW, Credentials
+
+VERSIONS = tuple(f"v0.0.{each}" for each in range(45, 39, -1))
+"""The newest first. Each Slurm release adds one and drops the oldest."""
+# Asked only to name the release of a Slurm that has none of those.
+_TOO_OLD = ("v0.0.39", "v0.0.38", "v0.0.37")
+_SERVICE = "Slurm"
+
+
+class Rest:
+    def __init__(self, http: Http, endpoint: str, credentials: Credentials) -> None:
+        self._http, self._endpoint, self._credentials = http, endpoint.rstrip("/"), credentials
+        self._version = VERSIONS[0]
+
+    @property
+    def identity(self) -> str:
+        user, expires = self._credentials.user, self._credentials.expires
+        whose = f"Slurm user {user}" if user else f"the token with fingerprint {self._credentials.digest[:8]}"
+        return whose + (f", until {stamp(expires)}" if expires else "")
+
+    async def get(self, kind: type[wire.D]) -> wire.D:
+        # The version that worked last comes first. An upgrade of Slurm can take it away.
+        for version in dict.fromkeys((self._version, *VERSIONS)):
+            async with self._http.exchange(self._request(version, kind.resource)) as reply:
+                if reply.status == 404:
+                    continue
+                self._version = version
+                try:
+                    if reply.status != 200:
+                        raise self._failure(reply, kind.resource)
+                    return wire.decode(kind, reply.body)
+                except ProviderError as error:
+                    raise self._explained(error) from None
+        raise await self._no_version()
+
+    async def topology(self) -> str:
+        """The API has it only on the nodes themselves."""
+        return ""
+
+    def _request(self, version: str, resource: str) -> Request:
+        return Request(
+            service=_SERVICE,
+            operation=resource,
+            budget=(self._endpoint, self._credentials.digest),
+            url=f"{self._endpoint}/slurm/{version}/{resource}",
+            # Hidden partitions too. For nodes and jobs, any flag would turn the default details off.
+            params=[("flags", "ALL")] if resource == wire.Partitions.resource else (),
+            headers={"Accept": "application/json", **self._credentials.headers},
+            tls=self._credentials.tls,
+            takes_authority=True,
+        )
+
+    def _failure(self, reply: Reply, resource: str) -> ProviderError:
+        """For partitions, Slurm leaves `errors` empty, so the status has to tell the cause."""
+        status, envelope = reply.status, wire.envelope(reply.body)
+        said = f"The endpoint answered HTTP {status} for Slurm's {resource}."
+        if status in (401, 511):
+            return InvalidCredentials(said)
+        if envelope and (failure := wire.failure_in(envelope, resource)):
+            return failure
+        if status == 403:
+            return PermissionDenied(f"{said} Check the rules of any proxy in front of slurmrestd.")
+        if status == 429:
+            return RateLimited(throttled(_SERVICE))
+        if status == 500 and envelope:
+            return ProviderUnavailable(f"{said} {wire.PRIVATE_DATA}")
+        if status >= 500:
+            return ProviderUnavailable(f"{said} Check that slurmctld and slurmrestd are running.")
+        redirect = " Redirects are not followed." if 300 <= status < 400 else ""
+        return InvalidResponse(f"{said}{redirect} Check that spec.endpoint is the address of slurmrestd.")
+
+    def _explained(self, error: ProviderError) -> ProviderError:
+        if not isinstance(error, InvalidCredentials):
+            return type(error)(str(error).replace(self._credentials.token, "[redacted]"))
+        if (expires := self._credentials.expires) and expires <= clock.now():
+            return InvalidCredentials(f"The token expired at {stamp(expires)}. {RENEW}.")
+        return InvalidCredentials(f"Slurm does not accept the token, or not for that user. {RENEW}.")
+
+    async def _no_version(self) -> ProviderError:
+        for version in _TOO_OLD:
+            if envelope := wire.envelope((await self._http.send(self._request(version, "ping"))).body):
+                return wire.too_old(envelope.meta.slurm.release)
+        return InvalidResponse(
+            f"The endpoint has no version of Slurm's API from {VERSIONS[-1]} (Slurm 23.11) to {VERSIONS[0]}."
+            " Check that spec.endpoint is the address of slurmrestd, without /slurm at its end."
+        )
