@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import trainingclusters
-from benchmarks import churn, fleet, incidents, jobs, plugin, ratios, scale, takeover, tenants
+from benchmarks import churn, fleet, incidents, jobs, plugin, ratios, scale, slurm, takeover, tenants
 from benchmarks.fleet import Case, Idle, Result
 from benchmarks.trial import Lag
 
@@ -32,7 +32,12 @@ CASES = [
     Case(name="1 of 1,000 nodes, node objects", big=1000, node_objects=True),
     Case(name="1 of 10,000 nodes, node objects", big=10_000, node_objects=True),
 ]
-GROUPS = {"Incidents": incidents.CASES, "Held Jobs": jobs.CASES, "CPU of the plugin": plugin.CASES}
+GROUPS = {
+    "Incidents": incidents.CASES,
+    "Held Jobs": jobs.CASES,
+    "CPU of the plugin": plugin.CASES,
+    "Slurm": slurm.CASES,
+}
 COLUMNS = (
     "Clusters and subject",
     "First sync, s",

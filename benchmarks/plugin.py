@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from benchmarks.stage import NAMESPACE, Row, Stage, new_stage, wait_for
 from trainingclusters.api.kinds import CLUSTER, NODE
@@ -38,11 +38,11 @@ def _mirror(stage: Stage, nodes: int, *, objects: bool = False) -> None:
     operator.stop()
 
 
-def _cpu(
-    stage: Stage, *commands: tuple[Sequence[str], int], runs: int, terminal: bool = False
+def median_cpu(
+    stage: Stage, *commands: tuple[Sequence[str], int], runs: int, env: Mapping[str, str] | None = None
 ) -> list[float]:
     """The median of each command, which must print so many lines or more. They take turns."""
-    env = confined_env(stage.plane, stage.sim) | ({"FORCE_COLOR": "1", "COLUMNS": "160"} if terminal else {})
+    env = confined_env(stage.plane, stage.sim) | dict(env or {})
     env["PATH"] = sysconfig.get_path("scripts") + os.pathsep + env["PATH"]
 
     def once(command: Sequence[str], lines: int) -> float:
@@ -61,7 +61,7 @@ def small() -> Iterator[Row]:
     with new_stage() as stage:
         _mirror(stage, 4)
         kubectl = str(tool("kubectl"))
-        get, direct, through = _cpu(
+        get, direct, through = median_cpu(
             stage,
             ([kubectl, "get", "trainingcluster", _NAME], 2),
             ([*PLUGIN, "nodes", _NAME], 5),
@@ -77,8 +77,10 @@ def _large(nodes: int, runs: int) -> Iterator[Row]:
     with new_stage() as stage:
         _mirror(stage, nodes, objects=nodes > 1000)
         command = [*PLUGIN, "nodes", _NAME]
-        table, as_json = _cpu(stage, (command, nodes), ([*command, "-o", "json"], nodes), runs=runs)
-        (coloured,) = _cpu(stage, (command, nodes), runs=runs, terminal=True)
+        table, as_json = median_cpu(stage, (command, nodes), ([*command, "-o", "json"], nodes), runs=runs)
+        (coloured,) = median_cpu(
+            stage, (command, nodes), runs=runs, env={"FORCE_COLOR": "1", "COLUMNS": "160"}
+        )
         yield (
             f"`nodes` of {nodes:,}: in a pipe / on a terminal / as JSON, s",
             f"{table:.2f} / {coloured:.2f} / {as_json:.2f}",

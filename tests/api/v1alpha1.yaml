@@ -436,3 +436,38 @@ kind: TrainingNode
 metadata: {name: s-us-central1-failed-before}
 spec: {sourceRef: {name: s}, location: us-central1, clusterId: llm, nodeName: llm-a4-3}
 status: {name: llm-a4-3, state: Running, health: Healthy, recentFailures: 2, observedGeneration: 1}
+---
+apiVersion: trainingclusters.dev/v1alpha1
+kind: TrainingClusterSource
+metadata: {name: lab}
+spec: {provider: Slurm, endpoint: 'https://slurm.example.com:6820', secretRef: {name: lab}, details: [Workloads]}
+---
+apiVersion: trainingclusters.dev/v1alpha1
+kind: TrainingCluster
+metadata: {name: lab-train}
+spec: {sourceRef: {name: lab}, readiness: {partition: train}}
+status:
+  provider: Slurm
+  endpoint: https://slurm.example.com:6820
+  remote: {name: lab, uid: lab}
+  orchestrator: {type: Slurm, partitions: [{id: train, pools: [a100x2-v100x2], state: DOWN}]}
+  pools: [{id: a100x2-v100x2, acceleratorModel: A100+V100, acceleratorCount: 4, acceleratorMix: {A100: 2, V100: 2}}]
+  nodesStatus: [{name: n1, partitions: [train], state: Stopped, unreadySignals: [Partition]}]
+  workloads: [{kind: Job, id: '7', user: root, partition: train, status: PENDING, reason: PartitionDown}]
+---
+apiVersion: trainingclusters.dev/v1alpha1
+kind: TrainingNode
+metadata: {name: lab-n1}
+spec: {sourceRef: {name: lab}, clusterId: lab, nodeName: n1}
+---
+apiVersion: trainingclusters.dev/v1alpha1
+kind: TrainingIncident
+metadata: {name: with-a-fingerprint}
+spec: {type: Failure, state: Open, provider: TIR, location: Delhi, clusterId: '42', fingerprint: 0a1b2c3d,
+  nodeName: n1, startTime: '2026-12-01T04:00:00Z'}
+---
+apiVersion: trainingclusters.dev/v1alpha1
+kind: TrainingIncident
+metadata: {name: with-a-project-number}
+spec: {type: Unobserved, state: Open, provider: Vertex, project: demo-project, projectNumber: '123',
+  location: us-central1, startTime: '2026-12-01T04:00:00Z'}

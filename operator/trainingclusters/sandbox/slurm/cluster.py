@@ -206,12 +206,12 @@ class Slurm:
         directory, user, group = self.directory, os.getuid(), os.getgid()
         owner = "root" if user == 0 else "operator"
         # The nodes without a slurmd share a port that nothing listens on.
-        silent, nodes = free_port(), []
+        nodes = [f"NodeName=DEFAULT Port={free_port()}"]
         gres: list[str] = []
         for shape in self._nodes:
             options = f"NodeAddr={LOOPBACK} {shape.options}" + (f" Gres={shape.gres}" if shape.gres else "")
             for name in shape.names:
-                where = f"NodeHostname=localhost Port={free_port()}" if shape.started else f"Port={silent}"
+                where = f"NodeHostname=localhost Port={free_port()}" if shape.started else ""
                 nodes.append(f"NodeName={name} {where} {options}")
                 gres += self._devices(name, shape.gres) if shape.started else ()
         settings = _BASE.format(
