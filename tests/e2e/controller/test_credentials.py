@@ -56,16 +56,20 @@ def test_a_key_saved_on_windows_works(site):
 
 
 @pytest.mark.parametrize(
-    "borrowed", [{"secretRef": {"name": "theirs", "namespace": "x"}}, {"endpoint": "http://127.0.0.1"}]
+    ("borrowed", "why"),
+    [
+        ({"secretRef": {"name": "theirs", "namespace": "x"}}, "unknown field"),
+        ({"endpoint": "http://127.0.0.1"}, "endpoint is not used for Vertex"),
+    ],
 )
-def test_a_tenant_cannot_name_another_namespace_or_an_endpoint(site, borrowed):
+def test_a_tenant_cannot_name_another_namespace_or_an_endpoint(site, borrowed, why):
     result = site.kubectl(
         "apply",
         "-f-",
         input=json.dumps(manifests.source("s", "Vertex", namespace=site.namespace, **borrowed)),
         check=False,
     )
-    assert "unknown field" in result.stderr
+    assert why in result.stderr
     assert site.all(SOURCE) == {}
 
 

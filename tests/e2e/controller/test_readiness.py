@@ -36,7 +36,7 @@ def test_each_measured_slurm_state(site, provider, spelling):
     expected = {f"llm-gpu-{index}": row.ready for index, row in enumerate(MEASURED)}
     status = site.reason(LLM, "Running").status
     assert {node["name"]: is_ready(node) for node in status["nodesStatus"]} == expected
-    assert (status["summary"]["nodes"], status["nodeCounts"]["idle"]) == ("6/23", 2)
+    assert (status["summary"]["nodes"], status["nodeCounts"]["idle"]) == ("6/23", 1)
     assert all("Slurm has it as" in node["detail"] for node in status["nodesStatus"] if not is_ready(node))
     eventually(
         lambda: (

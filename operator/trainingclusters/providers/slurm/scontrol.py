@@ -5,9 +5,10 @@ import re
 import shlex
 import tempfile
 from contextlib import suppress
-from subprocess import DEVNULL, PIPE
+from subprocess import DEVNULL
 from typing import NamedTuple
 
+from trainingclusters import clock
 from trainingclusters.api.base import clip
 from trainingclusters.providers.errors import (
     InvalidResponse,
@@ -71,29 +72,27 @@ class Scontrol:
         return InvalidResponse(f"The command printed no JSON. It must run scontrol. {said}")
 
     async def _run(self, *arguments: str) -> _Output:
-        with tempfile.TemporaryFile() as errors:
+        # Files and not pipes, which an ssh that stays in the background would hold open.
+        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             try:
                 child = await asyncio.create_subprocess_exec(
-                    *self._words, *arguments, stdin=DEVNULL, stdout=PIPE, stderr=errors, limit=2**20
+                    *self._words, *arguments, stdin=DEVNULL, stdout=out, stderr=err
                 )
             except OSError as error:
                 raise ProviderUnavailable(f"Cannot run {self._words[0]}: {error.strerror}.") from None
+            ended, deadline = asyncio.ensure_future(child.wait()), clock.monotonic() + COMMAND_SECONDS
             try:
-                async with asyncio.timeout(COMMAND_SECONDS):
-                    assert child.stdout
-                    out, code = await _read(child.stdout), await child.wait()
-            except TimeoutError:
-                raise ProviderUnavailable(f"The command did not end within {COMMAND_SECONDS} s.") from None
+                while not ended.done():
+                    if clock.monotonic() > deadline:
+                        raise ProviderUnavailable(f"The command did not end within {COMMAND_SECONDS} s.")
+                    await asyncio.wait([ended], timeout=0.2)
+                    if out.tell() + err.tell() > MAX_LIST_BYTES:
+                        limit = f"{MAX_LIST_BYTES // 2**20} MiB"
+                        raise InvalidResponse(f"The command printed more than {limit}, which is the limit.")
             finally:
                 with suppress(ProcessLookupError):
                     child.kill()
-            errors.seek(max(0, errors.tell() - 4096))
-            return _Output(code, out, errors.read().decode(errors="replace"))
-
-
-async def _read(stream: asyncio.StreamReader) -> bytes:
-    try:
-        await stream.readexactly(MAX_LIST_BYTES + 1)
-    except asyncio.IncompleteReadError as end:
-        return end.partial
-    raise InvalidResponse(f"The command printed more than {MAX_LIST_BYTES // 2**20} MiB, which is the limit.")
+                code = await ended
+            out.seek(0)
+            err.seek(max(0, err.tell() - 4096))
+            return _Output(code, out.read(), err.read().decode(errors="replace"))

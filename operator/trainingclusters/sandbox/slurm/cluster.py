@@ -200,7 +200,8 @@ class Slurm:
             with suppress(SandboxError):
                 self.cancel_jobs()
         for name in reversed(self._processes):
-            self._processes[name].stop(grace=0)
+            # The controller gets time to end its own child.
+            self._processes[name].stop(grace=10 if name == "slurmctld" else 0)
 
     def _write_configuration(self) -> None:
         directory, user, group = self.directory, os.getuid(), os.getgid()
