@@ -140,17 +140,20 @@ spec:
                 properties:
                   minReadyNodes:
                     description: A count, or a share of the desired nodes such as 90%, rounded up and at least one.
-                      With no minimum given, a cluster that desires nodes, or has a broken one, needs one ready
-                      node.
+                      Towards a share, each pool counts at most what it desires.
                     maxLength: 20
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: must be a number of nodes without quotes, such as 16, or a share from 1% to 100%
+                    - message: must be a number without quotes, such as 16, or a share from 1% to 100%
                       rule: 'type(self) == int ? self >= 0 : self.matches(''^(100|[1-9][0-9]?)%$'')'
                   minReadyAccelerators:
-                    description: GPUs or TPU chips on ready nodes.
-                    minimum: 0
-                    type: integer
+                    description: 'GPUs or TPU chips on ready nodes: a count, or a share of the desired ones. A share
+                      is of the nodes where there are no accelerators. With neither minimum given, this is 75%.'
+                    maxLength: 20
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number without quotes, such as 16, or a share from 1% to 100%
+                      rule: 'type(self) == int ? self >= 0 : self.matches(''^(100|[1-9][0-9]?)%$'')'
                   pool:
                     description: Count the nodes of this compute pool only.
                     maxLength: 253
@@ -163,7 +166,7 @@ spec:
                     type: string
                   acceleratorModels:
                     description: Count only nodes whose pool has one of these as its acceleratorModel, in any letter
-                      case.
+                      case. A100 also selects A100-80GB.
                     items:
                       maxLength: 63
                       minLength: 1
@@ -184,7 +187,8 @@ spec:
                       rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(ms|s|m|h)){1,4}$') && duration(self) >= duration('0s')
                         && duration(self) <= duration('8760h')
                   stableFor:
-                    description: How long the minimums must have been met before Ready turns True.
+                    description: How long the cluster must have been seen to be ready, without a break, before Ready
+                      turns True.
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
@@ -216,7 +220,7 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: Ready, Synced, Degraded, Reconciling, Stalled or MaintenanceScheduled.
+                      description: Ready, Synced, Degraded, Reconciling, Stalled, HealthObserved or MaintenanceScheduled.
                       type: string
                     status:
                       description: True, False or Unknown.
@@ -391,7 +395,7 @@ spec:
                       description: The provider's own name for the GPU or TPU.
                       type: string
                     acceleratorModel:
-                      description: One short name for it across providers, such as H100, B200 or TPU-v6e.
+                      description: One short name for it across providers, such as H100, A100-80GB or TPU-v6e.
                       type: string
                     acceleratorCount:
                       description: GPUs or TPU chips in one node. Absent when the machine type is not known.
@@ -581,8 +585,9 @@ spec:
                       type: string
                     unreadySignals:
                       description: 'What last reported the node as not ready: Nodes (its state at the provider),
-                        Slurm (its Slurm state there), VM, Health (the detail) or Partition (none of its partitions
-                        is up). A report stands while its signal cannot be read.'
+                        Slurm (its Slurm state there), VM, Health (its Slurm state in that detail), Accelerator
+                        (the health of its GPUs or TPUs in that detail) or Partition (none of its partitions is
+                        up). A report stands while its signal cannot be read.'
                       items:
                         type: string
                       type: array
@@ -1031,7 +1036,8 @@ spec:
                       type: string
                 type: array
               minimumsMetSince:
-                description: Since when the minimums have been met without a break. stableFor counts from here.
+                description: Since when the cluster has been seen to be ready without a break. stableFor counts
+                  from here.
                 format: date-time
                 type: string
               notFoundSince:

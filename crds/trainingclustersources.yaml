@@ -278,18 +278,21 @@ spec:
                         properties:
                           minReadyNodes:
                             description: A count, or a share of the desired nodes such as 90%, rounded up and at
-                              least one. With no minimum given, a cluster that desires nodes, or has a broken one,
-                              needs one ready node.
+                              least one. Towards a share, each pool counts at most what it desires.
                             maxLength: 20
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
-                            - message: must be a number of nodes without quotes, such as 16, or a share from 1%
-                                to 100%
+                            - message: must be a number without quotes, such as 16, or a share from 1% to 100%
                               rule: 'type(self) == int ? self >= 0 : self.matches(''^(100|[1-9][0-9]?)%$'')'
                           minReadyAccelerators:
-                            description: GPUs or TPU chips on ready nodes.
-                            minimum: 0
-                            type: integer
+                            description: 'GPUs or TPU chips on ready nodes: a count, or a share of the desired ones.
+                              A share is of the nodes where there are no accelerators. With neither minimum given,
+                              this is 75%.'
+                            maxLength: 20
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: must be a number without quotes, such as 16, or a share from 1% to 100%
+                              rule: 'type(self) == int ? self >= 0 : self.matches(''^(100|[1-9][0-9]?)%$'')'
                           pool:
                             description: Count the nodes of this compute pool only.
                             maxLength: 253
@@ -302,7 +305,7 @@ spec:
                             type: string
                           acceleratorModels:
                             description: Count only nodes whose pool has one of these as its acceleratorModel, in
-                              any letter case.
+                              any letter case. A100 also selects A100-80GB.
                             items:
                               maxLength: 63
                               minLength: 1
@@ -323,7 +326,8 @@ spec:
                               rule: self.matches(r'^([0-9]{1,6}(\.[0-9]{1,6})?(ms|s|m|h)){1,4}$') && duration(self)
                                 >= duration('0s') && duration(self) <= duration('8760h')
                           stableFor:
-                            description: How long the minimums must have been met before Ready turns True.
+                            description: How long the cluster must have been seen to be ready, without a break,
+                              before Ready turns True.
                             maxLength: 64
                             type: string
                             x-kubernetes-validations:
@@ -336,8 +340,10 @@ spec:
               details:
                 default:
                 - Instances
-                description: 'What to read beside the clusters: Instances, Health, Usage, Audit, Workloads. Audit
-                  holds personal data. For Google: reads of Health and Usage are billed.'
+                - Health
+                description: 'What to read beside the clusters: Instances, Health, Usage, Audit, Workloads. The
+                  default ones are read as far as the provider has them. Without Health, a drained node may count
+                  as ready. Audit holds personal data. For Google: reads of Health and Usage are billed.'
                 items:
                   description: What a source may read beside the clusters themselves.
                   enum:
@@ -388,7 +394,7 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: Ready, Synced, Degraded, Reconciling, Stalled or MaintenanceScheduled.
+                      description: Ready, Synced, Degraded, Reconciling, Stalled, HealthObserved or MaintenanceScheduled.
                       type: string
                     status:
                       description: True, False or Unknown.

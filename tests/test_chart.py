@@ -88,8 +88,8 @@ def test_secrets_are_readable_only_where_listed(values, expected):
 def test_the_released_names_and_selectors_stay(release, name):
     """A Deployment's selector is immutable, and cloud identities are bound to the ServiceAccount's name."""
     objects = render(release)
-    for kind in ("Deployment", "Service", "ServiceAccount"):
-        assert only(kind, objects)["metadata"]["name"] == name
+    named = {(each["kind"], each["metadata"]["name"]) for each in objects}
+    assert named >= {(kind, name) for kind in ("Deployment", "Service", "ServiceAccount")}
     assert only("Deployment", objects)["spec"]["selector"]["matchLabels"] == {
         "app.kubernetes.io/name": "trainingclusters",
         "app.kubernetes.io/instance": release,
@@ -198,3 +198,29 @@ def test_only_job_release_grants_rights_on_jobs(values, granted):
     rule = {"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["get", "list", "watch", "patch"]}
     assert all(each["rules"] == [rule] for each in roles)
     assert ("--release-jobs" in str(only("Deployment", objects))) == bool(granted)
+
+
+@pytest.mark.parametrize(
+    ("values", "kinds"),
+    [
+        ({}, {"CronJob", "Job"}),
+        ({"expiry": None}, {"CronJob", "Job"}),
+        ({"expiry": {"enabled": False}}, {"Job"}),
+        ({"expiry": {"onUninstall": False}}, {"CronJob"}),
+    ],
+)
+def test_statuses_expire_unless_that_is_turned_off(values, kinds):
+    assert {each["kind"] for each in render(**values)} & {"CronJob", "Job"} == kinds
+
+
+def test_the_pods_that_expire_statuses_are_not_taken_for_the_operators_or_kept_from_its_nodes():
+    affinity = {"nodeAffinity": {"a": 1}, "podAntiAffinity": {"b": 2}}
+    labels = {"team": "ml", "app.kubernetes.io/name": "trainingclusters"}
+    objects = render("a" * 53, podLabels=labels, affinity=affinity)
+    cron_job = only("CronJob", objects)
+    assert len(cron_job["metadata"]["name"]) <= 52
+    for job in (cron_job["spec"]["jobTemplate"], only("Job", objects)):
+        pod = job["spec"]["template"]
+        assert not only("Service", objects)["spec"]["selector"].items() <= pod["metadata"]["labels"].items()
+        assert pod["metadata"]["labels"]["team"] == "ml"
+        assert pod["spec"]["affinity"] == {"nodeAffinity": {"a": 1}}

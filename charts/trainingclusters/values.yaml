@@ -49,9 +49,16 @@ log:
   level: info
 
 # One replica leads and the others stand by.
-replicas: 1
+replicas: 2
 podDisruptionBudget:
-  enabled: false
+  enabled: true
+
+# These turn Ready to Unknown when no operator keeps it true.
+expiry:
+  # A CronJob, for each status that is past its validUntil.
+  enabled: true
+  # A hook, for every status, once the release is uninstalled.
+  onUninstall: true
 
 resources:
   requests:
@@ -90,6 +97,7 @@ prometheusRule:
   fleetAlerts: true
   # Each alert links to its entry. Give the address at which your copy of this page is served.
   runbookURL: docs/runbook.md
+  notReadyFor: 15m
   maintenanceWithinHours: 24
   idleBelowPercent: 5
   idleFor: 1h

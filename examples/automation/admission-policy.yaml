@@ -1,5 +1,4 @@
 # Refuses a new Job labelled trainingclusters.dev/requires: llm, unless TrainingCluster llm in its namespace is Ready.
-# A policy has no clock, so it cannot read validUntil: if the operator dies, the last Ready stands.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -32,6 +31,10 @@ spec:
       reason: Forbidden
     - expression: params.status.observedGeneration == params.metadata.generation
       messageExpression: "'The operator has not yet seen the spec of TrainingCluster ' + params.metadata.name + '.'"
+      reason: Forbidden
+    # On a create this is the API server's own time, which a client cannot forge.
+    - expression: timestamp(object.metadata.creationTimestamp) < timestamp(params.status.validUntil)
+      messageExpression: "'The status of TrainingCluster ' + params.metadata.name + ' expired at ' + string(params.status.validUntil) + '.'"
       reason: Forbidden
     - expression: variables.ready.exists(c, c.status == 'True')
       message: The TrainingCluster is not Ready.

@@ -8,4 +8,4 @@ spec:
   location: us-central1
   clusterId: llm
   readiness:
-    minReadyNodes: 90%
+    minReadyAccelerators: 90%

@@ -8,9 +8,7 @@ spec:
   project: my-project
   locations: [us-central1]
   # It is read as the operator's own identity. To use a key instead: secretRef: {name: gcp-viewer}
-  # Only Health shows that Slurm has drained a node. It needs roles/monitoring.viewer, and Google bills for it.
-  details: [Instances, Health]
   discovery:
     template:
       readiness:
-        minReadyNodes: 90%  # Without a minimum, one ready node is enough.
+        minReadyAccelerators: 90%  # The default is 75%.

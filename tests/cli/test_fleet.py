@@ -170,8 +170,8 @@ def test_pick_does_not_believe_an_old_ready_of_a_cluster_that_a_sibling_has_seen
 
 
 def test_a_cluster_whose_drains_are_unseen_does_not_pass_as_sound():
-    message = "4 nodes are ready. Slurm's state is not read, so a drained node counts as ready."
-    blind = cluster("llm", conditions=[condition("Ready", message=message), condition("Synced")])
+    unseen = condition("HealthObserved", "False", "DrainsUnseen")
+    blind = cluster("llm", conditions=[condition("Ready"), condition("Synced"), unseen])
     report, bad = fleet_report(found(blind)), fleet_nodes_report(found(blind), Filter(healths=["Unhealthy"]))
     assert report.items[0].bad_nodes is None
     assert [[one.reason for one in each.warnings] for each in (report, bad, pick(blind))] == [

@@ -7,9 +7,12 @@ import pytest
 
 from tests.controller.conftest import FakeProvider
 from tests.reconcile.rig import START, failed, node, snapshot
+from trainingclusters import clock
 from trainingclusters.api.base import stamp
 from trainingclusters.api.facts import Remote
+from trainingclusters.api.incident import IncidentSpec
 from trainingclusters.api.kinds import NODE
+from trainingclusters.cli.reports.accounting import Record, outages, without_doubles
 from trainingclusters.providers.errors import ProviderUnavailable
 from trainingclusters.sandbox import manifests
 
@@ -80,6 +83,48 @@ async def test_stored_records_of_one_outage_under_both_spellings_become_one_outa
     ]
 
 
+async def test_an_open_record_outlasts_a_later_closed_one_under_the_other_spelling(controller):
+    where = {"provider": "Vertex", "location": "us-central1", "clusterId": "llm"}
+    end = stamp(START - timedelta(hours=47))
+    store(controller, "first", days_ago=3, project="1", **where)
+    store(controller, "second", days_ago=2, project="demo-project", state="Closed", endTime=end, **where)
+    controller.provider.clusters["llm"] = cluster(IN_PROJECT_1, 0)
+    by_number(controller)
+    await controller.start()
+    await controller.restart()
+    await sleep(60)
+    (outage,) = outages(stored(controller), clock.now())
+    shown = [each.spec for each in without_doubles(outage.records, clock.now())]
+    assert sorted((each.start_time, each.end) for each in shown) == [
+        (START - timedelta(days=3), START - timedelta(hours=47)),
+        (START - timedelta(hours=47), None),
+    ]
+
+
+async def test_a_past_outage_under_both_spellings_is_one_failure(controller):
+    ended = {"state": "Closed", "endTime": stamp(START - timedelta(hours=20)), "outcome": "Recovered"}
+    for project in ("1", "demo-project"):
+        store(
+            controller,
+            project,
+            provider="Vertex",
+            project=project,
+            location="us-central1",
+            clusterId="llm",
+            **ended,
+        )
+    controller.provider.clusters["llm"] = cluster(IN_PROJECT_1)
+    by_number(controller)
+    await controller.start()
+    await sleep(60)
+    assert controller.status()["nodesStatus"][0]["recentFailures"] == 1
+
+
+def stored(controller):
+    bodies = controller.api.incidents.items()
+    return [Record("default", name, IncidentSpec.model_validate(body["spec"])) for name, body in bodies]
+
+
 def accounts(controller, **clusters):
     """A TIR source for each, with a provider of its own. Each has a cluster 42."""
     providers = {}
@@ -116,6 +161,42 @@ async def test_a_stored_record_without_a_fingerprint_goes_on(controller):
     provider.clusters["42"] = cluster(remote)
     await sleep(60)
     assert records(controller, "outcome") == [("Closed", "Recovered")]
+
+
+@pytest.mark.parametrize("down_in", "ab")
+@pytest.mark.parametrize("slow", [0, 2])
+async def test_a_stored_record_goes_to_the_account_whose_node_is_down(controller, down_in, slow):
+    def clusters(*, fingerprints):
+        for each in "ab":
+            remote = Remote(name="x", uid="42", fingerprint=each if fingerprints else None)
+            yield cluster(remote, *[0] * (each == down_in))
+
+    providers = accounts(controller, **dict(zip(("one", "two"), clusters(fingerprints=False), strict=True)))
+    await controller.restart()
+    await sleep(600)
+    await controller.stop()
+    ((_, began),) = records(controller, "startTime")
+    for provider, each in zip(providers, clusters(fingerprints=True), strict=True):
+        provider.clusters["42"] = each
+    providers[1].slow = {"42": slow} if slow else {}
+    await controller.restart()
+    await sleep(120)
+    assert records(controller, "type", "fingerprint", "startTime") == [("Open", "Failure", down_in, began)]
+
+
+async def test_an_account_that_lacks_a_declared_id_says_nothing_of_another_accounts_cluster(controller):
+    remote = Remote(name="x", uid="42", fingerprint="a")
+    one, two = accounts(controller, one=cluster(remote, 0), two=cluster(remote))
+    two.clusters = {}
+    controller.api.create(manifests.cluster("gate", "two", "42", location="Delhi"))
+    await controller.restart()
+    await sleep(60)
+    one.error = ProviderUnavailable("Down.")
+    await sleep(900)
+    assert records(controller, "type", "fingerprint") == [
+        ("Open", "Failure", "a"),
+        ("Open", "Unobserved", "a"),
+    ]
 
 
 async def test_two_nodes_of_one_name_each_keep_an_object(controller):

@@ -91,13 +91,16 @@ async def test_a_cluster_that_only_the_listing_lacks_is_never_pruned(controller)
     assert controller.ready() == READY
 
 
-async def test_stable_for_is_waited_out_across_a_restart(controller):
+async def test_stable_for_starts_again_after_a_restart_that_interrupts_it(controller):
     await controller.start(discovery={"template": {"readiness": {"stableFor": "10m"}}})
     await sleep(5 * MINUTES)
     await controller.restart()
-    await sleep(4.5 * MINUTES)
+    await sleep(9.5 * MINUTES)
     assert controller.ready() == ("False", "Stabilizing")
-    await sleep(30)
+    await sleep(35)
+    assert controller.ready() == READY
+    await controller.restart()
+    await sleep(5)
     assert controller.ready() == READY
 
 

@@ -10,7 +10,8 @@ from trainingclusters.providers.accelerators import model_of
     [
         ("H100", ["NVIDIA_H100_80GB", "NVIDIA_H100_MEGA_80GB", "H100", "h100", "NVIDIA H100 SXM5 80GB HBM3"]),
         ("H200", ["NVIDIA_H200_141GB"]),
-        ("A100", ["NVIDIA_TESLA_A100", "NVIDIA_A100_80GB", "A100-40GB"]),
+        ("A100", ["NVIDIA_TESLA_A100", "A100-40GB"]),
+        ("A100-80GB", ["NVIDIA_A100_80GB", "a100_80gb", "NVIDIA A100-SXM4-80GB"]),
         ("B200", ["NVIDIA_B200"]),
         ("GB200", ["NVIDIA_GB200"]),
         ("RTX-PRO-6000", ["NVIDIA_RTX_PRO_6000"]),

@@ -36,7 +36,7 @@ def test_each_measured_state_in_each_spelling(row, spelling):
         ("plnd planned mix- mixed- block blocked comp completing alloc+ allocated+ idle!", "Running", False),
         ("IDLE+PLANNED IDLE+BLOCKED IDLE+CLOUD+DYNAMIC_NORM IDLE+REBOOT_REQUESTED", "Running", False),
         ("inval IDLE+INVALID_REG INVALID err error down* drain* fail*", "Running", True),
-        ("pow_up powering_up alloc# mixed#", "Preparing", False),
+        ("pow_up powering_up alloc# mixed# unk UNKNOWN+RESERVED", "Preparing", False),
         ("powering_down", "Stopping", False),
         ("powered_down", "Stopped", False),
         ("boot reboot reboot* alloc$ mixed^ maint*", "Updating", False),

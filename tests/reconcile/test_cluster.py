@@ -63,8 +63,11 @@ def test_the_conditions_table(story, ready, reason, flag, synced):
     ("seen", "degraded"),
     [
         (snapshot(), ("False", "AsExpected")),
-        (snapshot([node(0), failed(1)]), ("True", "NodesUnhealthy")),
-        (snapshot([node(0), failed(1, role="Login")], desired=1), ("True", "NodesUnhealthy")),
+        (snapshot([*map(node, range(3)), failed(3)]), ("True", "NodesUnhealthy")),
+        (
+            snapshot([node(0), failed(1, role="Login"), node(2, role="Login")], desired=1),
+            ("True", "NodesUnhealthy"),
+        ),
         (snapshot(3, desired=4), ("True", "BelowDesired")),
         (snapshot(failed_update="No quota."), ("True", "UpdateFailed")),
         (snapshot(None, desired=0), ("Unknown", "NotObserved")),

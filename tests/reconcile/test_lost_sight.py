@@ -218,7 +218,7 @@ def test_losing_a_machine_type_does_not_lower_a_share():
 
 def test_a_stored_verdict_stands_in_for_health_only_so_long():
     seen = snapshot(1, slurm_unseen="Add Health.")
-    rig = Rig(details=["Health"]).detail(Detail.HEALTH, nodes={"n0": {}}).see(seen).restart()
+    rig = Rig(details=["Health"]).detail(Detail.HEALTH, nodes={"n0": {"slurm": {}}}).see(seen).restart()
     rig.observation = replace(rig.observation, first_seen=rig.now)
     assert (rig.see(seen).says()[1], rig.writes) == ("Running", 1)
     assert rig.see(seen, after=300).says()[1] == "CapacityUnknown"

@@ -42,11 +42,13 @@ def test_what_clears_a_drain(step, reason):
     assert step(rig).see(vertex()).says()[1] == reason
 
 
-def test_a_new_vm_is_cleared_and_counts_once_health_has_been_asked_about_it():
+def test_a_new_vm_is_cleared_and_counts_once_health_has_its_slurm_state():
     replaced = vertex([node(0), node(1, instance_id="new")])
     rig = watched("idle", "drained").see(vertex()).see(replaced)
     assert (rig.status.node_counts.ready, rig.says()[1]) == (2, "CapacityUnknown")
-    assert rig.detail(Detail.HEALTH, nodes={"n0": {}, "n1": {}}).see(replaced).status.ready
+    found = series("idle", "idle")
+    found["n1"]["instance_id"] = "new"
+    assert rig.detail(Detail.HEALTH, nodes=found).see(replaced).status.ready
 
 
 @pytest.mark.parametrize("state", ["drained", "idle~", "drained~", "maint", "novel"])
@@ -66,18 +68,25 @@ def test_ready_rests_on_health_where_that_is_the_only_sight_of_slurm(cluster):
     assert rig.see(cluster, after=10).says()[1] == "CapacityUnknown"
 
 
-def test_ready_does_not_rest_on_health_beside_a_nodes_list():
-    assert Rig(details=["Health"]).detail(Detail.HEALTH, DENIED).see().status.ready
+def test_ready_rests_on_health_beside_a_nodes_list_too_as_only_that_shows_a_failed_accelerator():
+    rig = Rig(details=["Health"]).detail(Detail.HEALTH, DENIED).see()
+    assert rig.says() == ("Unknown", "CapacityUnknown")
+    assert rig.says("HealthObserved") == ("False", "AcceleratorsUnseen")
+    assert DENIED.message in rig.message
 
 
-def test_the_message_says_when_slurm_is_not_read():
+def test_health_observed_says_whether_drains_are_seen():
     rig = Rig().see(vertex())
-    assert rig.status.ready
-    assert rig.message.endswith("Slurm's state is not read, so a drained node counts as ready. Add Health.")
+    assert (rig.status.ready, rig.says("HealthObserved")) == (True, ("False", "DrainsUnseen"))
+    assert rig.message.endswith("Drained nodes are not seen. Add Health.")
     assert rig.edit_source(details=["Health"]).see(vertex()).says()[1] == "CapacityUnknown"
-    assert rig.detail(Detail.HEALTH, nodes=series("", "")).see(vertex()).status.ready
-    assert "has no Slurm state for this cluster" in rig.message
-    assert "Slurm" not in rig.detail(Detail.HEALTH, nodes=series("idle", "")).see(vertex()).message
+    for states in (("", ""), ("idle", "")):
+        rig.detail(Detail.HEALTH, nodes=series(*states)).see(vertex())
+        assert (rig.says()[1], rig.says("HealthObserved")[1]) == ("CapacityUnknown", "DrainsUnseen")
+        assert "has no Slurm state for n" in rig.message
+    rig.detail(Detail.HEALTH, nodes=series("idle", "idle")).see(vertex())
+    assert (rig.status.ready, rig.says("HealthObserved")) == (True, ("True", "Observed"))
+    assert rig.fail().fail(after=301).says("HealthObserved") == ("Unknown", "NotObserved")
 
 
 @pytest.mark.parametrize(
@@ -88,7 +97,7 @@ def test_the_message_says_when_slurm_is_not_read():
         ([failed(0)], False),
         ([node(0, state="Stopped")], False),
         ([failed(0), node(1)], True),
-        ([failed(0, role="Login")], True),
+        ([failed(0, role="Login"), node(1, role="Login")], True),
     ],
 )
 def test_a_cluster_that_desires_no_node_needs_one_once_one_is_broken(found, ready):
@@ -109,9 +118,13 @@ MIXED = snapshot(
     ("contract", "reason", "said"),
     [
         ({"minReadyAccelerators": 64}, "Running", "76 accelerators"),
-        ({"minReadyAccelerators": 64, "acceleratorModels": ["H100"]}, "InsufficientCapacity", "16 accel"),
-        ({"minReadyAccelerators": 16, "acceleratorModels": ["h100 ", "B200"]}, "Running", "2 nodes"),
-        ({"minReadyNodes": "100%", "acceleratorModels": ["l4"]}, "Running", "The minimum is 60 nodes"),
+        ({"minReadyAccelerators": 64, "acceleratorModels": ["H100"]}, "InsufficientCapacity", "16 of the 64"),
+        (
+            {"minReadyAccelerators": 16, "acceleratorModels": ["h100 ", "B200"]},
+            "Running",
+            "with h100 or B200",
+        ),
+        ({"minReadyNodes": "100%", "acceleratorModels": ["l4"]}, "Running", "The minimum is 60."),
         ({"minReadyNodes": 0, "acceleratorModels": ["B200"]}, "InsufficientCapacity", "are: H100, L4."),
         ({"pool": "small", "acceleratorModels": ["H100"]}, "InsufficientCapacity", "pool small are: L4."),
     ],
@@ -128,7 +141,12 @@ def test_a_pool_of_an_unknown_model_might_be_the_one_asked_for():
 
 
 def test_missing_nodes_show_once_and_not_during_an_update():
-    rig = Rig().see(snapshot(8)).see(snapshot(1, desired=8)).see(snapshot(1, desired=8))
+    rig = (
+        Rig(readiness={"minReadyNodes": 1})
+        .see(snapshot(8))
+        .see(snapshot(1, desired=8))
+        .see(snapshot(1, desired=8))
+    )
     assert (rig.status.summary.accelerators, rig.status.accelerator_counts.desired) == ("8/64", 64)
     assert [(each.reason, each.warning) for each in rig.events] == [("NodesMissing", True)]
     assert rig.events[0].message == "Pool gpu is missing 7 of its 8 desired nodes."

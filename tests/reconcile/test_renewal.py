@@ -45,8 +45,7 @@ steps = st.one_of(
 
 
 def renewal(rig, stored):
-    stale_after = rig.source.spec.effective_stale_after
-    return renew(rig.meta, digest(stored), read=rig.observation.time, stale_after=stale_after, now=rig.now)
+    return renew(rig.meta, digest(stored), rig.observation, rig.source.spec, rig.now)
 
 
 @settings(max_examples=200)
@@ -77,8 +76,9 @@ def test_a_renewal_is_what_computing_the_status_would_give(first, contract, deta
             event("renewed" if renewed.times else "not due")
             times = renewed.times
             status = times and stored.replace(last_sync_time=times.last_sync, valid_until=times.valid_until)
-            expected = replace(rig.result, status=status, requeue_at=renewed.requeue_at)
-            assert rig.result == replace(expected, events=[], prune=False, read_since=None)
+            assert rig.result == replace(rig.result, status=status, events=[], prune=False, read_since=None)
+            # It looks again when any detail lapses, whether or not Ready rests on that one.
+            assert rig.now < renewed.requeue_at <= rig.result.requeue_at
         else:
             settled_on = now_on if rig.result.settled else None
 

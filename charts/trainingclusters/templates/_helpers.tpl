@@ -24,6 +24,15 @@
 {{ include "trainingclusters.name" . }}:{{ .Release.Namespace }}
 {{- end }}
 
+{{/* Takes root and purpose. A CronJob's name has at most 52 characters. */}}
+{{- define "trainingclusters.suffixedName" -}}
+{{- $name := include "trainingclusters.name" .root -}}
+{{- if gt (len $name) 42 -}}
+{{- $name = printf "%s-%s" (trunc 33 $name) (sha256sum $name | trunc 8) -}}
+{{- end -}}
+{{ $name }}-{{ .purpose }}
+{{- end }}
+
 {{- define "trainingclusters.serviceAccount" -}}
 {{ .Values.serviceAccount.name | default (include "trainingclusters.name" .) | quote }}
 {{- end }}
@@ -47,12 +56,44 @@ labels:
   {{- include "trainingclusters.labels" . | nindent 2 }}
 {{- end }}
 
-{{/* A role and its binding to the operator. Takes root, purpose, rules and, unless cluster-wide, namespace. */}}
+{{/* What the specs of all pods share. */}}
+{{- define "trainingclusters.pod" -}}
+# Otherwise the Service named trainingclusters would add variables with the prefix that the flags use.
+enableServiceLinks: false
+securityContext:
+  {{- toYaml .Values.podSecurityContext | nindent 2 }}
+{{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" }}
+{{- with get $.Values $field }}
+{{ dict $field . | toYaml }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* What all containers share. */}}
+{{- define "trainingclusters.container" -}}
+{{- with .Values.image -}}
+image: "{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}"
+imagePullPolicy: {{ .pullPolicy }}
+{{- end }}
+resources:
+  {{- toYaml .Values.resources | nindent 2 }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+{{- end }}
+
+{{/*
+A role and its binding. Takes root, purpose, rules and, unless cluster-wide, namespace.
+It may take annotations, and the name of an account other than the operator's.
+*/}}
 {{- define "trainingclusters.grant" }}
 {{- $kind := empty .namespace | ternary "ClusterRole" "Role" }}
 {{- $metadata := dict "name" (printf "%s:%s" (include "trainingclusters.globalName" .root) .purpose) }}
 {{- $_ := set $metadata "labels" (include "trainingclusters.labels" .root | fromYaml) }}
 {{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+{{- with .annotations }}{{ $_ := set $metadata "annotations" . }}{{ end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
@@ -71,6 +112,6 @@ roleRef:
   name: {{ $metadata.name }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "trainingclusters.serviceAccount" .root }}
+    name: {{ .account | quote | default (include "trainingclusters.serviceAccount" .root) }}
     namespace: {{ .root.Release.Namespace | quote }}
 {{- end }}

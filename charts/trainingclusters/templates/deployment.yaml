@@ -32,16 +32,10 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ include "trainingclusters.serviceAccount" . }}
-      # Otherwise the Service named trainingclusters would add variables with the prefix that the flags use.
-      enableServiceLinks: false
-      securityContext:
-        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      {{- include "trainingclusters.pod" . | nindent 6 }}
       containers:
         - name: operator
-          {{- with .Values.image }}
-          image: "{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}"
-          imagePullPolicy: {{ .pullPolicy }}
-          {{- end }}
+          {{- include "trainingclusters.container" . | nindent 10 }}
           args:
             - run
             - --http-address=:8080
@@ -90,13 +84,6 @@ spec:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5
             timeoutSeconds: 5
-          resources:
-            {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
             {{- if $ca.configMap }}
@@ -125,8 +112,7 @@ spec:
           labelSelector:
             matchLabels:
               {{- include "trainingclusters.selector" . | nindent 14 }}
-      {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
-      {{- with get $.Values $field }}
-      {{- dict $field . | toYaml | nindent 6 }}
-      {{- end }}
+      {{- with .Values.affinity }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
       {{- end }}

@@ -30,7 +30,7 @@ spec:
           annotations:
             runbook_url: {{ printf "%s#trainingclustersoperatordown" $runbook | quote }}
             summary: No replica of {{ .Release.Namespace }}/{{ $job }} is leading.
-            description: Every status is frozen, and a cluster that was Ready still passes most gates.
+            description: No status is being updated. Each expires at its validUntil, and then gates stay closed.
         - alert: TrainingClustersReconcileFailing
           expr: |
             max by (job, namespace, {{ $source }}) (
@@ -42,8 +42,23 @@ spec:
             runbook_url: {{ printf "%s#trainingclustersreconcilefailing" $runbook | quote }}
             summary: {{ "The operator cannot update {{ $value }} object(s) of source {{ $labels.resource_namespace }}/{{ $labels.source }}." | quote }}
             description: >-
-              Their statuses are frozen, and may still say Ready. The source's Degraded condition and the
-              operator's log name each object and the cause.
+              Their statuses are frozen. The source's Degraded condition and the operator's log name each
+              object and the cause.
+        - alert: TrainingClustersStatusExpired
+          expr: |
+            count by (job, {{ $source }}) (
+              max by (job, {{ $source }}, name) (
+                last_over_time(trainingclusters_cluster_expired{job="{{ $job }}", namespace="{{ .Release.Namespace }}"}[2m])
+              ) == 1
+            )
+          for: 5m
+          labels: {namespace: {{ $namespace }}, severity: critical}
+          annotations:
+            runbook_url: {{ printf "%s#trainingclustersstatusexpired" $runbook | quote }}
+            summary: {{ "{{ $value }} cluster(s) of source {{ $labels.resource_namespace }}/{{ $labels.source }} are past their validUntil." | quote }}
+            description: >-
+              The operator runs, but cannot renew these statuses. If the API server refuses every write to them,
+              they may still say Ready.
         - alert: TrainingClustersNamespaceRefused
           expr: |
             max by (job, resource_namespace) (
@@ -69,6 +84,16 @@ spec:
             runbook_url: {{ printf "%s#trainingclustererror" $runbook | quote }}
             summary: "{{ $cluster }} is in error."
             description: The provider's explanation is in status.detail of the TrainingCluster.
+        - alert: TrainingClusterNotReady
+          expr: |
+            max by (resource_namespace, name) (last_over_time(trainingclusters_cluster_ready[2m])) == 0
+            and on (resource_namespace, name) last_over_time(trainingclusters_cluster_declared[2m]) == 1
+          for: {{ $settings.notReadyFor | default "15m" }}
+          labels: {namespace: {{ $namespace }}, severity: warning}
+          annotations:
+            runbook_url: {{ printf "%s#trainingclusternotready" $runbook | quote }}
+            summary: {{ "TrainingCluster {{ $labels.resource_namespace }}/{{ $labels.name }} is not Ready." | quote }}
+            description: What waits for it stays waiting. Its Ready condition names the cause.
         {{- range $health, $severity := dict "Unhealthy" "warning" "Suspect" "info" }}
         - alert: TrainingNodes{{ $health }}
           expr: |

@@ -181,7 +181,7 @@ class ClusterStatus(CommonStatus):
     history: tuple[HistoryEntry, ...] = ()
     """Up to 50 changes, newest first, with room kept for changes of configuration."""
     minimums_met_since: Time | None = None
-    """Since when the minimums have been met without a break. stableFor counts from here."""
+    """Since when the cluster has been seen to be ready without a break. stableFor counts from here."""
     not_found_since: Time | None = None
     """Since when every read has confirmed that the cluster is gone. pruneAfter counts from here."""
     first_seen_time: Time | None = None

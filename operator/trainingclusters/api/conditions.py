@@ -33,8 +33,10 @@ class Reason(StrEnum):
     INSUFFICIENT_CAPACITY = "InsufficientCapacity"
     POOL_NOT_FOUND = "PoolNotFound"
     PARTITION_NOT_FOUND = "PartitionNotFound"
+    LOGIN_UNAVAILABLE = "LoginUnavailable"
     STABILIZING = "Stabilizing"
     RECONCILE_FAILED = "ReconcileFailed"
+    EXPIRED = "Expired"
     RUNNING = "Running"
     # Ready on a source, and Synced on either kind.
     SUCCEEDED = "Succeeded"
@@ -48,13 +50,16 @@ class Reason(StrEnum):
     # MaintenanceScheduled.
     SCHEDULED = "Scheduled"
     NONE_SCHEDULED = "NoneScheduled"
+    # HealthObserved.
+    OBSERVED = "Observed"
+    DRAINS_UNSEEN = "DrainsUnseen"
+    ACCELERATORS_UNSEEN = "AcceleratorsUnseen"
     # Entries of `unavailable`.
     NOT_OFFERED = "NotOffered"
     TOO_LARGE = "TooLarge"
 
 
-DRAINS_UNSEEN = "so a drained node counts as ready."
-"""In the message of Ready wherever that is so. The operator and the plugin look for it in a stored one."""
+HEALTH_OBSERVED = "HealthObserved"
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +87,7 @@ Truth = Literal["True", "False", "Unknown"]
 
 class Condition(Model):
     type: str
-    """Ready, Synced, Degraded, Reconciling, Stalled or MaintenanceScheduled."""
+    """Ready, Synced, Degraded, Reconciling, Stalled, HealthObserved or MaintenanceScheduled."""
     status: Truth
     """True, False or Unknown."""
     reason: str

@@ -53,6 +53,9 @@ class Digest:
     maintenance_nodes: int | None = None
     next_maintenance: datetime | None = None
 
+    def has_expired(self, now: datetime) -> bool:
+        return self.valid_until is not None and self.valid_until <= now
+
     def identity(self, location: str, cluster_id: str) -> Identity:
         """Of the cluster that this is the status of, given the rest from the object's spec."""
         return identify(
@@ -77,6 +80,7 @@ def digest(status: Model) -> Digest:
         reason=intern(ready.reason),
         synced=synced is not None and synced.status == "True",
         last_sync=status.last_sync_time,
+        valid_until=status.valid_until,
         unavailable=tuple({each.detail: each.reason for each in status.unavailable}.items()),
     )
     if not isinstance(status, ClusterStatus):
@@ -85,7 +89,6 @@ def digest(status: Model) -> Digest:
     starts = [each.window_start for each in windows or ()]
     return replace(
         common,
-        valid_until=status.valid_until,
         first_seen=status.first_seen_time,
         last_seen=_last_seen(status),
         provider=intern(status.provider or ""),

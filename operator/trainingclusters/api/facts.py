@@ -3,7 +3,8 @@
 The vocabularies are enums here and open strings in the schema, so that a later release can add a word.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from enum import StrEnum
 from typing import Annotated
 
@@ -46,6 +47,7 @@ class Signal(StrEnum):
     SLURM = "Slurm"
     VM = "VM"
     HEALTH = "Health"
+    ACCELERATOR = "Accelerator"
     PARTITION = "Partition"
 
 
@@ -155,7 +157,7 @@ class Pool(Model):
     accelerator_type: Word | None = None
     """The provider's own name for the GPU or TPU."""
     accelerator_model: Word | None = None
-    """One short name for it across providers, such as H100, B200 or TPU-v6e."""
+    """One short name for it across providers, such as H100, A100-80GB or TPU-v6e."""
     accelerator_count: Size | None = None
     """GPUs or TPU chips in one node. Absent when the machine type is not known."""
     accelerator_mix: dict[Word, Size] | None = None
@@ -179,6 +181,12 @@ class Pool(Model):
             self.replace(accelerator_model=model, accelerator_count=number, accelerator_mix=None)
             for model, number in (self.accelerator_mix or {}).items()
         ] or [self]
+
+
+def is_model(model: str | None, wanted: Collection[str]) -> bool:
+    """In any letter case. A name without a memory size, such as A100, also stands for A100-80GB."""
+    names = {(name := (model or "").casefold()), re.sub("-[0-9]+gb$", "", name)} - {""}
+    return any(each.strip().casefold() in names for each in wanted)
 
 
 def compute_pools(pools: Sequence[Pool]) -> list[Pool]:
@@ -320,8 +328,8 @@ class Node(Model):
     """Why the node is in this state, or why it is suspect."""
     unready_signals: tuple[Word, ...] | None = None
     """What last reported the node as not ready: Nodes (its state at the provider), Slurm (its Slurm state
-    there), VM, Health (the detail) or Partition (none of its partitions is up). A report stands while its
-    signal cannot be read."""
+    there), VM, Health (its Slurm state in that detail), Accelerator (the health of its GPUs or TPUs in that
+    detail) or Partition (none of its partitions is up). A report stands while its signal cannot be read."""
     last_transition_time: Time | None = None
     """When the provider says that the node last changed, or else when the operator saw it change."""
     instance_id: Word | None = None

@@ -94,12 +94,20 @@ class Aliases:
             self.version += identity.fingerprint not in known
             known.add(identity.fingerprint)
 
+    def spelled(self, identity: Identity) -> Identity:
+        """The part of `resolve` that no later read can overturn, and that may therefore be stored."""
+        id_ = self._ids.get((identity.provider, identity.project or ""))
+        return identity._replace(project=id_) if id_ else identity
+
     def resolve(self, identity: Identity) -> Identity:
-        if id_ := self._ids.get((identity.provider, identity.project or "")):
-            return identity._replace(project=id_)
+        identity = self.spelled(identity)
         if identity.fingerprint is None and len(known := self._fingerprints.get(_bare(identity), ())) == 1:
             return identity._replace(fingerprint=next(iter(known)))
         return identity
+
+    def has_fingerprints(self, cluster: Identity) -> bool:
+        """Whether this has none itself, and stands for one or more clusters that do."""
+        return cluster in self._fingerprints
 
     def project_number(self, identity: Identity) -> str | None:
         return self._numbers.get((identity.provider, identity.project))

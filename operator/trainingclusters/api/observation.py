@@ -82,6 +82,9 @@ class Snapshot(Model):
     """Each pool's desired count was made by counting its nodes, so a node that goes is never missing."""
     asleep: tuple[Word, ...] = ()
     """Sound nodes that Slurm has powered down, or is powering down. They are not desired."""
+    dormant: tuple[Node, ...] = ()
+    """Of the powered-down nodes, which `nodes` leaves out: each that has maintenance announced, and one of
+    the rest for each pool and set of partitions."""
     has_maintenance: bool = False
     """The nodes come with their maintenance, so that it takes no detail."""
     presumed_asleep: tuple[Word, ...] = ()
@@ -160,6 +163,8 @@ class NodeData(Model):
     topology: Placement | None = None
     maintenance: Maintenance | None = None
     suspicion: Line | None = None
+    failure: Line | None = None
+    """Why an accelerator of the node is known to have failed."""
     slurm: SlurmState | None = None
     pool: Word | None = None
     """Set for a node that Slurm has, and that a list of VMs lacked."""
@@ -235,6 +240,8 @@ class Observation:
     """When the poller first had the whole cluster, and so asked for its details."""
     unchanged_since: datetime | None = None
     """When this very result first arrived, if every attempt has given it since."""
+    watched_since: datetime | None = None
+    """When the run of successful reads began that no long gap has broken since."""
     details: Mapping[Detail, DetailObservation] = field(default_factory=dict)
     """Those that have been attempted."""
     recent_failures: RecentFailures | None = None

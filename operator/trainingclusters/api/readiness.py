@@ -7,8 +7,11 @@ from pydantic import AfterValidator, Field, WithJsonSchema
 
 from trainingclusters.api.base import Duration, Model
 
+DEFAULT_SHARE = "75%"
+"""Of the accelerators, where a contract gives no minimum. A Deployment's default is the same."""
+
 _SHARE = "(100|[1-9][0-9]?)%"
-_COUNT_OR_SHARE = "must be a number of nodes without quotes, such as 16, or a share from 1% to 100%"
+_COUNT_OR_SHARE = "must be a number without quotes, such as 16, or a share from 1% to 100%"
 
 
 def _count_or_share(value: int | str) -> int | str:
@@ -38,9 +41,10 @@ CountOrShare = Annotated[
 class Readiness(Model):
     min_ready_nodes: CountOrShare | None = None
     """A count, or a share of the desired nodes such as 90%, rounded up and at least one.
-    With no minimum given, a cluster that desires nodes, or has a broken one, needs one ready node."""
-    min_ready_accelerators: Annotated[int, Field(ge=0)] | None = None
-    """GPUs or TPU chips on ready nodes."""
+    Towards a share, each pool counts at most what it desires."""
+    min_ready_accelerators: CountOrShare | None = None
+    """GPUs or TPU chips on ready nodes: a count, or a share of the desired ones. A share is of the nodes
+    where there are no accelerators. With neither minimum given, this is 75%."""
     pool: Annotated[str, Field(min_length=1, max_length=253)] | None = None
     """Count the nodes of this compute pool only."""
     partition: Annotated[str, Field(min_length=1, max_length=253)] | None = None
@@ -51,12 +55,13 @@ class Readiness(Model):
         ]
         | None
     ) = None
-    """Count only nodes whose pool has one of these as its acceleratorModel, in any letter case."""
+    """Count only nodes whose pool has one of these as its acceleratorModel, in any letter case.
+    A100 also selects A100-80GB."""
     require_healthy: bool | None = None
     """Leave out nodes whose health is Suspect or Unknown."""
     no_maintenance_within: Duration | None = None
     """Leave out nodes with a maintenance window this near. It may need the Instances detail."""
     stable_for: Duration | None = None
-    """How long the minimums must have been met before Ready turns True."""
+    """How long the cluster must have been seen to be ready, without a break, before Ready turns True."""
     allow_updating: bool | None = None
     """Stay Ready during an update while the minimums hold."""

@@ -67,6 +67,8 @@ def _offered(provider: str) -> str:
     return provider
 
 
+DEFAULT_DETAILS = (Detail.INSTANCES, Detail.HEALTH)
+
 _STALE_AFTER = "staleAfter must be at least twice the interval"
 _BLOCKS = {name: info.spec_block for name, info in PROVIDERS.items() if info.spec_block}
 
@@ -170,8 +172,10 @@ class SourceSpec(_ProviderBlocks):
     discovery: Discovery = Discovery()
     """How TrainingCluster objects are created and pruned."""
     details: Annotated[tuple[Detail, ...], SET] = Field(
-        default=(Detail.INSTANCES,),
-        description=f"What to read beside the clusters: {', '.join(Detail)}. Audit holds personal data."
+        default=DEFAULT_DETAILS,
+        description=f"What to read beside the clusters: {', '.join(Detail)}. The default ones are read as far"
+        " as the provider has them. Without Health, a drained node may count as ready."
+        " Audit holds personal data."
         f" {by_vendor(lambda each: each.details_cost)}",
     )
     details_interval: Annotated[str, Field(max_length=64), duration_between("1s", "24h")] = "5m"
@@ -208,6 +212,8 @@ class SourceSpec(_ProviderBlocks):
     @property
     def polled_details(self) -> tuple[Detail, ...]:
         """Those of `details` that take reads of their own."""
+        if self.details == DEFAULT_DETAILS:
+            return tuple(each for each in self.details if each in self.info.details)
         return tuple(each for each in self.details if each not in self.info.included_details)
 
     def identity(

@@ -7,6 +7,7 @@ import typer
 from trainingclusters.cli.commands.check import check
 from trainingclusters.cli.commands.crds import crds
 from trainingclusters.cli.commands.demo import demo
+from trainingclusters.cli.commands.expire import expire
 from trainingclusters.cli.commands.fleet import fleet, pick
 from trainingclusters.cli.commands.history import history
 from trainingclusters.cli.commands.incidents import incidents, report
@@ -33,6 +34,7 @@ for command in (fleet, show, nodes, node, topology, usage, history, incidents, r
     app.command(epilog=EPILOG)(with_flags(command))
 app.command()(with_flags(check))
 app.command(epilog=EPILOG)(with_flags(run))
+app.command(epilog=EPILOG)(with_flags(expire))
 app.command()(crds)
 app.command()(demo)
 

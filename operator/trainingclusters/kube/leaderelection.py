@@ -27,10 +27,30 @@ LOOK_EVERY = 1.0
 REQUEST_SECONDS = 4.0
 
 
+def _leases(namespace: str) -> str:
+    return f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
+
+
+async def is_given_up(kube: Kube, namespace: str, name: str, *, seconds: float) -> bool:
+    """Waits for so long until a Lease is released, or has stood still for as long as a standby would wait."""
+    deadline, version, lapses = clock.monotonic() + seconds, None, math.inf
+    while (now := clock.monotonic()) < deadline:
+        lease = await kube.get(f"{_leases(namespace)}/{name}")
+        if not (lease and lease["spec"].get("holderIdentity")):
+            return True
+        if lease["metadata"]["resourceVersion"] != version:
+            version = lease["metadata"]["resourceVersion"]
+            lapses = clock.monotonic() + lease["spec"].get("leaseDurationSeconds", LEASE_SECONDS)
+        if now >= lapses:
+            return True
+        await asyncio.sleep(LOOK_EVERY)
+    return False
+
+
 class LeaderElector:
     def __init__(self, kube: Kube, *, namespace: str, name: str) -> None:
         self._kube, self._name = kube, name
-        self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
+        self._collection = _leases(namespace)
         self._path = f"{self._collection}/{name}"
         self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self._until = -math.inf

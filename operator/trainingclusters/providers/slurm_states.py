@@ -24,6 +24,8 @@ _FAULTS = {
     *("ERR", "ERROR", "INVAL", "INVALID", "INVALID_REG"),
 }
 _UNRESPONSIVE = {"NOT_RESPONDING", "NO_RESPOND"}
+# As every idle node is for a moment, when the controller restarts or is reconfigured.
+_UNREGISTERED = {"UNK", "UNKNOWN"}
 # The first match wins: a node that is powering up or rebooting does not respond either.
 _NOT_RUNNING = (
     (NodeState.PREPARING, {"POWERING_UP", "POWER_UP", "POW_UP"}),
@@ -31,7 +33,7 @@ _NOT_RUNNING = (
     (NodeState.STOPPED, {"POWERED_DOWN"}),
     # `reboot` stands in place of the node's own state, which may be down.
     (NodeState.UPDATING, {"MAINT", "MAINTENANCE", "REBOOT_ISSUED", "REBOOT", "BOOT"}),
-    (NodeState.UNKNOWN, {"UNK", "UNKNOWN", "FUTR", "FUTURE", "NPC", "PERFCTRS", *_UNRESPONSIVE}),
+    (NodeState.UNKNOWN, {"FUTR", "FUTURE", "NPC", "PERFCTRS", *_UNREGISTERED, *_UNRESPONSIVE}),
 )
 _KNOWN = _USABLE.union(_HARMLESS, _FAULTS, *(words for _, words in _NOT_RUNNING))
 _SUFFIXES = {
@@ -66,6 +68,8 @@ def read(raw: str, reason: str | None = None) -> SlurmState | None:
     # A fault such as DOWN says more than NOT_RESPONDING, so do not let the latter make the state Unknown.
     relevant = words - _UNRESPONSIVE if unhealthy else words
     state = next((state for state, some in _NOT_RUNNING if relevant & some), NodeState.RUNNING)
+    if words & _UNREGISTERED and words <= _UNREGISTERED | _HARMLESS | _KEPT:
+        state = NodeState.PREPARING
     if unhealthy or state != NodeState.RUNNING:
         detail = f"Slurm has it as {shown}" + (f": {reason}" if reason and reason.lower() != "none" else "")
         return SlurmState(state=state, unhealthy=unhealthy, detail=detail)

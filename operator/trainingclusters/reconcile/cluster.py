@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from trainingclusters.api.base import Packed, clip, duration, earliest, to_second
 from trainingclusters.api.cluster import ClusterSpec, ClusterStatus, ClusterUsage
-from trainingclusters.api.conditions import Fault, Reason
+from trainingclusters.api.conditions import HEALTH_OBSERVED, Fault, Reason
 from trainingclusters.api.facts import Detail, NodeCounts, Origin
 from trainingclusters.api.meta import Meta, Source
 from trainingclusters.api.observation import Absent, DetailObservation, Excluded, Observation
@@ -70,6 +70,9 @@ def reconcile_cluster(
 
     evaluated, fresh = _evaluate(meta, spec, known, source, observation, now)
     ready = evaluated.ready if fresh.stale is None else fresh.stale
+    verdict = _verdict(
+        ready, observation, evaluated.details, attempted=observation.attempted if polled else now
+    )
     status = evaluated.facts.replace(
         observed_generation=meta.generation,
         conditions=assemble(
@@ -77,6 +80,7 @@ def reconcile_cluster(
             others={
                 "Synced": fresh.synced,
                 "Degraded": NOT_OBSERVED if fresh.stale else evaluated.degraded,
+                HEALTH_OBSERVED: NOT_OBSERVED if fresh.stale else evaluated.health,
                 "MaintenanceScheduled": evaluation.of_maintenance(evaluated.facts.maintenance),
             },
             previous=previous,
@@ -89,7 +93,7 @@ def reconcile_cluster(
         endpoint=source.spec.endpoint if source else previous.endpoint,
         source_uid=source.meta.uid if source else previous.source_uid,
         last_handled_reconcile_at=freshness.acknowledged(
-            observation.attempted, previous, meta, read_requested_at
+            verdict.read if observation.attempted else None, previous, meta, read_requested_at
         ),
         minimums_met_since=None if fresh.stale else evaluated.facts.minimums_met_since,
         not_found_since=evaluated.facts.not_found_since if fresh.synced.status == "True" else None,
@@ -97,14 +101,12 @@ def reconcile_cluster(
 
     changed = freshness.differs(status, previous)
     deferred = changed and now < usage_due and _only_usage_differs(status, previous)
-    verdict = _verdict(
-        ready, observation, evaluated.details, attempted=observation.attempted if polled else now
-    )
     confirms = not verdict.obstacle and verdict.read and confirm_from and verdict.read >= confirm_from
     to_write, heartbeat = freshness.status_to_write(
         status, previous, meta, stale_after, now, changed=bool(confirms) or (changed and not deferred)
     )
-    needs_read = unread or (polled and freshness.awaits_refresh(status, meta))
+    refreshing = polled and freshness.awaits_refresh(status, meta)
+    needs_read = unread or (refreshing and (observation.attempted or read_requested_at) < read_requested_at)
     return Result(
         status=to_write,
         events=[
@@ -117,7 +119,7 @@ def reconcile_cluster(
         requeue_at=earliest(heartbeat, fresh.expires, evaluated.requeue_at, usage_due if deferred else None),
         settled=evaluated.timeless
         and fresh.synced.status == "True"
-        and not (changed or needs_read or minimums_lapsed),
+        and not (changed or unread or refreshing or minimums_lapsed),
         verdict=verdict,
     )
 
@@ -154,12 +156,12 @@ def _evaluate(
             " Create it, or name another in spec.sourceRef."
         )
         return _not_evaluated(known, Fault(Reason.SOURCE_NOT_FOUND, message))
-    if why := _why_not_covered(spec, source, known, observation):
-        return _not_evaluated(ClusterStatus(), Fault(Reason.INVALID_SPEC, why))
-
-    stale_after = source.spec.effective_stale_after
     if Detail.AUDIT not in source.spec.details:  # It is personal data, so it goes at once, outage or not.
         known = known.replace(history=tuple(each for each in known.history if each.origin != Origin.AUDIT))
+    if why := _why_not_covered(spec, source, known, observation):
+        return _not_evaluated(ClusterStatus(history=known.history), Fault(Reason.INVALID_SPEC, why))
+
+    stale_after = source.spec.effective_stale_after
     if not _continuous(known, meta, stale_after, now):
         known = known.replace(minimums_met_since=None, not_found_since=None)
     contract = spec.readiness or Readiness()

@@ -1,9 +1,13 @@
-"""The status of an object that cannot be evaluated: its spec is invalid, or the operator has a bug."""
+"""The status of an object that cannot be evaluated: its spec is invalid, or the operator has a bug.
 
+Also that of a cluster whose true status the API server refuses.
+"""
+
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from trainingclusters.api.cluster import ClusterStatus
-from trainingclusters.api.conditions import Fault, Reason
+from trainingclusters.api.conditions import HEALTH_OBSERVED, Fault, Reason
 from trainingclusters.api.meta import Meta
 from trainingclusters.api.source import DEFAULT_STALE_AFTER
 from trainingclusters.reconcile.result import Result
@@ -24,7 +28,29 @@ def reconcile_failed(
 ) -> Result[ClusterStatus]:
     """Turns Ready to Unknown, and keeps the facts."""
     message = "The operator failed while evaluating this cluster. Its log says where: please report it."
-    facts = previous.replace(ready=False, minimums_met_since=None, not_found_since=None)
+    return _withdrawn(previous, message, meta, previous, stale_after, now)
+
+
+def reconcile_refused(
+    meta: Meta, previous: ClusterStatus, stale_after: timedelta, now: datetime
+) -> Iterator[Result[ClusterStatus]]:
+    """Statuses that turn Ready to Unknown, each smaller than the last, in case the content was the cause."""
+    message = "The API server refuses this cluster's status. The source's Degraded condition says why."
+    names = ("provider", "project", "endpoint", "source_uid", "last_sync_time", "last_handled_reconcile_at")
+    bare = ClusterStatus().replace(**{name: getattr(previous, name) for name in names})
+    for facts in (previous, bare.replace(history=previous.history), bare):
+        yield _withdrawn(facts, message, meta, previous, stale_after, now)
+
+
+def _withdrawn(
+    facts: ClusterStatus,
+    message: str,
+    meta: Meta,
+    previous: ClusterStatus,
+    stale_after: timedelta,
+    now: datetime,
+) -> Result[ClusterStatus]:
+    facts = facts.replace(ready=False, minimums_met_since=None, not_found_since=None)
     status = _unknown(facts, Fault(Reason.RECONCILE_FAILED, message), meta, previous, now)
     to_write, _ = freshness.status_to_write(status, previous, meta, stale_after, now)
     events = changes.ready_events(previous, readiness(Reason.RECONCILE_FAILED, message))
@@ -35,6 +61,7 @@ def _unknown(facts: S, fault: Fault, meta: Meta, previous: S, now: datetime) -> 
     others = {
         "Synced": freshness.stale_because(fault).synced,
         "Degraded": NOT_OBSERVED,
+        HEALTH_OBSERVED: NOT_OBSERVED if isinstance(facts, ClusterStatus) else None,
         "MaintenanceScheduled": stored(facts, "MaintenanceScheduled"),
     }
     ready = readiness(fault.reason, fault.message)

@@ -242,6 +242,12 @@ def _absence(state: ReadState, poll: ListState, latest: ListState) -> Absent:
     return Absent(since=since, last_seen=old.time, oldest_peer_seen=peer)
 
 
+def _is_unbroken(old: Observation, began: datetime | None, spec: SourceSpec) -> bool:
+    """Whether a read follows closely on the last success. One failed poll in between is no break."""
+    longest = 3 * duration(spec.interval) if old.fault else spec.effective_stale_after
+    return old.time is not None and began is not None and began - old.time <= longest
+
+
 def _record(
     state: ReadState,
     result: ReadResult | Fault,
@@ -260,6 +266,7 @@ def _record(
     else:
         same = old.fault is None and result == old.result
         new = Observation(
+            watched_since=old.watched_since if _is_unbroken(old, began, poll.spec) else began,
             result=result,
             time=began,
             attempted=began,

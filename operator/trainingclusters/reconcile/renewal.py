@@ -4,13 +4,14 @@ That is sound only for a status that `reconcile_cluster` has found `settled`, an
 """
 
 from collections.abc import Hashable
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
 from trainingclusters.api.base import to_second
 from trainingclusters.api.digest import Digest
 from trainingclusters.api.meta import Meta, Source
 from trainingclusters.api.observation import Observation
+from trainingclusters.api.source import SourceSpec
 from trainingclusters.reconcile.status.freshness import next_heartbeat
 
 Grounds = tuple[Hashable, ...]
@@ -34,15 +35,20 @@ class Renewal(NamedTuple):
 
 
 def renew(
-    meta: Meta, stored: Digest, *, read: datetime | None, stale_after: timedelta, now: datetime
+    meta: Meta, stored: Digest, observation: Observation, source: SourceSpec, now: datetime
 ) -> Renewal | None:
-    """`read` is when the last successful read began. None if anything has lapsed, or is out of order."""
+    """None if anything has lapsed, or is out of order."""
+    read, stale_after = observation.time, source.effective_stale_after
     last_sync, valid_until, lifetime = stored.last_sync, stored.valid_until, 2 * stale_after
     if not (read and last_sync and valid_until):
         return None
     if not last_sync <= read <= now < min(valid_until, last_sync + lifetime) or valid_until > now + lifetime:
         return None
+    details_read = (each.time for each in observation.details.values() if each.time and not each.fault)
+    lapses = min([to_second(read) + lifetime, *(each + source.detail_lifetime for each in details_read)])
+    if now >= lapses:
+        return None
     times = None
     if now >= next_heartbeat(meta, valid_until, stale_after):
         times = Times(to_second(read), valid_until := to_second(now + lifetime))
-    return Renewal(times, min(next_heartbeat(meta, valid_until, stale_after), to_second(read) + lifetime))
+    return Renewal(times, min(next_heartbeat(meta, valid_until, stale_after), lapses))

@@ -2,28 +2,23 @@
 
 import json
 import shutil
-import sys
-from contextlib import contextmanager
 
 import pytest
 import yaml
 
 from tests.e2e.api.test_validation import INVALID, try_to_create
+from tests.e2e.deploy.release import HOME, RELEASE, VERBS, allowed, install, running
 from tests.e2e.site import Site, eventually
 from tests.programs import CHART, documents, example, helm, only, refusal
 from trainingclusters.api.base import GROUP
 from trainingclusters.api.kinds import ALL_KINDS, CLUSTER, KINDS, NODE, SOURCE
 from trainingclusters.sandbox import manifests
 from trainingclusters.sandbox.controlplane import ControlPlane
-from trainingclusters.sandbox.operator import OperatorProcess, confined_env
-from trainingclusters.sandbox.processes import LOOPBACK, Process, free_port
 from trainingclusters.sandbox.simulator.server import Simulator
 from trainingclusters.sandbox.simulator.world import PROJECT
 from trainingclusters.sandbox.tools import OLDEST_KUBERNETES
 
-RELEASE, HOME = "trainingclusters", "ops"
 ACCOUNT = f"system:serviceaccount:{HOME}:{RELEASE}"
-VERBS = ("get", "list", "watch", "create", "update", "patch", "delete")
 READ, WRITE = set(VERBS[:3]), set(VERBS[3:])
 
 
@@ -61,44 +56,6 @@ def sites(plane, client):
                 client.delete(kind.path(name)).raise_for_status()
 
 
-def install(plane, chart=CHART, release=RELEASE, **values):
-    options = (f"--namespace={HOME}", "--reset-values", "--output=json")
-    result = helm("upgrade", "--install", release, chart, *options, plane=plane, values=values)
-    return documents(json.loads(result.stdout)["manifest"])
-
-
-class Pod(OperatorProcess):
-    """The Deployment's container, with its ServiceAccount's token. Only the address to listen on differs."""
-
-    def __init__(self, plane, sim, deployment):
-        pod = deployment["spec"]["template"]["spec"]
-        (self.container,) = pod["containers"]
-        self.address = f"{LOOPBACK}:{free_port()}"
-        args = [*self.container["args"], f"--http-address={self.address}"]
-        env = {each["name"]: each["value"] for each in self.container.get("env", ())}
-        env["KUBECONFIG"] = str(plane.kubeconfig_for(HOME, pod["serviceAccountName"]))
-        Process.__init__(
-            self,
-            [sys.executable, "-m", "trainingclusters", *args],
-            log=plane.directory / f"pod-{self.address}.log",
-            env=confined_env(plane, sim) | env,
-        )
-
-
-@contextmanager
-def running(site, objects):
-    with Pod(site.plane, site.sim, only("Deployment", objects)) as site.operator:
-        pod = site.operator
-        pod.wait_ready()
-        for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
-            assert pod.get(pod.container[probe]["httpGet"]["path"]).status_code == 200
-        yield
-        assert not site.writes(result="error")
-        assert pod.stop() == 0
-    messages = [json.loads(line)["message"] for line in pod.log.read_text().splitlines()]
-    assert not [each for each in messages if "forbidden" in each.lower()]
-
-
 def make_every_kind_of_write(site, **source):
     llm = site.sim.add_cluster("Vertex", "llm", nodes=2)
     site.source(nodeObjects=True, discovery={"pruneAfter": "1s"}, **source)
@@ -111,20 +68,6 @@ def make_every_kind_of_write(site, **source):
 
 def lease(client, name):
     return client.get(f"/apis/coordination.k8s.io/v1/namespaces/{HOME}/leases/{name}").json()["spec"]
-
-
-def allowed(client, user, namespace, resource, name=""):
-    """The verbs that the API server grants: the question of `kubectl auth can-i`, without a process each."""
-    plural, _, subresource = resource.partition("/")
-    group = GROUP if plural.startswith("training") else {"leases": "coordination.k8s.io"}.get(plural, "")
-    about = {"group": group, "resource": plural, "subresource": subresource, "name": name}
-
-    def may(verb):
-        spec = {"user": user, "resourceAttributes": about | {"namespace": namespace, "verb": verb}}
-        reply = client.post("/apis/authorization.k8s.io/v1/subjectaccessreviews", json={"spec": spec})
-        return reply.raise_for_status().json()["status"]["allowed"]
-
-    return set(filter(may, VERBS))
 
 
 def test_an_upgrade_changes_the_crds_and_an_uninstall_leaves_them(plane, client, tmp_path):
@@ -148,7 +91,7 @@ def test_an_upgrade_changes_the_crds_and_an_uninstall_leaves_them(plane, client,
     assert "nodeObjects" in source_fields()
     plane.apply(manifests.source("s", "Vertex", namespace="kept"))
 
-    helm("uninstall", RELEASE, f"--namespace={HOME}", plane=plane)
+    helm("uninstall", RELEASE, "--no-hooks", f"--namespace={HOME}", plane=plane)
     kinds = "deployments,services,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings"
     assert not plane.kubectl("get", kinds, "-A", f"--selector=app.kubernetes.io/instance={RELEASE}").stdout
     assert "nodeObjects" in source_fields()
@@ -159,8 +102,6 @@ def test_an_upgrade_changes_the_crds_and_an_uninstall_leaves_them(plane, client,
 def test_the_pod_meets_the_restricted_level_with_every_option_on(plane, client):
     objects = install(
         plane,
-        replicas=2,
-        podDisruptionBudget={"enabled": True},
         grafanaDashboard={"enabled": True},
         serviceAccount={"annotations": {"iam.gke.io/gcp-service-account": "viewer@example.com"}},
         image={"repository": "registry.example.com/tc", "digest": f"sha256:{'0' * 64}"},
@@ -183,6 +124,9 @@ def test_the_pod_meets_the_restricted_level_with_every_option_on(plane, client):
         return client.post(f"/api/v1/namespaces/{HOME}/pods?dryRun=All&fieldValidation=Strict", json=pod)
 
     assert admit(spec).status_code == 201
+    assert (
+        admit(only("CronJob", objects)["spec"]["jobTemplate"]["spec"]["template"]["spec"]).status_code == 201
+    )
     assert "violates PodSecurity" in admit(spec | {"securityContext": {}}).text
 
 
@@ -237,7 +181,7 @@ def test_the_chart_installs_as_a_dependency_under_any_alias(plane, client, tmp_p
     parent = {"apiVersion": "v2", "name": "parent", "version": "1.0.0", "dependencies": dependencies}
     (tmp_path / "Chart.yaml").write_text(yaml.safe_dump(parent))
     values = {alias: {"enabled": alias != "unwanted", "crds": {"install": False}} for alias in aliases}
-    values["trainingClusters"]["replicas"] = 2
+    values["trainingClusters"]["replicas"] = 3
     values["global"] = {"imageRegistry": "example.com"}
     (tmp_path / "values.yaml").write_text(yaml.safe_dump(values))
 
@@ -247,9 +191,9 @@ def test_the_chart_installs_as_a_dependency_under_any_alias(plane, client, tmp_p
         f"/apis/apps/v1/namespaces/{HOME}/deployments",
         params={"labelSelector": "app.kubernetes.io/instance=on"},
     ).json()["items"]
-    helm("uninstall", "on", f"--namespace={HOME}", plane=plane)
+    helm("uninstall", "on", "--no-hooks", f"--namespace={HOME}", plane=plane)
     replicas = {each["metadata"]["name"]: each["spec"]["replicas"] for each in found}
-    assert replicas.items() >= {"trainingclusters-on": 2, "gpu-mirror-on": 1, "on": 1}.items()
+    assert replicas.items() >= {"trainingclusters-on": 3, "gpu-mirror-on": 2, "on": 2}.items()
     assert len({str(each["spec"]["selector"]) for each in found}) == len(aliases) - 1
 
     misspelt = helm("template", tmp_path, values={"trainingClusters": {"replicaCount": 2}}, check=False)
@@ -263,7 +207,7 @@ def test_the_oldest_kubernetes_that_the_chart_admits(tmp_path):
     with plane, plane.client() as client, Simulator() as sim:
         assert "{major}.{minor}".format(**client.get("/version").json()) == minor
         plane.kubectl("create", "namespace", HOME)
-        objects = install(plane, podDisruptionBudget={"enabled": True})
+        objects = install(plane)
         plane.kubectl("wait", "crd", "--all", "--for=condition=Established")
         plane.apply(*example("automation/admission-policy.yaml"))
 

@@ -261,6 +261,31 @@ def test_a_refused_status_pages(fleet, prometheus):
     assert summary == f"The operator cannot update 1 object(s) of source {fleet.namespace}/s."
 
 
+@fires("TrainingClustersStatusExpired")
+def test_a_status_that_cannot_be_renewed_pages_and_is_not_reported_as_ready(fleet, prometheus):
+    stuck, name = fleet.sim.add_cluster("Vertex", "stuck", project="stuck"), "stuck-us-central1-stuck"
+    fleet.source("stuck", project="stuck", staleAfter="3s")
+    fleet.reason(name, "Running")
+    with fleet.refusing_status(CLUSTER, name):
+        stuck.set_phase("error")
+        summary = prometheus.summary("TrainingClustersStatusExpired", source="stuck")
+        values = [fleet.samples(f"cluster_{each}", name=name)[0].value for each in ("ready", "stale")]
+    assert summary == f"1 cluster(s) of source {fleet.namespace}/stuck are past their validUntil."
+    assert values == [0, 1]
+    fleet.delete(SOURCE, "stuck")
+
+
+@fires("TrainingClusterNotReady")
+def test_only_a_declared_cluster_pages_for_not_being_ready(fleet, prometheus):
+    fleet.sim.add_cluster("Vertex", "half").fail_node([0, 1])
+    fleet.declare("wanted", "half")
+    fleet.reason("s-us-central1-half", "InsufficientCapacity")
+    summary = prometheus.summary("TrainingClusterNotReady", name="wanted")
+    assert summary == f"TrainingCluster {fleet.namespace}/wanted is not Ready."
+    assert not prometheus.alerts(name="s-us-central1-half")
+    fleet.delete(CLUSTER, "wanted")
+
+
 TESTED_ALERTS.add("TrainingClustersNamespaceRefused")  # Its test has a Prometheus of its own.
 
 
@@ -315,7 +340,7 @@ def test_stale_data_pages_once_for_its_cause_and_not_when_suspended(fleet, prome
     alerts = {
         (each["labels"]["alertname"], each["labels"]["source"])
         for each in prometheus.alerts(resource_namespace=fleet.namespace)
-        if each["labels"]["source"] in ("unreachable", "paused", "keyless", "half", "absent")
+        if each["labels"].get("source") in ("unreachable", "paused", "keyless", "half", "absent")
     }
     assert alerts == {
         ("TrainingClusterSourceStale", "unreachable"),

@@ -10,6 +10,7 @@ from tests.e2e.cli.plugin import Plugin
 from tests.e2e.site import eventually
 from trainingclusters.providers.slurm.hostlists import Expander
 from trainingclusters.sandbox import manifests
+from trainingclusters.sandbox.slurm import cluster
 from trainingclusters.sandbox.slurm.programs import PLUGINS
 
 
@@ -101,3 +102,12 @@ HOSTS = st.sampled_from(["login", "cn007"]) | st.lists(GROUP, min_size=1, max_si
 def test_host_lists_expand_as_in_scontrol(slurm, hosts):
     hostlist = ",".join(hosts)
     assert {*Expander().expand(hostlist)} == {*slurm.run(f"scontrol show hostnames {hostlist}").split()}
+
+
+@pytest.mark.parametrize("hidden", ["nodes", "partitions"])
+def test_private_data_is_named(needs_slurm, own_site, tmp_path, hidden):
+    plugin = Plugin(own_site, tmp_path)
+    with cluster.Slurm(settings=f"{cluster.SETTINGS}PrivateData={hidden}") as slurm:
+        source = plugin.file("source.yaml", manifests.source("lab", "Slurm", endpoint=slurm.url))
+        (token := tmp_path / "token").write_text(slurm.token())
+        assert "PrivateData" in plugin("check", "-f", source, "--key-file", token, code=1).stdout

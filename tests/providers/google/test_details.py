@@ -71,8 +71,10 @@ async def test_health(sim, connect, provider, compute):
     nodes = (await detail_data(connect(provider), Detail.HEALTH)).nodes
     assert {name: node.suspicion for name, node in nodes.items() if node.suspicion} == {
         "llm-gpu-0": "Google predicts that it will degrade within 5 hours",
-        "llm-gpu-1": "Google reports its infrastructure as unhealthy (GPU)",
         "llm-tpu-0": "Google reports its infrastructure as degraded",
+    }
+    assert {name: node.failure for name, node in nodes.items() if node.failure} == {
+        "llm-gpu-1": "Google reports its infrastructure as unhealthy (GPU)"
     }
     assert unusable(nodes) == {"llm-gpu-2": "Slurm has it as drained: NCCL test failed"}
     assert nodes["llm-gpu-0"].instance_id == cluster.node(0).instance_id
@@ -185,7 +187,7 @@ async def test_good_news_of_something_else_hides_no_warning(sim, connect):
     ]
     sim.fail("empty", service="monitoring", body={"timeSeries": found})
     nodes = (await detail_data(connect(), Detail.HEALTH)).nodes
-    assert {name: node.suspicion for name, node in nodes.items() if node.suspicion} == {
+    assert {name: node.failure for name, node in nodes.items() if node.failure} == {
         a.name: "Google reports its infrastructure as unhealthy",
         b.name: "Google reports its infrastructure as unhealthy",
     }

@@ -39,5 +39,6 @@ def decoded(kind, items):
 
 def snapshot(*nodes, partitions=("train",), down=(), reserved=()):
     listed = [*map(partition, partitions), *(partition(each, "DOWN") for each in down)]
-    by_node = reservations.by_node(decoded(wire.Reservations, reserved).items, Expander(), START)
-    return cluster.snapshot(decoded(wire.Nodes, nodes), decoded(wire.Partitions, listed).items, by_node, {})
+    nodes = decoded(wire.Nodes, nodes)
+    by_node = reservations.by_node(decoded(wire.Reservations, reserved).items, nodes, Expander(), START)
+    return cluster.snapshot(nodes, decoded(wire.Partitions, listed).items, by_node, {})

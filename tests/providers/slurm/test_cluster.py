@@ -26,7 +26,7 @@ def recorded(folder, version, nodes_version=None):
 
     nodes = read(wire.Nodes, nodes_version or version)
     now = wire.Number(set=True, number=1798556161).time
-    reserved = reservations.by_node(read(wire.Reservations, version).items, Expander(), now)
+    reserved = reservations.by_node(read(wire.Reservations, version).items, nodes, Expander(), now)
     return rig(cluster.snapshot(nodes, read(wire.Partitions, version).items, reserved, {})).status
 
 
@@ -127,10 +127,10 @@ PARTITIONED = snapshot(
     ("readiness", "reason", "words"),
     [
         ({"partition": "train", "minReadyNodes": "100%"}, "Running", "2 nodes in partition train"),
-        ({"partition": "train", "minReadyAccelerators": 17}, "InsufficientCapacity", "16 accelerators"),
+        ({"partition": "train", "minReadyAccelerators": 17}, "InsufficientCapacity", "16 of the 17"),
         ({"partition": "debug", "minReadyNodes": "50%"}, "Running", "1 node in partition debug"),
         ({"partition": "debug", "minReadyNodes": "51%"}, "InsufficientCapacity", "1 of the 2"),
-        ({"partition": "secret"}, "Running", "1 node"),
+        ({"partition": "secret"}, "Running", "8 accelerators in partition secret"),
         ({"partition": "old", "minReadyNodes": 0}, "InsufficientCapacity", "Partition old is DOWN"),
         ({"partition": "empty"}, "InsufficientCapacity", "has a node in partition empty"),
         ({"partition": "Train"}, "PartitionNotFound", "debug, empty, old, secret, train"),
@@ -179,6 +179,23 @@ def test_a_maintenance_reservation_ends_ready_when_it_comes_near_with_no_change_
     assert [each.detail for each in found.status.unavailable] == ["Topology"]
 
 
+def test_maintenance_on_powered_down_nodes_is_announced_and_counts_against_them():
+    def judged(due, **readiness):
+        nodes = [node("a", ASLEEP), node("b", ASLEEP), node("c", ASLEEP, partitions=["debug"])]
+        reserved = [reservation(due, "MAINT", start=300)]
+        return rig(snapshot(*nodes, partitions=["train", "debug"], reserved=reserved), **readiness)
+
+    contract = {"partition": "train", "noMaintenanceWithin": "24h"}
+    assert judged("a,b", **contract).message.endswith("in partition train has maintenance within 24h.")
+    assert (judged("a,b", **contract).status.ready, judged("a,c", **contract).status.ready) == (False, True)
+    assert (judged("a,b,c").status.ready, judged("a,b,c").status.maintenance[0].nodes) == (True, 3)
+
+
+def test_a_reason_that_outlives_its_fault_is_not_shown():
+    nodes = snapshot(node("a", reason="ECC"), node("b", "IDLE+MAINTENANCE", reason="ECC")).nodes
+    assert [each.detail for each in nodes] == [None, "Slurm has it as IDLE+MAINTENANCE"]
+
+
 def outages(*reads):
     replay = Replay(**SPEC)
     for each in reads:
@@ -198,6 +215,8 @@ def test_which_changes_are_outages():
     assert outages("IDLE", "IDLE+MAINTENANCE+RESERVED") == [("n", "Maintenance", "Open")]
     assert outages("IDLE", "DOWN", snapshot(node("other"))) == [("n", "Failure", "Removed")]
     assert outages("IDLE", in_down_partition("IDLE"), "IDLE") == []
+    assert outages("IDLE", "UNKNOWN", "UNKNOWN", "IDLE") == []
+    assert outages("IDLE", "UNKNOWN", "UNKNOWN+NOT_RESPONDING", "UNKNOWN", "IDLE") == recovered
     assert outages("IDLE", "IDLE+POWERING_DOWN", ASLEEP, waking, "IDLE+RESERVED", "IDLE+PLANNED") == []
     assert outages("IDLE", snapshot(node("n", ASLEEP), node("other"), node("new", waking))) == []
 

@@ -8,7 +8,14 @@ from trainingclusters.providers.slurm.hostlists import Expander
 
 
 @pytest.mark.parametrize(
-    "hostlist", ["n[1-99999999999]", "r[0-1000]n[0-1000]", "n[" + "1-999999," * 9 + "1]"]
+    "hostlist",
+    [
+        "n[1-99999999999]",
+        "n[1-999999]",
+        "a[1-60000],b[1-60000]",
+        "r[0-1000]n[0-1000]",
+        "n[" + "1-999999," * 9 + "1]",
+    ],
 )
 def test_a_list_that_expands_without_bound_is_refused(hostlist):
     with pytest.raises(InvalidResponse, match="which is the limit"):

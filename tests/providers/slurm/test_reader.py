@@ -67,6 +67,11 @@ OLD_PING = {"meta": {"plugin": {"type": "openapi/v0.0.38"}, "Slurm": {"release":
     ("answer", "error", "words"),
     [
         (slurmrestd(nodes=(200, failed(9000))), errors.InvalidResponse, r"nodes: No \[redacted\]"),
+        (
+            slurmrestd(nodes=(200, document("nodes", [], errors=[{"error": f"{'x' * 950} {TOKEN}"}]))),
+            errors.InvalidResponse,
+            r"x \[redacted\]",
+        ),
         (slurmrestd(reservations=(200, failed(2002))), errors.PermissionDenied, "PrivateData"),
         (slurmrestd(nodes=(500, failed(1007))), errors.InvalidCredentials, "does not accept"),
         (slurmrestd(nodes=(401, "Authentication failure")), errors.InvalidCredentials, "scontrol token"),

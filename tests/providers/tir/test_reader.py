@@ -342,7 +342,7 @@ async def test_part_of_the_workloads_is_an_error(sim, connect, rule, cause):
 @pytest.mark.parametrize(
     ("detail", "words"),
     [
-        (Detail.INSTANCES, r"details: \[\]"),
+        (Detail.INSTANCES, "Remove Instances"),
         (Detail.HEALTH, "documents no API"),
         (Detail.AUDIT, "documents no API"),
         (Detail.USAGE, "trainingclusters usage"),

@@ -32,7 +32,7 @@ def test_a_repair_that_passes_through_preparing_ends_in_a_recovery():
 
 @pytest.mark.parametrize(("failures", "events"), [(10, 10), (11, 1)])
 def test_more_than_ten_nodes_give_one_summary(failures, events):
-    rig = Rig().see(snapshot(20)).see(snapshot([(failed if i < failures else node)(i) for i in range(20)]))
+    rig = Rig().see(snapshot(50)).see(snapshot([(failed if i < failures else node)(i) for i in range(50)]))
     assert rig.reasons == ["NodeUnhealthy"] * events
 
 

@@ -56,10 +56,9 @@ def test_details_keep_their_last_values_across_a_restart_and_a_refusal(count):
         rig.detail(detail, DENIED)
     after = rig.see(snapshot(count)).status
     assert [each.detail for each in after.unavailable] == EVERY_DETAIL
-    assert (
-        after.replace(unavailable=(), last_sync_time=before.last_sync_time, valid_until=before.valid_until)
-        == before
-    )
+    assert (rig.says()[1], rig.says("HealthObserved")[1]) == ("CapacityUnknown", "AcceleratorsUnseen")
+    aside = ("unavailable", "conditions", "ready", "minimums_met_since", "last_sync_time", "valid_until")
+    assert after.replace(**{name: getattr(before, name) for name in aside}) == before
     assert rig.restart().see(snapshot(count)).writes == 2
 
 

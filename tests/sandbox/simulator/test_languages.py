@@ -21,13 +21,15 @@ from trainingclusters.sandbox.simulator.paging import Pager
         ('b=starts_with("he") a=1', True),
         ('b=~"^ell"', False),
         ('missing="x"', False),
+        ('a!="1"', False),
+        ('a != "2" b!="hell"', True),
     ],
 )
 def test_filters(text, matches):
     assert Filter(text).matches({"a": "1", "b": "hello"}) is matches
 
 
-@pytest.mark.parametrize("text", ['a="1" OR a="2"', 'NOT a="1"', 'a!="1"', '(a="1")', 'a=("1" OR "2")'])
+@pytest.mark.parametrize("text", ['a="1" OR a="2"', 'NOT a="1"', '(a="1")', 'a=("1" OR "2")'])
 def test_syntax_that_is_not_simulated_is_refused(text):
     with pytest.raises(ValueError, match="filter"):
         Filter(text)

@@ -170,8 +170,9 @@ spec:
                 type: string
               unreadySignals:
                 description: 'What last reported the node as not ready: Nodes (its state at the provider), Slurm
-                  (its Slurm state there), VM, Health (the detail) or Partition (none of its partitions is up).
-                  A report stands while its signal cannot be read.'
+                  (its Slurm state there), VM, Health (its Slurm state in that detail), Accelerator (the health
+                  of its GPUs or TPUs in that detail) or Partition (none of its partitions is up). A report stands
+                  while its signal cannot be read.'
                 items:
                   type: string
                 type: array

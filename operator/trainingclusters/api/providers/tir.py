@@ -39,7 +39,7 @@ TIR = ProviderInfo(
     secret_keys="api_key and auth_token",
     key_file="the JSON config of an API token",
     not_offered={
-        Detail.INSTANCES: "TIR has no instance details. Set `details: []` on the source to silence this.",
+        Detail.INSTANCES: "TIR has no instance details. Remove Instances from spec.details.",
         Detail.HEALTH: "TIR documents no API for node health, beyond the status of each node.",
         Detail.AUDIT: "TIR documents no API for its audit log. See the TIR console.",
         Detail.USAGE: "TIR does not document the reply of its monitoring API."

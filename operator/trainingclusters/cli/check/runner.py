@@ -6,12 +6,14 @@ from contextlib import aclosing
 from functools import partial
 from typing import TypeVar
 
+from trainingclusters import clock
 from trainingclusters.api.base import Packed
+from trainingclusters.api.cluster import ClusterStatus, Summary
 from trainingclusters.api.conditions import Fault, Reason, Unavailable
 from trainingclusters.api.endpoints import Address
 from trainingclusters.api.facts import Detail, State
 from trainingclusters.api.names import generated_name
-from trainingclusters.api.observation import Listing, Snapshot
+from trainingclusters.api.observation import DetailData, DetailObservation, Listing, Observation, Snapshot
 from trainingclusters.cli.check.shapes import Shapes
 from trainingclusters.cli.client.keys import Keys, advice
 from trainingclusters.cli.documents.check import Check, Found, SourceCheck, Step
@@ -21,7 +23,8 @@ from trainingclusters.cli.sorting import natural
 from trainingclusters.providers.errors import ProviderError
 from trainingclusters.providers.http import Http, Reply, Request
 from trainingclusters.providers.protocol import Reader
-from trainingclusters.reconcile.status import rollups, unready
+from trainingclusters.reconcile.status.enrichment import Details
+from trainingclusters.reconcile.status.facts import observe
 from trainingclusters.reconcile.words import count, some
 
 T = TypeVar("T")
@@ -51,7 +54,7 @@ class _SourceChecker:
         self._source, self._spec, self._shapes = source, source.spec, shapes
         self._calls: dict[str, None] = {}
         self._steps: list[Step] = []
-        self._clusters: list[Found] = []
+        self._clusters: dict[tuple[str, str], Found] = {}
         self._notes: list[str] = []
 
     async def run(self, keys: Keys) -> SourceCheck:
@@ -79,7 +82,7 @@ class _SourceChecker:
             identity=identity,
             ok=not self._failed,
             steps=tuple(self._steps),
-            clusters=tuple(self._clusters),
+            clusters=tuple(self._clusters.values()),
             notes=tuple(dict.fromkeys(self._notes)),
         )
 
@@ -118,8 +121,18 @@ class _SourceChecker:
         if location:
             known = next(iter(snapshots), ABSENT_ID if self._spec.info.confirms_absence else None)
             self._record("Get", location, await _attempt(new_reader().read(known)) if known else None)
-        for detail in self._spec.polled_details:
-            await self._detail(reader, detail, snapshots, location)
+        found = {
+            each: await self._detail(reader, each, snapshots, location) for each in self._spec.polled_details
+        }
+        for cluster_id, snapshot in snapshots.items():
+            of_cluster = {
+                detail: DetailObservation(data=data[cluster_id])
+                for detail, data in found.items()
+                if cluster_id in data
+            }
+            details = Details.unpack(list(found), Observation(details=of_cluster))
+            key = location, cluster_id
+            self._clusters[key] = _described(self._clusters[key], snapshot.unpack(), details)
 
     async def _read(self, reader: Reader, listing: Listing, location: str) -> dict[str, Packed[Snapshot]]:
         snapshots, excluded = {}, 0
@@ -139,10 +152,9 @@ class _SourceChecker:
                 faults[result].append(cluster_id)
             else:
                 snapshots[cluster_id], snapshot = result, result.unpack()
-                found = _described(found, snapshot)
                 gaps += snapshot.unavailable
                 self._notes += filter(None, [snapshot.advice])
-            self._clusters.append(found)
+            self._clusters[location, cluster_id] = found
         for fault, ids in faults.items():
             self._record("Read", location, Fault(fault.reason, f"For {some(ids, most=5)}: {fault.message}"))
         if self._calls:
@@ -156,7 +168,7 @@ class _SourceChecker:
 
     async def _detail(
         self, reader: Reader, detail: Detail, snapshots: Mapping[str, Packed[Snapshot]], location: str
-    ) -> None:
+    ) -> Mapping[str, Packed[DetailData]]:
         data = await _attempt(reader.detail(detail, snapshots))
         if detail is Detail.AUDIT and not self._calls:
             # One read of the log serves all of a project's locations.
@@ -164,12 +176,14 @@ class _SourceChecker:
                 call for step in self._steps if step.name == detail for call in step.calls
             )
         self._record(str(detail), location, data)
-        if not isinstance(data, Fault):
-            gaps = [gap for each in data.values() for gap in each.unpack().unavailable]
-            # These gaps are no failure: the operator would read the rest later, or has no room for it.
-            unfinished = [g for g in gaps if g.reason in (Reason.PROVIDER_UNAVAILABLE, Reason.TOO_LARGE)]
-            self._notes += [gap.message for gap in unfinished]
-            self._record_gaps(location, (gap for gap in gaps if gap not in unfinished))
+        if isinstance(data, Fault):
+            return {}
+        gaps = [gap for each in data.values() for gap in each.unpack().unavailable]
+        # These gaps are no failure: the operator would read the rest later, or has no room for it.
+        unfinished = [g for g in gaps if g.reason in (Reason.PROVIDER_UNAVAILABLE, Reason.TOO_LARGE)]
+        self._notes += [gap.message for gap in unfinished]
+        self._record_gaps(location, (gap for gap in gaps if gap not in unfinished))
+        return data
 
     def _note_identity(self) -> None:
         spec, namespace = self._spec, self._source.namespace or "NAMESPACE"
@@ -201,11 +215,12 @@ class _SourceChecker:
             )
 
 
-def _described(found: Found, snapshot: Snapshot) -> Found:
-    nodes = (unready.with_partitions(node, snapshot.partitions_down) for node in snapshot.nodes or ())
-    compute = None if snapshot.nodes is None else [node for node in nodes if node.computes]
-    accelerators = None if compute is None else rollups.accelerator_counts(snapshot.pools, compute)
-    summary = rollups.summary(snapshot.pools, rollups.node_counts(snapshot.pools, compute), accelerators)
+def _described(found: Found, snapshot: Snapshot, details: Details) -> Found:
+    """With the counts that the operator would show, so without the nodes that a detail has as unready."""
+    facts, _ = observe(
+        snapshot, details=details, known=ClusterStatus(), now=clock.now(), empty_list_unconfirmed=False
+    )
+    summary = facts.summary or Summary()
     return found.replace(
         cluster_id=found.cluster_id or snapshot.remote.name,
         display_name=snapshot.remote.display_name,

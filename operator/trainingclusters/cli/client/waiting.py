@@ -6,8 +6,10 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from trainingclusters.api.conditions import Reason
+from trainingclusters.api.facts import Detail
 from trainingclusters.api.kinds import CLUSTER
 from trainingclusters.api.names import REFRESH_ANNOTATION
+from trainingclusters.api.readiness import Readiness
 from trainingclusters.cli.client.objects import find, source_of
 from trainingclusters.cli.options import Target
 from trainingclusters.cli.reports.stored import StoredCluster
@@ -88,6 +90,11 @@ async def refresh(kube: Kube, target: Target, *, limit: timedelta) -> StoredClus
     synced = cluster.status.condition("Synced")
     if synced is None or synced.status != "True":
         raise Fatal(f"The operator could not read {target.name}. {cluster.says('Synced')}")
+    contract = cluster.spec.readiness or Readiness()
+    needed = (Detail.HEALTH, *([Detail.INSTANCES] if contract.no_maintenance_within else ()))
+    for each in cluster.status.unavailable:
+        if each.detail in needed and each.reason != Reason.NOT_OFFERED:
+            raise Fatal(f"The operator could not read the {each.detail} of {target.name}. {each.message}")
     return cluster
 
 

@@ -37,7 +37,7 @@ def _option(name: str, help: str, *, negatable: bool = False, **more: Any) -> An
     )
 
 
-def _checked(flag: str, values: list[str] | None, pattern: str, expected: str) -> tuple[str, ...]:
+def checked(flag: str, values: list[str] | None, pattern: str, expected: str) -> tuple[str, ...]:
     """A repeatable flag also takes commas, as its variable would be typed."""
     items = [item.strip() for value in values or () for item in value.removesuffix(",").split(",")]
     for item in items:
@@ -46,8 +46,17 @@ def _checked(flag: str, values: list[str] | None, pattern: str, expected: str) -
     return tuple(dict.fromkeys(items))
 
 
+ServedNamespaces = Annotated[
+    list[str] | None, _option("namespace", "A namespace to serve; repeatable. By default, all.", metavar="NS")
+]
+
+
+def served(namespaces: list[str] | None) -> tuple[str, ...]:
+    return checked("--namespace", namespaces, DNS_LABEL, "the name of a namespace")
+
+
 def _allowed(values: list[str] | None) -> Iterator[AllowedEndpoint]:
-    for item in _checked("--allow-endpoint", values, rf"(\*|{DNS_LABEL})=.+", "NS=URL"):
+    for item in checked("--allow-endpoint", values, rf"(\*|{DNS_LABEL})=.+", "NS=URL"):
         if (allowed := AllowedEndpoint.parse(*item.split("=", 1))) is None:
             # The value is not repeated, as it may hold a password.
             raise typer.BadParameter(
@@ -67,10 +76,7 @@ def _address(text: str) -> tuple[str, int]:
 def run(
     connection: ConnectionFlags,
     endpoints: dict[str, str],
-    namespace: Annotated[
-        list[str] | None,
-        _option("namespace", "A namespace to serve; repeatable. By default, all.", metavar="NS"),
-    ] = None,
+    namespace: ServedNamespaces = None,
     ambient_identity: Annotated[
         list[str] | None,
         _option(
@@ -143,15 +149,15 @@ def run(
     """Run the operator, in a pod or with KUBECONFIG."""
     if not 0.01 <= max_requests_per_second <= 10_000:
         raise typer.BadParameter("must be from 0.01 to 10000", param_hint="--max-requests-per-second")
-    namespaces = _checked("--namespace", namespace, DNS_LABEL, "the name of a namespace")
-    identities = _checked(
+    namespaces = served(namespace)
+    identities = checked(
         "--ambient-identity", ambient_identity, rf"(\*|{DNS_LABEL})=(\*|[-a-z0-9.:]+)", "NS=PROJECT"
     )
-    _checked(
+    checked(
         "--leader-election-id", [leader_election_id], rf"{DNS_LABEL}(\.{DNS_LABEL})*", "the name of a Lease"
     )
     if leader_election_namespace is not None:
-        _checked(
+        checked(
             "--leader-election-namespace", [leader_election_namespace], DNS_LABEL, "the name of a namespace"
         )
     allowed = tuple(_allowed(allow_endpoint))

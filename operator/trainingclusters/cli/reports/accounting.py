@@ -102,7 +102,7 @@ def outages(records: Iterable[Record], now: datetime) -> Iterator[Outage]:
 
 
 def without_doubles(records: Sequence[Record], now: datetime) -> Iterator[Record]:
-    """Of the records that several namespaces have of one outage, those that cover it best."""
+    """Of the records that several namespaces, or spellings of a project, have of one outage, the best."""
     yield from (each for each in records if not each.spec.node_name)  # Each namespace has its own sight.
     for outage in outages(records, now):
         kept: list[Record] = []
@@ -110,11 +110,18 @@ def without_doubles(records: Sequence[Record], now: datetime) -> Iterator[Record
         for record in sorted(
             outage.records, key=lambda each: (not each.spec.is_open, -_length(each, now), each[:2])
         ):
-            start, end = record.spec.start_time, record.spec.end or now
-            others = (each.spec for each in kept if each.namespace != record.namespace)
-            if not any(start <= (each.end or now) and each.start_time <= end for each in others):
+            if not any(_doubles(record, each, now) for each in kept):
                 kept.append(record)
         yield from kept
+
+
+def _doubles(one: Record, other: Record, now: datetime) -> bool:
+    """Within a namespace, a record that starts as another ends carries that one on."""
+    start, end = (
+        max(one.spec.start_time, other.spec.start_time),
+        min(one.spec.end or now, other.spec.end or now),
+    )
+    return start < end or (start == end and one.namespace != other.namespace)
 
 
 def _length(record: Record, now: datetime) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from trainingclusters.api.facts import State
+from trainingclusters.api.facts import State, is_model
 from trainingclusters.cli.documents.base import Caveat
 from trainingclusters.cli.documents.fleet import Accelerators, Pick
 from trainingclusters.cli.reports import supply
@@ -23,9 +23,8 @@ class _Offer(NamedTuple):
 
 def pick_report(found: Found, *, accelerators: int, models: Collection[str], idle: bool) -> Pick:
     found.require_any()
-    wanted = {each.strip().casefold() for each in models}
     caveats = tuple(_unknown_models(found, models))
-    offers = [offer for remote in found.remotes for offer in _offers(remote, wanted, idle=idle)]
+    offers = [offer for remote in found.remotes for offer in _offers(remote, models, idle=idle)]
     offers.sort(
         key=lambda each: (
             not each.cluster.current,
@@ -58,10 +57,9 @@ def pick_report(found: Found, *, accelerators: int, models: Collection[str], idl
 def _unknown_models(found: Found, models: Collection[str]) -> Iterator[Caveat]:
     """It is no error while another of the models is there: a script may name all that would do."""
     pools = (pool for remote in found.remotes for each in remote.mirrors for pool in each.status.pools)
-    parts = (part.accelerator_model for pool in pools for part in pool.by_model())
-    known = {model.casefold(): model for model in parts if model}
-    if unknown := [each for each in models if each.strip().casefold() not in known]:
-        others = some(sorted(known.values(), key=natural), most=30) or "none that is known"
+    known = {model for pool in pools for part in pool.by_model() if (model := part.accelerator_model)}
+    if unknown := [each for each in models if not any(is_model(model, [each]) for model in known)]:
+        others = some(sorted(known, key=natural), most=30) or "none that is known"
         message = f"No cluster {found.scope} has the model {' or '.join(unknown)}. They have: {others}."
         if len(unknown) == len(models):
             raise Fatal(message)
@@ -73,9 +71,7 @@ def _offers(remote: Remote, wanted: Collection[str], *, idle: bool) -> Iterator[
     offers = []
     for cluster in remote.mirrors:
         parts = supply.by_model(cluster.status)
-        if parts := {
-            model: each for model, each in parts.items() if not wanted or (model or "").casefold() in wanted
-        }:
+        if parts := {model: each for model, each in parts.items() if not wanted or is_model(model, wanted)}:
             counts = supply.total(parts.values())
             offers.append(
                 _Offer(cluster, tuple(filter(None, parts)), counts, counts.idle if idle else counts.ready)

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from trainingclusters.api.base import stamp
 from trainingclusters.api.cluster import ClusterSpec, ClusterStatus
-from trainingclusters.api.conditions import DRAINS_UNSEEN, Reason
+from trainingclusters.api.conditions import HEALTH_OBSERVED, Reason
 from trainingclusters.api.identity import Aliases, Identity, identify
 from trainingclusters.api.meta import Meta
 from trainingclusters.cli.documents.base import Caveat, Subject
@@ -50,7 +50,8 @@ class StoredCluster:
 
     @property
     def expired(self) -> bool:
-        return self.status.valid_until is None or self.status.valid_until <= self.now
+        ready, until = self.status.condition("Ready"), self.status.valid_until
+        return until is None or until <= self.now or (ready is not None and ready.reason == Reason.EXPIRED)
 
     @property
     def current(self) -> bool:
@@ -79,7 +80,8 @@ class StoredCluster:
             yield Caveat(reason="NotObserved", message=message)
             return
         if self.expired:
-            when = f"expired at {stamp(status.valid_until)}" if status.valid_until else "has no validUntil"
+            until = status.valid_until
+            when = f"expired at {stamp(until)}" if until and until <= self.now else "has expired"
             message = f"The status {when}: no operator is updating it. Trust nothing in it."
             yield Caveat(reason="Expired", message=message)
         if status.observed_generation != self.meta.generation:
@@ -99,10 +101,10 @@ class StoredCluster:
 
     def blind_spots(self) -> tuple[Caveat, ...]:
         """For a view that would otherwise pass a cluster with drained nodes as sound."""
-        if DRAINS_UNSEEN not in self.says("Ready"):
+        condition = self.status.condition(HEALTH_OBSERVED)
+        if condition is None or condition.reason != Reason.DRAINS_UNSEEN:
             return ()
-        message = f"Slurm's state is not read, {DRAINS_UNSEEN} `show` says what would read it."
-        return (Caveat(reason="DrainsUnseen", message=message),)
+        return (Caveat(reason="DrainsUnseen", message=condition.message),)
 
     def _unread(self, details: Iterable[str]) -> Iterator[Caveat]:
         for each in self.status.unavailable:

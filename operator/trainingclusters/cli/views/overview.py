@@ -30,7 +30,7 @@ from trainingclusters.cli.views.text import (
 )
 from trainingclusters.reconcile.words import count
 
-_GOOD_WHEN_TRUE = ("Ready", "Synced")
+_GOOD_WHEN_TRUE = ("Ready", "Synced", "HealthObserved")
 _WHEN_TRUE = {"Stalled": "bad", "Reconciling": "busy"}
 _USAGE = (
     ("CPU", "cpu_percent", "%"),

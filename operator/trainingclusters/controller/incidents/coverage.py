@@ -1,14 +1,14 @@
 """Which sources of a namespace watch each remote location, and what they last saw of its clusters."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from trainingclusters import clock
 from trainingclusters.api.identity import Aliases, Identity, RemoteName
 from trainingclusters.api.meta import Key
 from trainingclusters.api.names import UNNAMED
-from trainingclusters.api.observation import Excluded, Observation
+from trainingclusters.api.observation import Absent, Excluded, Observation
 from trainingclusters.controller.incidents.storage import Place
 from trainingclusters.controller.polling.poller import Poller
 from trainingclusters.kube.cache import Cache
@@ -76,7 +76,10 @@ class WatchedLocation:
             if (key, cluster_id) in self.identities and self.identity(key, cluster_id) != cluster:
                 continue  # To this source, that ID is another cluster.
             if state := poller.states.get(cluster_id):
-                if not isinstance(state.observation.result, Excluded):
+                result, seen_here = state.observation.result, (key, cluster_id) in self.identities
+                # An account that lacks this ID, and was never seen to have it, may be another account.
+                elsewhere = isinstance(result, Absent) and cluster.fingerprint and not seen_here
+                if not (isinstance(result, Excluded) or elsewhere):
                     yield key, poller, state.observation
                 continue
             listed, spec = poller.list_state.observation, poller.source.spec
@@ -146,12 +149,11 @@ class Coverage:
         if cluster_id not in poller.states:
             watched.identities.pop(key, None)
         elif snapshot := poller.snapshot(cluster_id):
-            before = watched.identity(*key)
-            watched.identities[key] = self._learn(poller, cluster_id, snapshot.unpack().remote)
-            after = watched.identity(*key)
-            # What was known of it before its fingerprint was stays with it.
-            if before in watched.clusters and after and after._replace(fingerprint=None) == before:
-                watched.clusters.setdefault(after, watched.clusters.pop(before))
+            found = watched.identities[key] = self._learn(poller, cluster_id, snapshot.unpack().remote)
+            # What this source knew of it before its fingerprint was known stays with it.
+            if found.fingerprint and (earlier := watched.clusters.get(found._replace(fingerprint=None))):
+                views = {source: view for source, view in earlier.views.items() if source == key[0]}
+                watched.clusters.setdefault(found, replace(earlier, views=views, lost=None))
 
     def _learn(self, poller: Poller, cluster_id: str, remote: RemoteName | None) -> Identity:
         cluster = poller.source.spec.identity(poller.location, cluster_id, remote)

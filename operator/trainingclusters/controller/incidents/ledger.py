@@ -122,26 +122,33 @@ class Ledger:
 
     def respell(self) -> None:
         """Files each record under the spelling of its subject that `aliases` now gives."""
-        resolve = self.aliases.resolve
-        if all(resolve(cluster) == cluster for clusters in self._latest.values() for cluster in clusters):
+        spelled = self.aliases.spelled
+        if all(spelled(location) == location for location in self._latest):
             return
         for entry in sorted(self.entries.values(), key=lambda each: each.order):
-            if (subject := resolve(entry.brief.subject)) == entry.brief.subject:
-                continue
-            unsaved = self._is_unsaved(entry)
-            self._unfile(entry)
-            entry.brief = entry.brief._replace(subject=subject)
-            if entry.spec:
-                number = self.aliases.project_number(subject)
-                entry.spec = entry.spec.about(subject).replace(project_number=number)
-                if unsaved or entry.spec.is_open:
-                    self._revise(entry, entry.spec)
-            earlier, later = self._file(entry)
-            if earlier and earlier.spec and earlier.spec.is_open:
-                # One outage had a record under each spelling. The later one carries it on.
-                self._revise(earlier, earlier.spec.closed(later.brief.start, Outcome.UNTRACKED))
-                if later.spec:
-                    self._revise(later, later.spec.replace(continued=True))
+            if (subject := spelled(entry.brief.subject)) != entry.brief.subject:
+                self.move(entry, subject)
+
+    def move(self, entry: Entry, subject: Identity) -> None:
+        """Files a record under another name for its subject."""
+        unsaved = self._is_unsaved(entry)
+        self._unfile(entry)
+        entry.brief = entry.brief._replace(subject=subject)
+        if entry.spec:
+            entry.spec = entry.spec.about(subject).replace(
+                project_number=self.aliases.project_number(subject)
+            )
+            if unsaved or entry.spec.is_open:
+                self._revise(entry, entry.spec)
+        earlier, later = self._file(entry)
+        if not (earlier and (going_on := earlier.spec) and going_on.is_open):
+            return
+        # One outage had a record under each name. Only a subject's latest may be open, so that carries it on.
+        self._revise(earlier, going_on.closed(later.brief.end or later.brief.start, Outcome.UNTRACKED))
+        if later.brief.end:
+            self.put(going_on.replace(start_time=later.brief.end, continued=True))
+        elif later.spec:
+            self._revise(later, later.spec.replace(continued=True))
 
     def lost(self, entry: Entry) -> None:
         """Someone has deleted its object. That of an outage which goes on is written again."""

@@ -128,7 +128,7 @@ class Recorder:
         ledger = self.storage.ledger(namespace)
         if self.storage.is_loaded(namespace):
             self._apply_aliases(namespace)
-            if ledger.aliases.resolve(subject) != subject:  # As after a restore from an old backup.
+            if ledger.aliases.spelled(subject) != subject:  # As after a restore from an old backup.
                 ledger.respell()
         subject = ledger.aliases.resolve(subject)
         self._tracking.review_soon((namespace, subject.whole_location))
@@ -159,9 +159,13 @@ class Recorder:
         self._recount(namespace)
 
     def _recount(self, namespace: str, *, first: bool = False) -> None:
-        entries = self.storage.ledger(namespace).entries.values()
+        ledger = self.storage.ledger(namespace)
+        entries, resolve = ledger.entries.values(), ledger.aliases.resolve
         old = self.tallies.get(namespace, _NONE)
-        new = self.tallies[namespace] = tally((each.brief for each in entries if each.version), clock.now())
+        briefs = (
+            each.brief._replace(subject=resolve(each.brief.subject)) for each in entries if each.version
+        )
+        new = self.tallies[namespace] = tally(briefs, clock.now())
         if new == old and not first:
             return
         hosts = {host for host, _ in old.by_host.items() ^ new.by_host.items()}

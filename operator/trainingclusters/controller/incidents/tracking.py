@@ -16,6 +16,7 @@ from trainingclusters.controller.incidents.coverage import (
     WatchedLocation,
     polled_id,
 )
+from trainingclusters.controller.incidents.fingerprints import hand_over
 from trainingclusters.controller.incidents.ledger import Ledger
 from trainingclusters.controller.incidents.storage import Place, Storage, flow
 from trainingclusters.kube.workqueue import WorkQueue
@@ -84,6 +85,8 @@ class Tracking:
 
     def _review_cluster(self, ledger: Ledger, watched: WatchedLocation, subject: Identity) -> None:
         location, covering, now = watched.location, list(watched.covering(subject)), clock.now()
+        if watched.aliases.has_fingerprints(subject) and not hand_over(ledger, watched, subject):
+            return
         entries = ledger.at(location).get(subject, {}).values()
         opened = [entry.spec for entry in entries if entry.spec and entry.spec.is_open]
         if not covering:
@@ -124,6 +127,8 @@ class Tracking:
         if not watched.in_use:
             self.review((namespace, location))
         ledger, now = self._storage.ledger(namespace), clock.now()
+        if subject.fingerprint:
+            hand_over(ledger, watched, subject._replace(fingerprint=None))
         entries = ledger.at(location).get(subject, {}).items()
         records = {name: entry.spec for name, entry in entries if name and entry.spec}
         covering = list(watched.covering(subject))

@@ -37,7 +37,8 @@ class DetailPoller:
         details = spec.polled_details
         self._observations: dict[Detail, dict[str, DetailObservation]] = {each: {} for each in details}
         self._pending: dict[Detail, set[str]] = {each: set() for each in details}
-        self._awaited: set[tuple[Detail, str]] = set()
+        self._awaited: dict[tuple[Detail, str], datetime] = {}
+        """For each, the time from which a read answers all who wait for it."""
         self._next_round = dict.fromkeys(details, 0.0)
         self._paused_until = dict.fromkeys(details, 0.0)
         self.queue: WorkQueue[Detail] = WorkQueue(self._read, workers=len(Detail))
@@ -75,18 +76,17 @@ class DetailPoller:
             if cluster_id in pending:
                 self._soon(detail)
 
-    def refresh(self, cluster_id: str | None) -> None:
-        """Reads one cluster's details again, or those of all, along with the next poll."""
-        for detail, pending in self._pending.items():
-            pending.update(
-                self._observations[detail].keys() & {cluster_id} if cluster_id else self._observations[detail]
-            )
+    def refresh(self, since: datetime, cluster_id: str | None = None) -> None:
+        """As `request`, for every detail of one cluster or of all."""
+        for detail, known in self._observations.items():
+            for each in list(known) if cluster_id is None else [cluster_id]:
+                self.request(detail, each, since)
 
     def request(self, detail: Detail, cluster_id: str, since: datetime) -> None:
         """Asks for a read begun at `since` or later, and to be told of it even if nothing has changed."""
         last = self._observations[detail].get(cluster_id)
         if last is None or last.attempted is None or last.attempted < since:
-            self._awaited.add((detail, cluster_id))
+            self._awaited[detail, cluster_id] = max(since, self._awaited.get((detail, cluster_id), since))
             self._pending[detail].add(cluster_id)
             self._soon(detail)
 
@@ -94,7 +94,7 @@ class DetailPoller:
         for detail, known in self._observations.items():
             known.pop(cluster_id, None)
             self._pending[detail].discard(cluster_id)
-            self._awaited.discard((detail, cluster_id))
+            self._awaited.pop((detail, cluster_id), None)
 
     def _soon(self, detail: Detail) -> None:
         self.queue.add_after(detail, max(GATHER_SECONDS, self._paused_until[detail] - clock.monotonic()))
@@ -133,8 +133,9 @@ class DetailPoller:
                 known[cluster_id] = new
                 was_stale = old.time is not None and clock.now() - old.time > self._spec.detail_lifetime
                 news = (new.data, new.fault) != (old.data, old.fault) or (was_stale and not new.fault)
-                if news or (detail, cluster_id) in self._awaited:
-                    self._awaited.discard((detail, cluster_id))
+                if since := self._awaited.pop((detail, cluster_id), None):
+                    self.request(detail, cluster_id, since)  # Again, if it was asked for during this read.
+                if news or since:
                     self._changed(cluster_id)
             ended = clock.monotonic()
             # Pause for as long as the read took, so that clusters that appear one by one cannot keep it busy.

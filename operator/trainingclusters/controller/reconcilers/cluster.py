@@ -1,6 +1,7 @@
 """Reconciles a `TrainingCluster`: takes the poller's observation, calls `reconcile_cluster`, and writes."""
 
 from contextlib import suppress
+from datetime import timedelta
 
 from trainingclusters import clock
 from trainingclusters.api.base import duration
@@ -15,7 +16,7 @@ from trainingclusters.errors import KubeError, NotLeader
 from trainingclusters.kube.cache import ClusterKey, Record
 from trainingclusters.kube.workqueue import WorkQueue
 from trainingclusters.reconcile.cluster import reconcile_cluster
-from trainingclusters.reconcile.errors import reconcile_failed, reconcile_invalid
+from trainingclusters.reconcile.errors import reconcile_failed, reconcile_invalid, reconcile_refused
 from trainingclusters.reconcile.renewal import grounds, renew
 from trainingclusters.reconcile.result import Verdict
 from trainingclusters.reconcile.status.freshness import awaits_refresh
@@ -78,6 +79,7 @@ class ClusterReconciler(Reconciler):
             except KubeError as error:
                 if error.refused:
                     self._turn_jobs_away(record, Reason.RECONCILE_FAILED)
+                    await self._try_smaller_statuses(record)
                 raise
             except Exception:
                 self._turn_jobs_away(record, Reason.RECONCILE_FAILED)
@@ -129,8 +131,8 @@ class ClusterReconciler(Reconciler):
         record.minimums_lapsed |= result.status is not None and result.status.minimums_met_since is None
         if poller and result.read_since:
             poller.request(result.read_since, cluster.cluster_id)
-            if awaits_refresh(previous, meta):
-                poller.details.refresh(cluster.cluster_id)
+        if poller and awaits_refresh(previous, meta):
+            poller.details.refresh(requested_at, cluster.cluster_id)
         if poller and jobs and (since := jobs.since):
             if observation.attempted is None or observation.attempted < since:
                 poller.request(since, cluster.cluster_id)
@@ -160,19 +162,30 @@ class ClusterReconciler(Reconciler):
         """False, at once, if the status has to be computed."""
         if record.settled_on != grounds(source, observation):
             return False
-        stale_after = source.spec.effective_stale_after
-        due = renew(
-            record.meta, record.digest, read=observation.time, stale_after=stale_after, now=clock.now()
-        )
-        if due is None:
+        if (due := renew(record.meta, record.digest, observation, source.spec, clock.now())) is None:
             return False
         self._queue.add_after(record, clock.seconds_until(due.requeue_at) + 0.01)
         if due.times and not await self._writer.renew(self._store, record, **due.times._asdict()):
             self._queue.add_after(record, 0.05)
         return True
 
-    async def _withdraw_ready(self, record: ClusterRecord) -> None:
+    def _stale_after(self, record: ClusterRecord) -> timedelta:
         source = self._cache.source(record.source) if record.source else None
-        stale_after = source.spec.effective_stale_after if source else DEFAULT_STALE_AFTER
-        result = reconcile_failed(record.meta, record.status.unpack(), stale_after, clock.now())
+        return source.spec.effective_stale_after if source else DEFAULT_STALE_AFTER
+
+    async def _withdraw_ready(self, record: ClusterRecord) -> None:
+        result = reconcile_failed(record.meta, record.status.unpack(), self._stale_after(record), clock.now())
         await self._write(self._store, self._queue, record, result)
+
+    async def _try_smaller_statuses(self, record: ClusterRecord) -> None:
+        """After a refusal, so that a Ready which can no longer be kept true does not stay."""
+        if record.digest.ready != "True":
+            return
+        previous, stale_after = record.status.unpack(), self._stale_after(record)
+        for result in reconcile_refused(record.meta, previous, stale_after, clock.now()):
+            try:
+                await self._write(self._store, self._queue, record, result)
+                return
+            except KubeError as error:
+                if not error.refused:
+                    return

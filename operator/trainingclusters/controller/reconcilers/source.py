@@ -81,7 +81,7 @@ class SourceReconciler(Reconciler):
             for poller in pollers:
                 poller.request(result.read_since)
                 if awaits_refresh(previous, meta):
-                    poller.details.refresh(None)
+                    poller.details.refresh(record.read_requested_at)
         await self._write(self._store, self._queue, record, result)
 
     def _location_status(self, poller: Poller) -> LocationStatus:

@@ -134,6 +134,7 @@ def _sources(cache: Cache, manager: Manager, now: datetime) -> Iterator[Row]:
             age=None if None in reads else now - min(filter(None, reads)),
             stale_after=spec.effective_stale_after if spec else DEFAULT_STALE_AFTER,
             suspended=spec is not None and spec.suspend,
+            expired=record.digest.has_expired(now),
             failing_objects=len(manager.failures.of(key)),
         )
 
@@ -155,4 +156,6 @@ def _cluster(
         digest=record.digest,
         age=now - read if read else None,
         stale_after=source.spec.effective_stale_after if source else DEFAULT_STALE_AFTER,
+        expired=record.digest.has_expired(now),
+        declared=record.meta.declared or record.meta.owner_uid is None,
     )

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from prometheus_client.utils import floatToGoString
 
+from trainingclusters.api.conditions import Reason
 from trainingclusters.api.digest import Digest
 from trainingclusters.api.facts import Health
 from trainingclusters.api.identity import Identity
@@ -43,10 +44,20 @@ class Row:
     stale_after: timedelta
     suspended: bool = False
     failing_objects: int = 0
+    expired: bool = False
+    """The stored status is past its `validUntil`, as when its writes are refused."""
+    declared: bool = False
 
     @property
     def stale(self) -> bool:
-        return self.age is None or self.age > self.stale_after
+        return self.expired or self.age is None or self.age > self.stale_after
+
+    @property
+    def ready(self) -> Labels:
+        status, reason = (
+            ("Unknown", Reason.EXPIRED) if self.expired else (self.digest.ready, self.digest.reason)
+        )
+        return {"status": status, "reason": reason}
 
 
 class Gauge(NamedTuple):
@@ -76,14 +87,23 @@ def _usage(name: str, field: str, help: str) -> Gauge:
 
 
 _OF_BOTH = (
-    _plain("ready", "1 when the Ready condition is True, else 0.", lambda row: row.digest.ready == "True"),
+    _plain(
+        "ready",
+        "1 when Ready is True and has not expired, else 0.",
+        lambda row: row.ready["status"] == "True",
+    ),
     Gauge(
         "ready_info",
         "1, with the status and reason of the Ready condition.",
-        lambda row: [({"status": row.digest.ready, "reason": row.digest.reason}, 1)],
+        lambda row: [(row.ready, 1)],
     ),
     _plain("synced", "1 when the Synced condition is True, else 0.", lambda row: row.digest.synced),
-    _plain("stale", "1 when no read has succeeded within staleAfter, else 0.", lambda row: row.stale),
+    _plain(
+        "stale",
+        "1 when the status has expired, or no read has succeeded within staleAfter, else 0.",
+        lambda row: row.stale,
+    ),
+    _plain("expired", "1 when the stored status is past its validUntil, else 0.", lambda row: row.expired),
     _plain(
         "data_age_seconds",
         "Time since the last successful read.",
@@ -104,6 +124,11 @@ _OF_SOURCES = (
         "1 for each detail that cannot be read, with the reason.",
         lambda row: [({"detail": detail, "reason": reason}, 1) for detail, reason in row.digest.unavailable],
     ),
+)
+
+_OF_CLUSTERS = (
+    *_OF_BOTH,
+    _plain("declared", "1 for an object that discovery did not make, else 0.", lambda row: row.declared),
 )
 
 _FACTS = (
@@ -160,7 +185,7 @@ def exposition(*, sources: Sequence[Row], clusters: Sequence[Row]) -> Iterator[b
     fresh = [each for each in of_clusters if not each[0].stale]
     for subject, gauges, rows in (
         ("source", _OF_SOURCES, of_sources),
-        ("cluster", _OF_BOTH, of_clusters),
+        ("cluster", _OF_CLUSTERS, of_clusters),
         ("cluster", _FACTS, fresh),
     ):
         for gauge in gauges:

@@ -1,6 +1,7 @@
 """Reads Cloud Monitoring: the Health and Usage details, and usage charts."""
 
 import asyncio
+import json
 import math
 from array import array
 from collections import defaultdict
@@ -11,6 +12,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from trainingclusters.api.base import Packed, pack, stamp
+from trainingclusters.api.conditions import Unavailable
 from trainingclusters.api.facts import Pool
 from trainingclusters.api.observation import DetailData, NodeData, SlurmState
 from trainingclusters.providers.errors import NotFound, ProviderError
@@ -20,6 +22,7 @@ from trainingclusters.providers.google.instances import Instances
 from trainingclusters.providers.google.parse import charts, gauges, health, timeseries
 from trainingclusters.providers.google.parse.charts import Chart
 from trainingclusters.providers.google.parse.gauges import Gauge
+from trainingclusters.providers.google.parse.health import Finding, Metric
 from trainingclusters.providers.google.parse.nodes import split_name
 from trainingclusters.providers.google.parse.targets import Hardware, Target, by_zone
 from trainingclusters.providers.google.parse.timeseries import Point, TimeSeries, equals, one_of
@@ -60,11 +63,14 @@ class _Vms:
         find: Callable[[str, Target], NodeData | None],
         *,
         extra: Mapping[str, dict[str, NodeData]] = {},
+        unavailable: Sequence[Unavailable] = (),
     ) -> dict[str, Packed[DetailData]]:
         results = {}
         for cluster_id, nodes in self.clusters.items():
             found = {node.name: each for node in nodes if (each := find(cluster_id, node))}
-            results[cluster_id] = pack(DetailData(nodes=extra.get(cluster_id, {}) | found))
+            results[cluster_id] = pack(
+                DetailData(nodes=extra.get(cluster_id, {}) | found, unavailable=tuple(unavailable))
+            )
             await asyncio.sleep(0)
         return results
 
@@ -81,31 +87,37 @@ class Monitoring:
         self._end = min(self._now, until or now)
 
     async def health(
-        self, clusters: Clusters, *, pools_by_prefix: Mapping[str, Mapping[str, Pool]]
+        self, clusters: Clusters, *, pools_by_prefix: Mapping[str, Mapping[str, Pool]], needs_slurm: bool
     ) -> dict[str, Packed[DetailData]]:
-        """`pools_by_prefix` has an entry for each cluster whose nodes came from its VMs."""
+        """`pools_by_prefix` has an entry for each cluster whose nodes came from its VMs.
+
+        `needs_slurm` says that some cluster has no other sight of Slurm.
+        """
         vms = await self._resolve_ids(clusters)
-        by_vm: dict[str | None, list[str]] = defaultdict(list)
+        by_vm: dict[str | None, list[Finding]] = defaultdict(list)
         for metric in health.METRICS:
-            stream = self._list(metric.type, vms.filters(vms.ids(metric.hardware)))
-            for vm_id, suspicion in await _suspicions(stream, metric):
-                by_vm[vm_id].append(suspicion)
-        # Slurm's series name their node, whichever VM reported them.
-        region = f"{self._client.location}-"
-        here = f'resource.labels.zone = starts_with("{region}")'
-        filters = one_of(
-            "metric.labels.cluster_id",
-            (key for key, nodes in clusters.items() if nodes or key in pools_by_prefix),
-        )
-        stream = self._list(health.SLURM_METRIC, filters, where=[here])
-        local = (series async for series in stream if (series.zone or region).startswith(region))
-        states = await _slurm_states(local)
+            for vm_id, finding in await self._findings(vms, metric):
+                by_vm[vm_id].append(finding)
+        states: Mapping[tuple[str, str], SlurmState] = {}
+        gaps = []
+        try:
+            states = await self._slurm(
+                key for key, nodes in clusters.items() if nodes or key in pools_by_prefix
+            )
+        except ProviderError as error:
+            if needs_slurm:
+                raise
+            gaps.append(Unavailable(detail="Health/Slurm", reason=error.reason, message=str(error)))
 
         def find(cluster_id: str, node: Target) -> NodeData | None:
-            state, suspicion = states.get((cluster_id, node.name)), "; ".join(by_vm.get(node.vm_id, ()))
-            if not (state or suspicion or node.running):
+            state, findings = states.get((cluster_id, node.name)), by_vm.get(node.vm_id, ())
+            if not (state or findings or node.running):
                 return None  # It is not running, so a lack of series means nothing.
-            return NodeData(instance_id=node.vm_id, slurm=state, suspicion=suspicion or None)
+            failure, suspicion = (
+                "; ".join(each.words for each in findings if each.failed == failed) or None
+                for failed in (True, False)
+            )
+            return NodeData(instance_id=node.vm_id, slurm=state, suspicion=suspicion, failure=failure)
 
         without_vm: dict[str, dict[str, NodeData]] = defaultdict(dict)
         for (cluster_id, name), state in states.items():
@@ -113,7 +125,26 @@ class Monitoring:
                 pool := pools_by_prefix[cluster_id].get(split_name(name)[0])
             ):
                 without_vm[cluster_id][name] = NodeData(slurm=state, pool=pool.id)
-        return await vms.detail_data(find, extra=without_vm)
+        return await vms.detail_data(find, extra=without_vm, unavailable=gaps)
+
+    async def _findings(self, vms: _Vms, metric: Metric) -> list[tuple[str, Finding]]:
+        """Each series costs money and time, so all of a VM's are read only if one of them is not fine."""
+        ids = vms.ids(metric.hardware)
+        odd = [f"metric.labels.{metric.label} != {json.dumps(metric.fine)}"]
+        doubted = {each.vm_id async for each in self._list(metric.type, vms.filters(ids), where=odd)}
+        doubted &= set().union(*ids.values())
+        return await _newest_findings(
+            self._list(metric.type, one_of(timeseries.INSTANCE_ID, doubted)), metric
+        )
+
+    async def _slurm(self, cluster_ids: Iterable[str]) -> dict[tuple[str, str], SlurmState]:
+        # Slurm's series name their node, whichever VM reported them.
+        region = f"{self._client.location}-"
+        here = f'resource.labels.zone = starts_with("{region}")'
+        stream = self._list(
+            health.SLURM_METRIC, one_of("metric.labels.cluster_id", cluster_ids), where=[here]
+        )
+        return await _slurm_states(each async for each in stream if (each.zone or region).startswith(region))
 
     async def usage(self, clusters: Clusters) -> dict[str, Packed[DetailData]]:
         vms = await self._resolve_ids(clusters)
@@ -297,14 +328,14 @@ async def _slurm_states(stream: AsyncIterator[TimeSeries]) -> dict[tuple[str, st
     return {node: state for node, (_, state) in found.items()}
 
 
-async def _suspicions(stream: AsyncIterator[TimeSeries], metric: health.Metric) -> list[tuple[str, str]]:
-    """Pairs of VM ID and suspicion. A change starts a new series, so the newest wins, then the bad one."""
-    newest: dict[tuple[str, object], tuple[datetime, str]] = {}
+async def _newest_findings(stream: AsyncIterator[TimeSeries], metric: Metric) -> list[tuple[str, Finding]]:
+    """Each with its VM's ID. A change starts a new series, so the newest wins, and then the worst."""
+    newest: dict[tuple[str, object], tuple[datetime, Finding]] = {}
     async for series in stream:
         # A state that has ended may still be written, with the value 0.
         if (point := series.points[-1]).value:
             # Keyed by accelerator too, so that a healthy GPU does not hide a faulty one in the same VM.
             key = series.vm_id, tuple(map(series.labels.get, health.ACCELERATOR_LABELS))
-            seen = point.time, metric.suspicion(series.labels)
+            seen = point.time, metric.finding(series.labels)
             newest[key] = max(seen, newest.get(key, seen))
-    return sorted({(vm_id, suspicion) for (vm_id, _), (_, suspicion) in newest.items() if suspicion})
+    return sorted({(vm_id, finding) for (vm_id, _), (_, finding) in newest.items() if finding.words})

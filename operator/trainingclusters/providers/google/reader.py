@@ -1,9 +1,8 @@
 """What the two providers share: credentials, the details and usage charts."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from weakref import WeakValueDictionary
 
 from trainingclusters.api.base import Packed, clip, duration
@@ -19,7 +18,7 @@ from trainingclusters.providers.google.catalog import Catalog, Collection
 from trainingclusters.providers.google.client import Client, strict
 from trainingclusters.providers.google.credentials import Keyring
 from trainingclusters.providers.google.instances import Instances
-from trainingclusters.providers.google.monitoring import Clusters, Monitoring
+from trainingclusters.providers.google.monitoring import Monitoring
 from trainingclusters.providers.google.parse import fields, vm_events
 from trainingclusters.providers.google.parse.nodes import pools_by_prefix
 from trainingclusters.providers.google.parse.targets import VmRef, targets
@@ -59,18 +58,16 @@ class GoogleReader(Reader):
             )
         monitoring = Monitoring(self._client, self._instances, now=self._clock())
         by_vms: dict[str, dict[str, Pool]] = {}
-        readers: dict[Detail, Callable[[Clusters], Awaitable[Mapping[str, Packed[DetailData]]]]] = {
-            Detail.INSTANCES: self._instances.detail_data,
-            Detail.HEALTH: partial(monitoring.health, pools_by_prefix=by_vms),
-            Detail.USAGE: monitoring.usage,
-        }
-        nodes = {}
+        nodes, needs_slurm = {}, False
         for cluster_id, cluster in clusters.items():
             nodes[cluster_id] = targets(snapshot := cluster.unpack(), self._vm_refs(cluster_id))
+            needs_slurm |= snapshot.slurm_unseen is not None
             if snapshot.health_unseen:
                 by_vms[cluster_id] = pools_by_prefix(cluster_id, snapshot)
             await asyncio.sleep(0)
-        return await readers[detail](nodes)
+        if detail == Detail.HEALTH:
+            return await monitoring.health(nodes, pools_by_prefix=by_vms, needs_slurm=needs_slurm)
+        return await (monitoring.usage if detail == Detail.USAGE else self._instances.detail_data)(nodes)
 
     async def vm_events(self, zone: str) -> Sequence[VmEvent]:
         with fields.parsing("An incident"):  # Its zone can be edited, and becomes part of a URL.

@@ -62,6 +62,7 @@ def snapshot(
 ) -> Snapshot:
     listed, asleep, busy = [], set(), {}
     members: dict[str, list[wire.Node]] = defaultdict(list)
+    dormant: dict[object, Node] = {}
     for each in nodes.items:
         if "FUTURE" in each.state:
             continue
@@ -75,6 +76,10 @@ def snapshot(
         if not (meaning.asleep and meaning.slurm.state == NodeState.STOPPED):
             place = topology.of_field(each.topology) if each.topology else places.get(each.name)
             listed.append(_node(each, states, meaning, pool, reserved, place))
+        elif (
+            kind := each.name if each.name in reserved.maintenance else (pool, *each.partitions)
+        ) not in dormant:
+            dormant[kind] = _node(each, states, meaning, pool, reserved, None)
     name = nodes.meta.slurm.cluster or "cluster"
     return Snapshot(
         state=State.RUNNING,
@@ -86,6 +91,7 @@ def snapshot(
         busy=busy,
         desired_from_nodes=True,
         asleep=tuple(sorted(asleep)),
+        dormant=tuple(sorted(dormant.values(), key=lambda node: node.name)),
         has_maintenance=True,
         node_source="slurmctld",
         unavailable=() if any(node.topology for node in listed) else (_NO_TOPOLOGY,),
@@ -96,7 +102,8 @@ def _node(
     node: wire.Node, states: str, meaning: _Meaning, pool: str, reserved: Reserved, place: Placement | None
 ) -> Node:
     slurm = meaning.slurm
-    changed = node.reason_changed_at if node.reason and not slurm.usable else None
+    reason = node.reason if slurm.unhealthy else None  # Slurm 24.11 keeps it after the node is resumed.
+    changed = node.reason_changed_at if reason else None
     return Node(
         name=node.name,
         role=Role.COMPUTE,
@@ -105,7 +112,7 @@ def _node(
         state=slurm.state,
         provider_state=states or None,
         health=Health.HEALTHY if slurm.usable else Health.UNHEALTHY if slurm.unhealthy else Health.UNKNOWN,
-        detail=node.reason or slurm.detail,
+        detail=reason or slurm.detail,
         unready_signals=None if slurm.usable else (Signal.SLURM,),
         last_transition_time=changed.time if changed else None,
         instance_id=node.instance_id or None,

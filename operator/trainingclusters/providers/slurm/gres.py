@@ -68,5 +68,6 @@ def gpus_in_use(gres_used: str, total: int) -> int | None:
 def model_in(features: Iterable[str]) -> str | None:
     """The GPU model that a node's features name, if they name exactly one."""
     named = (model_of(re.sub("^gpu[-_:=]", "", each, flags=re.IGNORECASE)) for each in features)
-    models = {each for each in named if each and _MODELS.fullmatch(each)}
+    models = {each for each in named if each and _MODELS.fullmatch(each.partition("-")[0])}
+    models -= {each.partition("-")[0] for each in models if "-" in each}  # A100 beside A100-80GB.
     return models.pop() if len(models) == 1 else None

@@ -11,6 +11,7 @@ from trainingclusters.providers.errors import InvalidResponse
 
 MAX_NAMES = 1_000_000
 """In all the lists of one read."""
+MAX_NAMES_IN_LIST = 100_000
 MAX_NAME_LENGTH = 253
 
 _RANGE = "[0-9]{1,18}(?:-[0-9]{1,18})?"
@@ -26,24 +27,31 @@ class Expander:
 
     def expand(self, hostlist: str) -> list[str]:
         parts = _SEPARATOR.sub(lambda found: found[1] or "\n", hostlist).split("\n")
-        return [name for part in parts if part for name in self._expand(part)]
-
-    def _expand(self, part: str) -> Iterator[str]:
-        # The library's NodeSet would take the whole part, but refuses `n0[0-10]`, which Slurm accepts.
-        pieces = _BRACKETS.split(part)
-        texts, ranges = pieces[::2], pieces[1::2]
-        if re.search(r"[\[\]]", fixed := "".join(texts)) or len(fixed) + len(ranges) > MAX_NAME_LENGTH:
-            raise _malformed()
-        self._room -= math.prod(map(_size, ranges))
-        if self._room < 0:
+        split = [_split(part) for part in parts if part]
+        size = sum(math.prod(map(_size, pieces[1::2])) for pieces in split)
+        self._room -= size
+        if size > MAX_NAMES_IN_LIST or self._room < 0:
             raise InvalidResponse(
-                f"Slurm's host lists name more than {MAX_NAMES:,} nodes, which is the limit."
+                f"Slurm's host lists name more than {MAX_NAMES:,} nodes, or one of them more than"
+                f" {MAX_NAMES_IN_LIST:,}, which is the limit."
             )
-        try:
-            choices = [list(RangeSet(each)) if at % 2 else [each] for at, each in enumerate(pieces)]
-        except RangeSetException:
-            raise _malformed() from None
-        return map("".join, product(*choices))
+        return [name for pieces in split for name in _names(pieces)]
+
+
+def _split(part: str) -> list[str]:
+    """Text and ranges by turns. The library's NodeSet refuses `n0[0-10]`, which Slurm accepts."""
+    pieces = _BRACKETS.split(part)
+    if re.search(r"[\[\]]", fixed := "".join(pieces[::2])) or len(fixed) + len(pieces) // 2 > MAX_NAME_LENGTH:
+        raise _malformed()
+    return pieces
+
+
+def _names(pieces: list[str]) -> Iterator[str]:
+    try:
+        choices = [list(RangeSet(each)) if at % 2 else [each] for at, each in enumerate(pieces)]
+    except RangeSetException:
+        raise _malformed() from None
+    return map("".join, product(*choices))
 
 
 def _size(ranges: str) -> int:

@@ -43,7 +43,7 @@ class SlurmReader(Reader):
         partitions = await self._client.get(wire.Partitions)
         reserved, hostlists = await self._client.get(wire.Reservations), Expander()
         places = topology.of_listing(await self._client.topology(), hostlists)
-        by_node = reservations.by_node(reserved.items, hostlists, clock.now())
+        by_node = reservations.by_node(reserved.items, nodes, hostlists, clock.now())
         try:
             return pack(cluster.snapshot(nodes, partitions.items, by_node, places))
         except ValidationError:

@@ -27,8 +27,10 @@ class Reserved:
         return "+".join([*node.state[:1], *sorted(flags.union(self.active.get(node.name, ())))])
 
 
-def by_node(reservations: Iterable[wire.Reservation], hostlists: Expander, now: datetime) -> Reserved:
-    found = Reserved()
+def by_node(
+    reservations: Iterable[wire.Reservation], nodes: wire.Nodes, hostlists: Expander, now: datetime
+) -> Reserved:
+    found, listed = Reserved(), {node.name for node in nodes.items}
     for each in sorted(reservations, key=lambda each: (each.start_time.number, -each.end_time.number)):
         start, end = each.start_time.time, each.end_time.time
         is_active = start is None or start <= now
@@ -36,7 +38,7 @@ def by_node(reservations: Iterable[wire.Reservation], hostlists: Expander, now: 
         if (end and end <= now) or not (is_active or is_maintenance or floats):
             continue
         window = Maintenance(type="MAINT", window_start=start, window_end=end)
-        for name in hostlists.expand(each.node_list):
+        for name in listed.intersection(hostlists.expand(each.node_list)):
             if is_active:
                 found.active.setdefault(name, set()).update(["RESERVED", *["MAINTENANCE"] * is_maintenance])
             if floats:

@@ -1,7 +1,7 @@
 """Reads from slurmrestd. Some of its GETs change the cluster, so it asks only for those in `wire`."""
 
 from trainingclusters import clock
-from trainingclusters.api.base import stamp
+from trainingclusters.api.base import clip, stamp
 from trainingclusters.providers.errors import (
     InvalidCredentials,
     InvalidResponse,
@@ -85,7 +85,7 @@ class Rest:
 
     def _explained(self, error: ProviderError) -> ProviderError:
         if not isinstance(error, InvalidCredentials):
-            return type(error)(str(error).replace(self._credentials.token, "[redacted]"))
+            return type(error)(clip(str(error).replace(self._credentials.token, "[redacted]"), 1000))
         if (expires := self._credentials.expires) and expires <= clock.now():
             return InvalidCredentials(f"The token expired at {stamp(expires)}. {RENEW}.")
         return InvalidCredentials(f"Slurm does not accept the token, or not for that user. {RENEW}.")

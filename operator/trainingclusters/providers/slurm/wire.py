@@ -21,6 +21,7 @@ OLDEST_RELEASE = (23, 11)
 PRIVATE_DATA = "If slurm.conf sets PrivateData, the user needs AdminLevel=Operator to see it."
 
 _AUTHENTICATION_FAILED, _ACCESS_DENIED, _CONTROLLER_UNREACHABLE = 1007, 2002, range(1800, 1804)
+_UNSPECIFIED = -1
 _LAST_SECOND = int(datetime(9999, 1, 1, tzinfo=UTC).timestamp())
 
 Amount = Annotated[int, Field(ge=0)]
@@ -192,14 +193,16 @@ def failure_in(reply: Envelope, resource: str) -> ProviderError | None:
     if not reply.errors:
         return None
     first = reply.errors[0]
-    said = f"Slurm gave an error for its {resource}: {clip(first.error or first.description, 200)}."
+    # Not clipped here, as a token that was cut short could no longer be found and redacted.
+    said = f"Slurm gave an error for its {resource}: {first.error or first.description}."
     if first.error_number == _AUTHENTICATION_FAILED:
         return InvalidCredentials(said)
     if first.error_number == _ACCESS_DENIED:
         return PermissionDenied(f"{said} {PRIVATE_DATA}")
     if first.error_number in _CONTROLLER_UNREACHABLE:
         return ProviderUnavailable(f"{said} Check that slurmctld is running.")
-    return InvalidResponse(said)
+    # PrivateData=partitions makes the list of nodes fail with "Unspecified error".
+    return InvalidResponse(f"{said} {PRIVATE_DATA}" if first.error_number == _UNSPECIFIED else said)
 
 
 def too_old(release: str) -> InvalidResponse:

@@ -53,13 +53,18 @@ class Tally:
 
 def tally(records: Iterable[Brief], now: datetime) -> Tally:
     result, starts = Tally(), defaultdict(list)
-    for each in records:
-        if each.new_failure and now - each.start <= RECENT:
-            if (cluster := each.subject.whole_cluster) not in result.by_node:
-                result.by_node[cluster] = Counter()
-            result.by_node[cluster][each.subject.node_name or ""] += 1
-            if each.host:
-                starts[each.host].append(each.start)
+    recent = (each for each in records if each.new_failure and now - each.start <= RECENT)
+    down_until: dict[Identity, datetime] = {}
+    for each in sorted(recent, key=lambda each: each.start):
+        until = down_until.get(each.subject, each.start)
+        down_until[each.subject] = max(until, each.end or now)
+        if each.start < until:
+            continue  # The same outage, recorded under the project's ID and again under its number.
+        if (cluster := each.subject.whole_cluster) not in result.by_node:
+            result.by_node[cluster] = Counter()
+        result.by_node[cluster][each.subject.node_name or ""] += 1
+        if each.host:
+            starts[each.host].append(each.start)
     for host, times in starts.items():
         result.by_host[host] = len(times)
         if len(distinct := set(times)) > 1:

@@ -24,7 +24,7 @@ from trainingclusters.reconcile.status.enrichment import (
     join,
 )
 from trainingclusters.reconcile.status.facts import is_recreated
-from trainingclusters.reconcile.status.unready import signals_of
+from trainingclusters.reconcile.status.unready import FROM_HEALTH, signals_of
 
 Baseline = Packed[ClusterStatus] | Observation
 """The nodes as a source last saw them. A read in which all was well stands for itself, which is cheaper."""
@@ -149,6 +149,10 @@ def _own_states(
     )
 
 
+def _only_health_clears(signals: set[str]) -> bool:
+    return Signal.ACCELERATOR in signals or (Signal.HEALTH in signals and Signal.SLURM not in signals)
+
+
 def _as_node(name: str, record: IncidentSpec) -> Node:
     return Node(
         name=name,
@@ -235,7 +239,7 @@ class _Comparison:
     def _is_reported(self, listed: Node) -> bool:
         """Whether this read itself has the node as down, and not just the memory of an earlier one."""
         node = enrich(listed, before=None, snapshot=self.snapshot, details=self.details, now=self.now)
-        return bool(signals_of(node) - ({Signal.HEALTH} if self.details.failing(Detail.HEALTH) else set()))
+        return bool(signals_of(node) - (FROM_HEALTH if self.details.failing(Detail.HEALTH) else set()))
 
     def _was_ready(self, name: str) -> bool:
         return name in self.before and self.before[name].ready
@@ -262,7 +266,7 @@ class _Comparison:
     def _health_read(self, signals: set[str]) -> datetime | None:
         """When `Health` was read, if that is all that has the node as down."""
         health = self.details.observations.get(Detail.HEALTH)
-        return health.time if health and signals == {Signal.HEALTH} else None
+        return health.time if health and signals and signals <= FROM_HEALTH else None
 
     def _down(self, node: Node) -> None:
         last, signals = self.records.get(node.name), signals_of(node)
@@ -273,7 +277,7 @@ class _Comparison:
                 return
             start = max(start, last.end)
         if last and last.is_open and self.health_is_elsewhere:
-            signals |= {Signal.HEALTH} & {*(last.signals or ())}
+            signals |= FROM_HEALTH & {*(last.signals or ())}
         # By now the node may have a new VM on another host, or none.
         was = self.before[node.name] if self._was_ready(node.name) else node
         vm = was if was.instance_id or was.topology else node
@@ -327,7 +331,7 @@ class _Comparison:
         elif record.instance_id and node.instance_id and record.instance_id != node.instance_id:
             if Signal.HEALTH not in signals or not self._awaits_health(node):
                 self._over(record, self.read, Outcome.REPLACED)
-        elif Detail.HEALTH in self.details.wanted or Signal.HEALTH not in signals or Signal.SLURM in signals:
+        elif Detail.HEALTH in self.details.wanted or not _only_health_clears(signals):
             self._over(record, self._health_read(signals) or self.read, Outcome.RECOVERED)
         elif not self.health_is_elsewhere:
             self._over(record, self.read, Outcome.UNTRACKED)

@@ -3,21 +3,21 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import filterfalse
 
 from trainingclusters.api.base import duration, earliest
 from trainingclusters.api.cluster import ClusterStatus
 from trainingclusters.api.conditions import Reason
-from trainingclusters.api.facts import Detail, Health, Node
+from trainingclusters.api.facts import Detail, Health, Node, NodeState, Role, Signal
 from trainingclusters.api.observation import Snapshot
 from trainingclusters.api.providers import is_under_way
 from trainingclusters.api.readiness import Readiness
-from trainingclusters.reconcile.status import rollups
 from trainingclusters.reconcile.status.enrichment import Details
+from trainingclusters.reconcile.status.health import no_slurm_state
+from trainingclusters.reconcile.status.minimums import minimums_of
 from trainingclusters.reconcile.status.scope import Refusal, no_model, scope_of
-from trainingclusters.reconcile.status.unready import is_broken, remembered
-from trainingclusters.reconcile.words import count
-
-_SLURM = "Slurm's state"
+from trainingclusters.reconcile.status.unready import is_broken, remembered, signals_of
+from trainingclusters.reconcile.words import count, sentences, some
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +26,9 @@ class Capacity:
     """None when the minimums are met."""
     message: str
     changes_at: datetime | None = None
+    """When a maintenance window will have come too near."""
+    expires_at: datetime | None = None
+    """When a detail that this rests on turns stale, unless it is read again."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,6 +45,13 @@ class DetailFreshness:
     needed: Mapping[Detail, str]
     """The details that Ready rests on, each with the name of what needs it."""
 
+    def why_unread(self, detail: Detail) -> str:
+        seen = self.details.observations.get(detail)
+        # Until the first read after a restart, the stored cause stands.
+        fault = seen.fault if seen else next((u for u in self.stored.unavailable if u.detail == detail), None)
+        need = f"{self.needed[detail]} needs a recent read of the {detail} detail."
+        return sentences(need, fault.message if fault else None)
+
     def stored_vms(self, nodes: Sequence[Node]) -> list[Node]:
         listed = {node.name: node.instance_id for node in self.stored.nodes_status or ()}
         return [
@@ -55,15 +65,9 @@ def needed_details(contract: Readiness, wanted: Sequence[Detail], snapshot: Snap
     needs = {}
     if contract.no_maintenance_within is not None and not snapshot.has_maintenance:
         needs[Detail.INSTANCES] = "noMaintenanceWithin"
-    if Detail.HEALTH in wanted and snapshot.slurm_unseen:
-        needs[Detail.HEALTH] = _SLURM
-    elif Detail.HEALTH in wanted and contract.require_healthy:
-        needs[Detail.HEALTH] = "requireHealthy"
+    if Detail.HEALTH in wanted:
+        needs[Detail.HEALTH] = "Ready"
     return needs
-
-
-def unread(detail: Detail, field: str) -> str:
-    return f"{field} needs a recent read of the {detail} detail. If it fails, status.unavailable says why."
 
 
 def evaluate(
@@ -74,69 +78,76 @@ def evaluate(
     freshness: DetailFreshness,
     now: datetime,
 ) -> Capacity:
+    last_known = remembered(freshness.stored.nodes_status or ()) if nodes is None else nodes
+    if down := _logins_down(snapshot, last_known, all_listed=nodes is not None):
+        return Capacity(
+            Reason.LOGIN_UNAVAILABLE, f"No job can be submitted. Every login node is down: {down}."
+        )
     if isinstance(scope := scope_of(contract, snapshot), Refusal):
         return Capacity(*scope)
-    last_known = remembered(freshness.stored.nodes_status or ()) if nodes is None else nodes
     members = scope.members(last_known)
-    need_nodes = _nodes_needed(
-        contract,
-        desired=rollups.node_counts(scope.pools, None).desired,
-        broken=snapshot.unnamed_failures or any(map(is_broken, members)),
-    )
-    need_accelerators = contract.min_ready_accelerators or 0
-    if need_nodes is None:
+    broken = snapshot.unnamed_failures or any(map(is_broken, members))
+    if (minimums := minimums_of(contract, scope, members, broken=broken)) is None:
         message = "The provider does not say how many nodes are desired. Give minReadyNodes as a count."
         return Capacity(Reason.CAPACITY_UNKNOWN, message)
-    if nodes is None and (need_nodes or need_accelerators):
+    if nodes is None and any(each.needed for each in minimums):
         return Capacity(Reason.CAPACITY_UNKNOWN, "The nodes cannot be seen; status.unavailable says why.")
 
     ready = [node for node in members if node.ready]
     eligible, changes_at = _eligible(ready, contract, now)
-    certain, why_unknown, expires = _certain(eligible, freshness, now)
+    if not (eligible or any(each.needed for each in minimums)) and (
+        dormant := scope.members(snapshot.dormant)
+    ):
+        # No node need be up, but a job must be able to wake one.
+        clear, changes_at = _eligible(dormant, contract.replace(require_healthy=None), now)
+        if not clear:
+            message = f"Every node{scope.words} has maintenance within {contract.no_maintenance_within}."
+            return Capacity(Reason.INSUFFICIENT_CAPACITY, message)
+    certain, why_unknown, expires_at = _certain(eligible, snapshot, freshness, now)
     if certain and scope.unsure:
         certain = [node for node in certain if node.pool not in scope.unsure]
         why_unknown = no_model(scope.unsure)
-    size = scope.accelerators_of()
 
-    def enough(counted: Sequence[Node], *, if_unknown: int) -> bool:
-        sizes = (if_unknown if (each := size(node)) is None else each for node in counted)
-        return len(counted) >= need_nodes and sum(sizes) >= need_accelerators
+    def enough(counted: Sequence[Node], *, at_best: bool = False) -> bool:
+        """`at_best`, a node whose accelerators are not known has all that are needed."""
+        return all(
+            each.reached(counted, if_unknown=each.needed * at_best) >= each.needed for each in minimums
+        )
 
-    accelerators = sum(size(node) or 0 for node in eligible)
-    message = _compared(len(eligible), need_nodes, accelerators, need_accelerators, scope.words)
+    message = sentences(*(each.describe(eligible, scope.words) for each in minimums))
     if nodes is None:
         message = "The cluster is running, and no ready node is required."
     elif left_out := len(ready) - len(eligible):
         message += f" spec.readiness leaves out {count(left_out, 'node')} for health or maintenance."
-    changes_at = earliest(changes_at, expires)
-    if certain is not None and enough(certain, if_unknown=0):
-        return Capacity(None, message, changes_at)
-    if not enough(eligible, if_unknown=need_accelerators):
-        return Capacity(Reason.INSUFFICIENT_CAPACITY, message, changes_at)
-    if why_unknown and (scope.unsure or enough(eligible, if_unknown=0)):
-        return Capacity(Reason.CAPACITY_UNKNOWN, why_unknown, changes_at)
-    message = "The accelerators of this machine type are not known. Use minReadyNodes instead."
-    return Capacity(Reason.CAPACITY_UNKNOWN, message, changes_at)
+    shortfall = None
+    if certain is None or not enough(certain):
+        shortfall = Reason.CAPACITY_UNKNOWN
+        if not enough(eligible, at_best=True):
+            shortfall = Reason.INSUFFICIENT_CAPACITY
+        elif why_unknown and (scope.unsure or enough(eligible)):
+            message = why_unknown
+        else:
+            message = "The accelerators of this machine type are not known. Use minReadyNodes instead."
+    return Capacity(shortfall, message, changes_at, expires_at)
 
 
-def _compared(nodes: int, need_nodes: int, accelerators: int, need_accelerators: int, scope: str) -> str:
-    ready = "is ready" if nodes == 1 else "are ready"
-    if need_nodes > max(nodes, 1) and not need_accelerators:
-        return f"{nodes} of the {need_nodes} required nodes{scope} {ready}."
-    have, need = f"{count(nodes, 'node')}{scope} {ready}", count(need_nodes, "node")
-    if need_accelerators:
-        have += f", with {count(accelerators, 'accelerator')}"
-        need = (f"{need} and " if need_nodes else "") + count(need_accelerators, "accelerator")
-    return f"{have}. The minimum is {need}."
+def _logins_down(snapshot: Snapshot, nodes: Sequence[Node], *, all_listed: bool) -> str | None:
+    """Their names, if the cluster has login nodes and all are known to be down.
 
-
-def _nodes_needed(contract: Readiness, *, desired: int | None, broken: bool) -> int | None:
-    minimum = contract.min_ready_nodes
-    if isinstance(minimum, str):
-        return None if desired is None else max(1, -(-desired * int(minimum.removesuffix("%")) // 100))
-    if minimum is not None:
-        return minimum
-    return int(contract.min_ready_accelerators is None and (desired != 0 or broken))
+    Slurm's state does not count, as a node that takes no jobs can still submit them.
+    """
+    logins = [node for node in nodes if not node.computes]
+    down = [
+        node.name
+        for node in logins
+        if signals_of(node) & {Signal.NODES, Signal.VM}
+        # A remembered node has the state Unknown, whatever it was seen in.
+        and (node.state != NodeState.UNKNOWN or node.health == Health.UNHEALTHY or not all_listed)
+    ]
+    desired = sum(pool.node_counts.desired or 0 for pool in snapshot.pools if pool.role == Role.LOGIN)
+    return (
+        some(down, most=5) if down and len(down) >= max(len(logins), 0 if all_listed else desired) else None
+    )
 
 
 def _eligible(ready: list[Node], contract: Readiness, now: datetime) -> tuple[list[Node], datetime | None]:
@@ -157,32 +168,37 @@ def _eligible(ready: list[Node], contract: Readiness, now: datetime) -> tuple[li
 
 
 def _certain(
-    eligible: list[Node], freshness: DetailFreshness, now: datetime
+    eligible: list[Node], snapshot: Snapshot, freshness: DetailFreshness, now: datetime
 ) -> tuple[list[Node] | None, str | None, datetime | None]:
     """The nodes that fresh details cover, why others are left out, and when the details turn stale.
 
-    None without Slurm's state: a broken node may then be hidden, which could raise the minimum from zero.
+    None without Health: a broken node may then be hidden, which could raise the minimum from zero.
     """
     details = freshness.details
     certain, why_unknown, expires = eligible, None, None
     for detail, field in freshness.needed.items():
         if detail not in details.wanted:
-            why_unknown = f"{field} needs the {detail} detail. Add it to the source's spec.details."
+            why_unknown = (
+                f"{field} needs the {detail} detail in the source's spec.details, if its provider has it."
+            )
             certain = []
             continue
         seen = details.observations.get(detail)
         if detail is Detail.HEALTH and seen and seen.fault and seen.fault.reason == Reason.NOT_OFFERED:
             continue
         until = freshness.stored_valid_until if seen is None else seen.time and seen.time + freshness.lifetime
-        why_unknown = why_unknown if len(certain) < len(eligible) else unread(detail, field)
+        why_unknown = why_unknown if len(certain) < len(eligible) else freshness.why_unread(detail)
         if until is None or now >= until:
-            if field == _SLURM:
-                return None, unread(detail, field), None
+            if detail is Detail.HEALTH:
+                return None, freshness.why_unread(detail), None
             certain = []
             continue
         expires = earliest(expires, until)
         if seen is None:
             certain = freshness.stored_vms(certain)
-        elif detail is Detail.INSTANCES or field == _SLURM:
+        elif detail is Detail.INSTANCES:
             certain = [node for node in certain if details.about(detail, node.name, node.instance_id)]
+        elif snapshot.slurm_unseen and (lacking := list(filterfalse(details.has_slurm_state, certain))):
+            certain = list(filter(details.has_slurm_state, certain))
+            why_unknown = why_unknown if seen.fault else no_slurm_state(lacking)
     return certain, why_unknown, expires

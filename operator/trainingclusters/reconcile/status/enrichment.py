@@ -83,6 +83,10 @@ class Details:
         data = self.found[detail].nodes.get(name) if detail in self.found else None
         return data if data and _same_vm(data.instance_id, instance_id) else None
 
+    def has_slurm_state(self, node: Node) -> bool:
+        data = self.about(Detail.HEALTH, node.name, node.instance_id)
+        return data is not None and data.slurm is not None
+
 
 def _same_vm(one: str | None, other: str | None) -> bool:
     return one is None or other is None or one == other
@@ -134,6 +138,7 @@ def enrich(
         before=same if before else assumed,
         snapshot=snapshot,
         metric=checked.slurm if checked and not outdated else None,
+        checked=checked,
         wants_health=Detail.HEALTH in details.wanted,
     )
     if by_partition:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from trainingclusters.api.base import clip, duration, earliest, stamp, to_second
 from trainingclusters.api.cluster import ClusterSpec, ClusterStatus, MaintenanceWindow
-from trainingclusters.api.conditions import DRAINS_UNSEEN, Reason
+from trainingclusters.api.conditions import HEALTH_OBSERVED, Reason
 from trainingclusters.api.facts import Detail, Health, HistoryEntry, Node, NodeCounts, State
 from trainingclusters.api.meta import Meta, Source
 from trainingclusters.api.observation import Absent, Observation, Snapshot
@@ -18,17 +18,12 @@ from trainingclusters.reconcile.status.capacity import (
     DetailFreshness,
     evaluate,
     needed_details,
-    unread,
 )
 from trainingclusters.reconcile.status.conditions import NOT_OBSERVED, ConditionValue, readiness, stored
 from trainingclusters.reconcile.status.enrichment import Details, empty_list_trusted_at
 from trainingclusters.reconcile.status.facts import is_recreated, observe
+from trainingclusters.reconcile.status.health import health_observed
 from trainingclusters.reconcile.words import count, sentences, some
-
-_SLURM_UNREAD = f"Slurm's state is not read, {DRAINS_UNSEEN}"
-_NO_SERIES = (
-    f"The Health detail has no Slurm state for this cluster, {DRAINS_UNSEEN} Older clusters do not report it."
-)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,11 +31,12 @@ class Evaluation:
     facts: ClusterStatus
     ready: ConditionValue
     degraded: ConditionValue = NOT_OBSERVED
+    health: ConditionValue = NOT_OBSERVED
     changes: Sequence[HistoryEntry] = ()
     read_since: datetime | None = None
     requeue_at: datetime | None = None
     timeless: bool = False
-    """Neither the time nor the age of a detail had a say in it."""
+    """It stands for as long as the cluster and its details go on being read, and say the same."""
     details: tuple[Detail, ...] = ()
     """Those that Ready rests on. None where the cluster's state alone decides."""
 
@@ -103,9 +99,9 @@ def of_snapshot(
         snapshot, details=details, known=inherited, now=now, empty_list_unconfirmed=trusted_at is not None
     )
 
-    said = (stored(inherited, "Ready") or NOT_OBSERVED).message
-    # A stored Ready that was decided without Slurm's state does not count once Health is turned on.
-    outdated = Detail.HEALTH in source.polled_details and _SLURM_UNREAD in said
+    health = health_observed(snapshot, nodes, details, source.info, inherited)
+    # A stored Ready that was decided without Health does not count once that is turned on.
+    outdated = Detail.HEALTH in source.polled_details and health.status == "False"
     until = (observation.first_seen or now) + source.effective_stale_after
     freshness = DetailFreshness(
         details=details,
@@ -115,22 +111,23 @@ def of_snapshot(
         needed=needed_details(contract, source.polled_details, snapshot),
     )
     capacity = evaluate(contract, snapshot=snapshot, nodes=nodes, freshness=freshness, now=now)
-    met_since = None if capacity.shortfall else inherited.minimums_met_since or to_second(now)
-    ready = _ready(snapshot, capacity, contract, caveat=_slurm_caveat(snapshot, details, said=said))
-
-    stable_at = None
-    if ready.status == "True" and met_since and contract.stable_for and duration(contract.stable_for):
-        # It takes a read begun after the wait: time that passes unobserved proves nothing.
-        due = met_since + duration(contract.stable_for)
-        if observation.time is None or observation.time < due:
-            stable_at = due
-            wait = f"The minimums must hold for {contract.stable_for}, until {stamp(due)}."
-            ready = readiness(Reason.STABILIZING, sentences(wait, ready.message))
-
-    for detail, field in freshness.needed.items():
+    unseen = health.message if health.reason == Reason.DRAINS_UNSEEN and not freshness.needed else None
+    ready = _ready(snapshot, capacity, contract, caveat=unseen)
+    for detail in freshness.needed:
         if ready.status == "True" and details.pending(detail) and not inherited.ready:
             # Stored values are good enough to keep Ready across a restart, but not to grant it.
-            ready = readiness(Reason.CAPACITY_UNKNOWN, unread(detail, field))
+            ready = readiness(Reason.CAPACITY_UNKNOWN, freshness.why_unread(detail))
+
+    met_since = stable_at = None
+    if ready.status == "True":
+        met_since = inherited.minimums_met_since or to_second(now)
+        if stable_for := duration(contract.stable_for or "0s"):
+            met_since = to_second(now) if _was_unseen(observation, inherited, source) else met_since
+            # It takes a read begun after the wait: time that passes unobserved proves nothing.
+            if observation.time is None or observation.time < met_since + stable_for:
+                stable_at = met_since + stable_for
+                wait = f"The cluster must stay ready for {contract.stable_for}, until {stamp(stable_at)}."
+                ready = readiness(Reason.STABILIZING, sentences(wait, ready.message))
 
     new = changes.observed(known, facts, nodes=nodes, recreated=recreated, now=now)
     reported = [*snapshot.events, *(entry for found in details.found.values() for entry in found.history)]
@@ -139,30 +136,31 @@ def of_snapshot(
     # Passing either time changes nothing by itself: it takes a read that begins after it.
     awaited = earliest(stable_at, trusted_at if nodes is None else None)
     waited = awaited is not None and awaited <= now
+    doubtful = (details.pending(each) or details.failing(each) for each in freshness.needed)
     counts = snapshot.state == State.RUNNING or (snapshot.state == State.UPDATING and contract.allow_updating)
     return Evaluation(
         facts=facts.replace(history=merged, minimums_met_since=met_since, first_seen_time=first_seen),
         ready=ready,
         degraded=_degraded(snapshot, nodes, facts.node_counts or NodeCounts()),
+        health=health,
         changes=new,
         read_since=awaited if waited else None,
-        requeue_at=earliest(capacity.changes_at, None if waited else awaited),
-        timeless=not (freshness.needed or stable_at or snapshot.lists_no_nodes or capacity.changes_at),
+        requeue_at=earliest(capacity.changes_at, capacity.expires_at, None if waited else awaited),
+        timeless=not (stable_at or snapshot.lists_no_nodes or capacity.changes_at or any(doubtful)),
         details=tuple(each for each in freshness.needed if each in source.polled_details and counts),
     )
 
 
-def _slurm_caveat(snapshot: Snapshot, details: Details, *, said: str) -> str | None:
-    """`said` is the stored message, which stands until `Health` is first read."""
-    if snapshot.slurm_unseen is None:
-        return None
-    if Detail.HEALTH not in details.wanted:
-        return f"{_SLURM_UNREAD} {snapshot.slurm_unseen}"
-    if details.carried(Detail.HEALTH):
-        return _NO_SERIES if _NO_SERIES in said else None
-    found = details.found[Detail.HEALTH].nodes
-    asked_about = [found[node.name] for node in snapshot.nodes or () if node.computes and node.name in found]
-    return _NO_SERIES if asked_about and not any(each.slurm for each in asked_about) else None
+def _was_unseen(observation: Observation, known: ClusterStatus, source: SourceSpec) -> bool:
+    """Whether the reads have had a gap since the stored status, which makes `stableFor` start again.
+
+    Any gap does while the cluster is stabilizing. Once it is Ready, only one of `staleAfter` does, as without
+    `stableFor`. The stored time of the last read may itself lag by that much, and by a poll.
+    """
+    if not (observation.watched_since and known.last_sync_time):
+        return False
+    tolerated = source.effective_stale_after + 2 * duration(source.interval) if known.ready else timedelta()
+    return to_second(observation.watched_since) - known.last_sync_time > tolerated
 
 
 def _ready(
@@ -199,6 +197,8 @@ def _degraded(snapshot: Snapshot, nodes: Sequence[Node] | None, counts: NodeCoun
     if snapshot.state == State.RUNNING and (counts.ready or 0) < (counts.desired or 0):
         message = f"Ready nodes: {counts.ready} of {counts.desired} desired."
         return ConditionValue("True", Reason.BELOW_DESIRED, message)
+    if nodes and all(node.health == Health.UNKNOWN for node in nodes):
+        return ConditionValue("Unknown", Reason.NOT_OBSERVED, "No node's health is known.")
     return ConditionValue("False", Reason.AS_EXPECTED, "No node is unhealthy.")
 
 
@@ -208,6 +208,7 @@ def of_stored(known: ClusterStatus, contract: Readiness, now: datetime) -> Evalu
         facts=known,
         ready=stored(known, "Ready") or NOT_OBSERVED,
         degraded=stored(known, "Degraded") or NOT_OBSERVED,
+        health=stored(known, HEALTH_OBSERVED) or NOT_OBSERVED,
     )
     if not (known.ready and known.last_sync_time and contract.no_maintenance_within):
         return held

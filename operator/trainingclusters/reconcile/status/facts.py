@@ -82,7 +82,9 @@ def _with_nodes(
         or Detail.INSTANCES in details.found
         or (details.carried(Detail.INSTANCES) and known.maintenance is not None)
     )
-    maintenance = rollups.maintenance(snapshot.pools, nodes) if maintenance_seen else None
+    maintenance = (
+        rollups.maintenance(snapshot.pools, [*nodes, *snapshot.dormant]) if maintenance_seen else None
+    )
     topology = rollups.topology([node for node in nodes if node.computes], maintenance_seen=maintenance_seen)
     if lost(Detail.INSTANCES) and maintenance_seen:
         topology = _with_stored(topology, known.topology, "maintenance_nodes") or known.topology

@@ -42,7 +42,7 @@ _FAILURES = {
     Reason.INVALID_RESPONSE,
     Reason.LIMIT_EXCEEDED,
 }
-_STALE = _FAILURES | {Reason.SUSPENDED}
+_STALE = _FAILURES | {Reason.SUSPENDED, Reason.EXPIRED}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from trainingclusters.api.base import clip
 from trainingclusters.api.conditions import Reason
-from trainingclusters.api.facts import Node, Orchestrator, Pool, compute_pools
+from trainingclusters.api.facts import Node, Orchestrator, Pool, compute_pools, is_model
 from trainingclusters.api.observation import Snapshot
 from trainingclusters.api.readiness import Readiness
 from trainingclusters.reconcile.status import rollups
@@ -97,11 +97,11 @@ def _in_pool(name: str, scope: Scope) -> Scope | Refusal:
 
 
 def _with_models(models: Sequence[str], scope: Scope) -> Scope | Refusal:
-    asked = some([clip(each, 63) for each in models], separator=" or ")
-    wanted, compute = {each.strip().casefold() for each in models} - {""}, compute_pools(scope.pools)
+    asked = some([clip(each.strip(), 63) for each in models], separator=" or ")
+    compute = compute_pools(scope.pools)
 
     def fitting(pool: Pool) -> list[Pool]:
-        return [each for each in pool.by_model() if (each.accelerator_model or "").casefold() in wanted]
+        return [each for each in pool.by_model() if is_model(each.accelerator_model, models)]
 
     # These stay in scope, so that a minimum such as 90% does not fall when a pool's model becomes unknown.
     unsure = [pool for pool in compute if pool.accelerator_model is None and pool.accelerator_count != 0]

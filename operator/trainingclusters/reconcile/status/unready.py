@@ -12,6 +12,9 @@ from trainingclusters.api.facts import Health, Node, NodeState, Partition, Role,
 from trainingclusters.api.observation import NodeData, SlurmState, Snapshot
 from trainingclusters.reconcile.words import some
 
+FROM_HEALTH = frozenset[str]({Signal.HEALTH, Signal.ACCELERATOR})
+"""The signals that the `Health` detail gives."""
+
 _IN_TRANSIT = (NodeState.PREPARING, NodeState.STOPPING)
 _POWER_STATES = (*_IN_TRANSIT, NodeState.STOPPED)
 
@@ -33,9 +36,18 @@ def is_broken(node: Node) -> bool:
 
 
 def with_signals(
-    node: Node, *, before: Node | None, snapshot: Snapshot, metric: SlurmState | None, wants_health: bool
+    node: Node,
+    *,
+    before: Node | None,
+    snapshot: Snapshot,
+    metric: SlurmState | None,
+    checked: NodeData | None,
+    wants_health: bool,
 ) -> Node:
-    """Decides a node's state and health from the provider's, Slurm's in `Health`, and its stored signals."""
+    """Decides a node's state and health from the provider's, from `Health`, and from its stored signals.
+
+    `checked` is what `Health` last found for this VM, and `metric` its Slurm state, if that still counts.
+    """
     signals = set(node.unready_signals or (() if node.ready else (Signal.NODES,)))
     usable_in_list = node.name in snapshot.busy
     # The metric lags by minutes, so the nodes list wins where the metric only has a node powering up or down.
@@ -48,6 +60,9 @@ def with_signals(
     if metric and not metric.usable and not overruled:
         node = metric.applied_to(node)
         signals.add(Signal.HEALTH)
+    if checked and checked.failure:
+        node = SlurmState(unhealthy=True, detail=checked.failure).applied_to(node)
+        signals.add(Signal.ACCELERATOR)
 
     earlier = signals_of(before)
     # Where both readings of Slurm had the node as unready, either one shows its recovery.
@@ -56,6 +71,7 @@ def with_signals(
         Signal.NODES: snapshot.health_unseen,
         Signal.SLURM: not (usable_in_list or (both and metric and metric.usable)),
         Signal.HEALTH: wants_health and metric is None and not (both and usable_in_list),
+        Signal.ACCELERATOR: wants_health and checked is None,
     }
     standing = {signal for signal in Signal if signal in earlier - signals and unread.get(signal)}
     if before and standing:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from datetime import datetime
 
 MAX_ONE_OF_VALUES = 100
-TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[\w./-]+|=~|>=|\S')
+TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|[\w./-]+|=~|>=|!=|\S')
 ORDERINGS = {">=": operator.ge, "<": operator.lt}
 
 
@@ -74,6 +74,8 @@ def _test(comparison: str, function: str, values: list[str]) -> Callable[[str], 
         if function == "starts_with":
             return lambda text: text.startswith(tuple(values))
         return frozenset(values).__contains__
+    if comparison == "!=":
+        return lambda text: text != values[0]
     if comparison == ":":
         return lambda text: values[0] in text
     if comparison == "=~":

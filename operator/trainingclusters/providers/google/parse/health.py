@@ -16,23 +16,32 @@ _PREDICTIONS = {
 }
 
 
+class Finding(NamedTuple):
+    """What one series says against a VM. The empty one says nothing."""
+
+    failed: bool = False
+    words: str = ""
+
+
 class Metric(NamedTuple):
     type: str
     hardware: Hardware
-    suspicion: Callable[[Mapping[str, str]], str]
-    """Takes a series' labels, and returns why the node is suspect, or an empty string."""
+    label: str
+    fine: str
+    """The value of `label` on nearly every series, which need not be fetched."""
+    finding: Callable[[Mapping[str, str]], Finding]
 
 
-def _prediction(labels: Mapping[str, str]) -> str:
-    return _PREDICTIONS.get(labels.get("Value", "").upper(), "")
+def _prediction(labels: Mapping[str, str]) -> Finding:
+    return Finding(words=_PREDICTIONS.get(labels.get("Value", "").upper(), ""))
 
 
-def _infrastructure(labels: Mapping[str, str]) -> str:
+def _infrastructure(labels: Mapping[str, str]) -> Finding:
     status = (labels.get("Value") or labels.get("health_status", "")).lower()
     if status not in ("unhealthy", "degraded"):
-        return ""
-    category = labels.get("unhealthy_category")
-    return f"Google reports its infrastructure as {status}" + (f" ({category})" if category else "")
+        return Finding()
+    category = f" ({each})" if (each := labels.get("unhealthy_category")) else ""
+    return Finding(status == "unhealthy", f"Google reports its infrastructure as {status}{category}")
 
 
 def slurm_state(labels: Mapping[str, str]) -> SlurmState | None:
@@ -41,8 +50,12 @@ def slurm_state(labels: Mapping[str, str]) -> SlurmState | None:
 
 
 METRICS = (
-    Metric(f"{INSTANCE}gpu/infra_health", "gpu", _infrastructure),
-    Metric(f"{INSTANCE}gpu/failure_prediction_status", "gpu", _prediction),
-    Metric(f"{INSTANCE}tpu/infra_health", "tpu", _infrastructure),
-    Metric(f"{INSTANCE}tpu/failure_prediction_status", "tpu", _prediction),
+    Metric(f"{INSTANCE}gpu/infra_health", "gpu", "Value", "Healthy", _infrastructure),
+    Metric(
+        f"{INSTANCE}gpu/failure_prediction_status", "gpu", "Value", "NO_DEGRADATION_PREDICTED", _prediction
+    ),
+    Metric(f"{INSTANCE}tpu/infra_health", "tpu", "health_status", "HEALTHY", _infrastructure),
+    Metric(
+        f"{INSTANCE}tpu/failure_prediction_status", "tpu", "Value", "NO_DEGRADATION_PREDICTED", _prediction
+    ),
 )

@@ -1,0 +1,64 @@
+"""`trainingclusters expire`."""
+
+from typing import Annotated
+
+import typer
+
+from trainingclusters.api.names import DNS_LABEL, OBJECT_NAME
+from trainingclusters.cli.commands.run import ServedNamespaces, checked, served
+from trainingclusters.errors import Fatal
+from trainingclusters.kube.flags import ConnectionFlags
+
+# Several times what a pod takes to stop and its Lease to lapse.
+LEASE_WAIT_SECONDS = 90
+
+
+def expire(
+    connection: ConnectionFlags,
+    namespace: ServedNamespaces = None,
+    every: Annotated[
+        bool, typer.Option("--all", help="Also those that are still valid, as when the operator is removed.")
+    ] = False,
+    wait_for_lease: Annotated[
+        str | None,
+        typer.Option(
+            "--wait-for-lease",
+            metavar="NS/NAME",
+            help="First wait until this Lease is released or has lapsed. If it stays held, ignore --all.",
+        ),
+    ] = None,
+) -> None:
+    """Set Ready to Unknown on each source and cluster that is past its validUntil.
+
+    The chart runs this from a CronJob, so that a dead operator's last Ready passes no gate.
+    """
+    namespaces = served(namespace)
+    leases = checked(
+        "--wait-for-lease",
+        [wait_for_lease] if wait_for_lease else [],
+        f"{DNS_LABEL}/{OBJECT_NAME}",
+        "NS/NAME",
+    )
+
+    import asyncio
+
+    from trainingclusters.cli.client.expiry import Sweep
+    from trainingclusters.kube import leaderelection
+    from trainingclusters.kube.client import Kube
+    from trainingclusters.reconcile.words import count, some
+
+    async def sweep() -> Sweep:
+        async with Kube(connection) as kube:
+            found = Sweep(kube, early=every)
+            for lease in leases:
+                if not await leaderelection.is_given_up(kube, *lease.split("/"), seconds=LEASE_WAIT_SECONDS):
+                    typer.echo(f"An operator still holds the Lease {lease}, so its statuses stay.", err=True)
+                    found.early = False
+            await found.run(namespaces)
+            return found
+
+    done = asyncio.run(sweep())
+    names = f": {some(sorted(done.expired))}" if done.expired else ""
+    typer.echo(f"Expired {count(len(done.expired), 'object')}{names}.")
+    if done.failures:
+        raise Fatal(some(done.failures, most=5, separator="; "))
