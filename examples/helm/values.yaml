@@ -2,4 +2,4 @@ source: research
 location: us-central1
 clusterId: llm
 readiness:
-  minReadyNodes: 90%
+  minReadyAccelerators: 90%

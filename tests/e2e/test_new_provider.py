@@ -56,6 +56,7 @@ def test_one_folder_and_one_registration_reach_the_crds_the_operator_and_the_plu
     site.apply(secret)
     site.apply(source())
     site.reason("s-moon-llm", "Running")
+    site.edit(details=["Instances"])
     found = site.until("s", lambda tcs: tcs.status["unavailable"], SOURCE)
     assert found.status["unavailable"][0]["message"].startswith("Acme does not offer Instances")
     assert "acmectl shell door" in run("show", "s-moon-llm")

@@ -21,6 +21,7 @@ CHECKS = (
     "Ready lost to staleness",
     "Ready beside a drained node",
     "node unready while unseen",
+    "Expired",
     "newer observation",
     "NotFound",
     "cluster deleted",
@@ -85,7 +86,7 @@ def phase_allows(truth, contract):
 
 
 def nodes_suffice(ready, contract, desired):
-    nodes = contract.get("minReadyNodes", 1)
+    nodes = contract.get("minReadyNodes", 1 if "minReadyAccelerators" in contract else "75%")
     if isinstance(nodes, str):
         nodes = math.ceil(desired * int(nodes.removesuffix("%")) / 100)
     return ready >= nodes and ready * ACCELERATORS_PER_NODE >= contract.get("minReadyAccelerators", 0)
@@ -112,10 +113,10 @@ class Checker:
             self.objects[kind, meta["name"]] = body
             self._contracts[meta["uid"], meta["generation"]] = body["spec"].get("readiness", {})
         if not version.deleted and status != before:
-            found += self._order(status, before)
+            found += [*self._order(status, before), *self._expiry(version, before)]
             if kind == "TrainingCluster":
                 found += [*self._readiness(version, before), *self._absence(version, before)]
-                found += self._lost_sight(body, before)
+                found += self._lost_sight(version, before)
         self.violations += [Violation(rule, f"{kind} {meta['name']}", why) for rule, why in found]
 
     def _order(self, status, before):
@@ -132,6 +133,13 @@ class Checker:
         if returned and revision(status) == revision(before):
             yield "order", f"was NotFound, and is back at revision {revision(status)} from before that"
 
+    def _expiry(self, version, before):
+        status = version.body.get("status", {})
+        if condition(status, "Ready").get("reason") == "Expired":
+            self.checked["Expired"] += 1
+            if not version.seen >= seconds(status["validUntil"]) == seconds(before.get("validUntil")):
+                yield "expiry", "was expired before its validUntil, or in place of a newer status"
+
     def _readiness(self, version, before):
         body, status = version.body, version.body["status"]
         synced = condition(status, "Synced")
@@ -139,7 +147,7 @@ class Checker:
         if not is_ready(status):
             self.checked["Ready lost to staleness"] += is_ready(before) and failing
             return
-        rising, written = not is_ready(before), self._written(body)
+        rising, written = not is_ready(before), self.written(body)
         self.checked.update(
             {"Ready": 1, "Ready rising": int(rising), "Ready held while reads fail": int(failing)}
         )
@@ -175,18 +183,23 @@ class Checker:
         """Each number of ready nodes that the fresh reads could add up to."""
         place = place_of(version.body)
         if version.body["status"].get("nodeSource") == "ComputeEngine":
-            return [len(r.truth.vms) for r in reads if r.part == "vms"]
-        if place.source != "vertex":
+            running = [r.truth.vms for r in reads if r.part == "vms"]
+        elif place.source == "vertex":
+            running = [r.truth.up for r in reads if r.has_nodes]
+        else:
             return [sum(r.truth.nodes.values()) for r in reads if r.has_nodes]
-        # Vertex shows Slurm only through Monitoring. A new leader may keep a verdict until it has read that.
-        since = self._written(version.body) - DETAILS_INTERVAL - STALE_AFTER * (1 if rising else 4)
-        # Only a VM that runs has a series, so a drain is unseen if the VM has stopped since it was listed.
-        words = self._timeline.reads(place, since, version.seen)
-        slurm = {r.truth.drained & r.truth.vms for r in words if r.part == "slurm"}
-        return [len(r.truth.up - drained) for r in reads if r.has_nodes for drained in slurm]
+        return [len(each & usable) for each in running for usable in self._usable(version, rising=rising)]
 
-    def _lost_sight(self, body, before):
-        """Compute Engine knows nothing against a node, so only a new VM lets it clear one."""
+    def _usable(self, version, *, rising=False):
+        """The nodes that Slurm would use, by each recent reply of Monitoring, which knows running VMs."""
+        # A new leader may keep a verdict until it has read that.
+        since = self.written(version.body) - DETAILS_INTERVAL - STALE_AFTER * (1 if rising else 4)
+        reads = self._timeline.reads(place_of(version.body), since, version.seen)
+        return {r.truth.vms - r.truth.drained for r in reads if r.part == "slurm"}
+
+    def _lost_sight(self, version, before):
+        """Compute Engine knows nothing against a node, so only a new VM or a word from Slurm clears one."""
+        body = version.body
         uid, status = body["metadata"]["uid"], body["status"]
         nodes = status.get("nodesStatus", ())
         same_cluster = status.get("remote", {}).get("uid") == before.get("remote", {}).get("uid")
@@ -200,12 +213,14 @@ class Checker:
             earlier, self._unready[uid] = self._unready.get(uid, {}), {}
             for node in nodes:
                 if node["name"] in earlier and earlier[node["name"]] in (None, node.get("instanceId")):
+                    if node_ready(node) and any(node["name"] in each for each in self._usable(version)):
+                        continue
                     self._unready[uid][node["name"]] = node.get("instanceId")
                     self.checked["node unready while unseen"] += 1
                     if node_ready(node):
                         yield "sight", f"has {node['name']} as ready, though nothing has cleared it"
 
-    def _written(self, body):
+    def written(self, body):
         """When the status says that it was decided, as far as the API server's clock bears that out."""
         decided = seconds(body["status"]["validUntil"]) - 2 * STALE_AFTER
         managers = body["metadata"]["managedFields"]

@@ -1,14 +1,17 @@
 """Two replicas behind a proxy, and what goes wrong with them and with the API server."""
 
 import math
+import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from signal import SIGCONT, SIGKILL, SIGSTOP
 
 import httpx
 
+from tests.faults.checker import STALE_AFTER, is_ready
+from trainingclusters.api.kinds import CLUSTER, SOURCE
 from trainingclusters.sandbox.operator import confined_env
 from trainingclusters.sandbox.processes import LOOPBACK, Process, free_port
 
@@ -16,14 +19,15 @@ _LEASE = "/apis/coordination.k8s.io/v1/namespaces/default/leases/trainingcluster
 
 
 class Deployment:
-    def __init__(self, *, plane, client, proxy, sim, timeline, pace, plant):
+    def __init__(self, *, plane, client, proxy, sim, timeline, pace, plant, flags=()):
         self._plane, self._client, self._proxy = plane, client, proxy
         self._timeline, self._pace, self._plant = timeline, pace, plant
         self._env = confined_env(plane, sim) | {
             "KUBECONFIG": str(proxy.kubeconfig),
             "PYTHONPATH": str(Path(__file__).parents[2]),
         }
-        self._started, self._live = [], []
+        self._flags, self._started, self._live = flags, [], []
+        self.left_ready = []  # what was still Ready when no operator ran, and `expire` had
 
     def __enter__(self):
         self._start()
@@ -53,6 +57,31 @@ class Deployment:
         leader.signal(SIGKILL)
         self._start()
         self._pace.until(self._leader)
+
+    def kill_all(self, _):
+        self._await_leader()
+        dead, self._live = self._live, []
+        for replica in dead:
+            replica.signal(SIGKILL)
+        try:
+            self._pace.sleep(2 * STALE_AFTER + 1)
+            self._pace.until(self.expire)
+            stored = self._pace.until(self._sources_and_clusters)
+            self.left_ready += [each["metadata"]["name"] for each in stored if is_ready(each["status"])]
+        finally:
+            self._start()
+            self._start()
+        self._pace.until(self._leader)
+
+    def expire(self, *_):
+        """As the chart's CronJob does, whether or not an operator runs. True if that went well."""
+        command = [sys.executable, "-m", "trainingclusters", "expire"]
+        return subprocess.run(command, env=self._env, capture_output=True).returncode == 0
+
+    def _sources_and_clusters(self):
+        with suppress(httpx.HTTPError):  # The API server may be down.
+            replies = [self._client.get(kind.path("")).raise_for_status() for kind in (SOURCE, CLUSTER)]
+            return [item for each in replies for item in each.json()["items"]]
 
     def freeze_leader(self, random):
         """Until its successor has had time to write."""
@@ -102,6 +131,7 @@ class Deployment:
         flags = [
             "--leader-elect",
             "--release-jobs",
+            *self._flags,
             "--max-requests-per-second=100",
             f"--http-address={LOOPBACK}:{free_port()}",
         ]
@@ -128,6 +158,7 @@ class Deployment:
 RESTART = "API server restart"
 DISRUPTIONS = {
     "killed leader": Deployment.kill_leader,
+    "dead operator": Deployment.kill_all,
     "frozen leader": Deployment.freeze_leader,
     RESTART: Deployment.restart_apiserver,
     "broken watches": Deployment.break_watches,

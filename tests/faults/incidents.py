@@ -19,6 +19,11 @@ def span(spec):
     return seconds(spec["startTime"]), seconds(spec.get("endTime")) or float("inf")
 
 
+def _of_two_clusters(*specs):
+    """A TIR cluster that is made anew under an old ID has another fingerprint."""
+    return len({each["fingerprint"] for each in specs if "fingerprint" in each}) > 1
+
+
 class IncidentChecker:
     """Adds its findings and counts to those of `checker`."""
 
@@ -39,7 +44,7 @@ class IncidentChecker:
         found += [
             f"overlaps {other}"
             for other, each in siblings.items()
-            if start < span(each)[1] and span(each)[0] < end
+            if start < span(each)[1] and span(each)[0] < end and not _of_two_clusters(spec, each)
         ]
         siblings[name] = spec
         self._checker.violations += [Violation("incident", name, why) for why in found]
@@ -65,9 +70,9 @@ class IncidentChecker:
             checked["incident recovered"] += 1
             reads = self._timeline.reads(place, start - LATENCY, seen)
             truths = [read.truth for read in reads]
-            # Slurm shows only in Monitoring or Cluster Director's nodes list, and either may be refused.
+            # Slurm shows only in Monitoring or Cluster Director's nodes list, and both may be refused.
             slurm_unseen = not any(
-                read.part == "slurm" if place.source == "vertex" else read.has_nodes and read.time >= start
+                read.part == "slurm" or (place.source != "vertex" and read.has_nodes and read.time >= start)
                 for read in reads
             )
             latest = [read.truth for read in self._timeline.reads(place, end - LATENCY, seen)]

@@ -126,7 +126,8 @@ class Remote(Simulator):
             elif honest and reply.status == 200 and service == "compute":
                 self._note_part("director", "vms")
             elif honest and reply.status == 200 and "node_state" in query:
-                self._note_part("vertex", "slurm")
+                # The filter names the clusters, and so tells which source asks.
+                self._note_part("vertex" if re.search(r"%22v\d%22", query) else "director", "slurm")
             return reply, fault
 
     def _note_part(self, source, part):

@@ -71,6 +71,11 @@ def _ignores_slurm():
     }
 
 
+def _ignores_partitions():
+    """Every partition is up. Only the real Slurm has one that is not."""
+    return {"api.facts.Partition.is_up": True}
+
+
 def _forgets():
     """A node is ready as soon as what was said against it cannot be read."""
     return {"reconcile.status.unready.signals_of": lambda _: set()}
@@ -117,6 +122,7 @@ PLANTS = {
     "unordered": _unordered,
     "no-retry": _no_retry,
     "ignores-slurm": _ignores_slurm,
+    "ignores-partitions": _ignores_partitions,
     "forgets": _forgets,
     "doubles": _doubles,
     "hasty": _hasty,

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from random import Random
 
-from tests.faults import incidents, jobs, outages, user
+from tests.faults import incidents, jobs, outages, scheduler, user
 from tests.faults.checker import CHECKS, Checker, Violation
 from tests.faults.convergence import differences
 from tests.faults.deployment import DISRUPTIONS, RESTART, Deployment
@@ -21,7 +21,8 @@ from tests.proxy import Proxy
 from trainingclusters.api import crds
 from trainingclusters.sandbox.controlplane import ControlPlane
 
-FAULTS = (*outages.OUTAGES, outages.TOKEN_EXPIRY, *outages.BLINDINGS, *DISRUPTIONS)
+FAULTS = (*outages.OUTAGES, outages.TOKEN_EXPIRY, *outages.BLINDINGS, *DISRUPTIONS, *scheduler.FAULTS)
+ALL_CHECKS = (*CHECKS, *scheduler.CHECKS)
 CONVERGENCE_SECONDS = 60
 # A run goes on for up to this long to reach every fault and every check.
 OVERTIME_SECONDS = 150
@@ -59,32 +60,41 @@ class Pace:
 
 
 def run(directory, *, seed, seconds, plant="none", faults=FAULTS, say=lambda _: None):
-    """Stops at the first violation."""
+    """Stops at the first violation. A real Slurm takes part if any of its faults is among `faults`."""
     timeline, pace = Timeline(), Pace()
     with ExitStack() as stack:
         plane = stack.enter_context(ControlPlane(directory, controllers=False))
         plane.install_crds(crds.definitions())
         sim, client = stack.enter_context(Remote(timeline)), stack.enter_context(plane.client())
         proxy = stack.enter_context(Proxy(plane))
+        slurm = stack.enter_context(scheduler.Scheduler()) if {*faults} & {*scheduler.FAULTS} else None
+        flags = [f"--allow-endpoint={scheduler.NAMESPACE}={slurm.url}"] if slurm else []
         deployment = stack.enter_context(
             Deployment(
-                plane=plane, client=client, proxy=proxy, sim=sim, timeline=timeline, pace=pace, plant=plant
+                plane=plane,
+                client=client,
+                proxy=proxy,
+                sim=sim,
+                timeline=timeline,
+                pace=pace,
+                plant=plant,
+                flags=flags,
             )
         )
-        watch = _Watch(History(plane), timeline, deployment)
+        watch = _Watch(History(plane), timeline, deployment, slurm)
         checker = watch.checker
-        plane.apply(*user.initial_objects(sim))
+        plane.apply(*user.initial_objects(sim), *(slurm.initial_objects() if slurm else ()))
         watch.converge()
 
         chaos = _Chaos(seed=seed, faults=faults, pace=pace, say=say)
         end = time.monotonic() + seconds
-        with ThreadPoolExecutor(max_workers=9) as pool:
+        with ThreadPoolExecutor(max_workers=11) as pool:
             try:
                 users = {
                     "user": partial(user.meddle, client=client, checker=checker),
                     "jobs": partial(jobs.submit, client=client, checker=watch.jobs),
                 }
-                lanes = chaos.start(pool, sim, deployment, users)
+                lanes = chaos.start(pool, sim, slurm, deployment, users)
                 while watch.step() and not any(lane.done() for lane in lanes):
                     covered = all(chaos.done[f] for f in faults) and watch.unchecked() <= SLOW_CHECKS
                     if time.monotonic() > end + (0 if covered else OVERTIME_SECONDS):
@@ -124,8 +134,9 @@ def _fail_a_last_listing(sim, watch):
 
 
 class _Watch:
-    def __init__(self, history, timeline, deployment):
+    def __init__(self, history, timeline, deployment, slurm):
         self.checker = Checker(timeline)
+        self.real_jobs = slurm and scheduler.SchedulerChecker(slurm.epochs, self.checker)
         self.incidents = incidents.IncidentChecker(timeline, self.checker)
         self.jobs = jobs.JobChecker(timeline, self.checker)
         self._history, self._timeline, self._deployment = history, timeline, deployment
@@ -134,6 +145,9 @@ class _Watch:
         """Whether all is well so far."""
         time.sleep(0.1)
         for version in self._history.news():
+            if version.body["metadata"]["namespace"] == scheduler.NAMESPACE:
+                self.real_jobs.see(version)
+                continue
             if version.body["kind"] == "TrainingIncident":
                 self.incidents.see(version)
                 continue
@@ -145,6 +159,9 @@ class _Watch:
                 self.incidents.see_status(version.body)
                 self.jobs.see_cluster(version)
         self.checker.violations += [Violation("crash", *each) for each in self._deployment.crashes()]
+        self.checker.violations += [
+            Violation("expiry", name, "is Ready with no operator") for name in self._deployment.left_ready
+        ]
         return not self.checker.violations
 
     def until(self, probe):
@@ -162,6 +179,7 @@ class _Watch:
             left = list(differences(self.checker.objects.values(), self._timeline.now, time.time()))
             left += self.incidents.differences(self._timeline.now)
             left += self.jobs.differences()
+            left += self.real_jobs.differences() if self.real_jobs else ()
             left += [f"nothing has led to the check {name!r}" for name in self.unchecked() & checks]
             if not left:
                 return time.monotonic() - began
@@ -172,18 +190,19 @@ class _Watch:
 
 
 class _Chaos:
-    """A thread for each provider, lost sight, the replicas, the API server, remote changes and users."""
+    """A thread for each provider, lost sight, the replicas, the API server, and each kind of change."""
 
     def __init__(self, *, seed, faults, pace, say):
         self.done = Counter()
         self._seed, self._faults, self._pace, self._say = seed, faults, pace, say
 
-    def start(self, pool, sim, deployment, users):
+    def start(self, pool, sim, slurm, deployment, users):
         # Dealt like cards, so that the first round has every kind and the next two swap the hands.
-        deck = [name for name in self._faults if name not in (*DISRUPTIONS, *outages.BLINDINGS)]
+        deck = [name for name in self._faults if name in (*outages.OUTAGES, outages.TOKEN_EXPIRY)]
         Random(self._seed).shuffle(deck)
         lanes = [
             self._changes("remote", sim.change, 0.5),
+            self._changes("CronJob", deployment.expire, 30),
             *(self._changes(*each, 3) for each in users.items()),
         ]
         for number, (service, source) in enumerate(SOURCE_OF.items()):
@@ -195,6 +214,8 @@ class _Chaos:
             # Losing the nodes list has the most ways to go wrong, so it comes three times as often.
             hand += [name for name in hand if name == "nodes list refused"] * 2
             lanes.append(self._faulting("sight", hand, blind, quiet=(2, 12)))
+        if hand := [name for name in self._faults if name in scheduler.FAULTS]:
+            lanes.append(self._faulting("slurm", hand, slurm.inflict, quiet=(0, 6)))
         disrupt = deployment.disrupt
         if hand := [name for name in self._faults if name in DISRUPTIONS and name != RESTART]:
             Random(self._seed).shuffle(hand)

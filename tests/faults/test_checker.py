@@ -49,6 +49,10 @@ def cluster(at, truth=UP, *, ready=True, read=100, failing_since=None, contract=
     return Version(body, at + 0.5)
 
 
+def expired(at, **more):
+    return cluster(at, conditions=[{"type": "Ready", "status": "Unknown", "reason": "Expired"}], **more)
+
+
 def not_found(at, **more):
     return cluster(at, ready=False, state="NotFound", **more)
 
@@ -86,7 +90,15 @@ CASES = {
     "Ready on a stale read": ({100: UP}, [cluster(109)], ["ready"]),
     "Ready claiming a read that never was": ({100: UP}, [cluster(103, read=102)], ["ready"]),
     "Ready on an old revision": ({100: HALF}, [cluster(101, UP)], ["ready"]),
-    "one node is the default": ({100: HALF}, [cluster(101, HALF)], []),
+    "half is too few by default": ({100: HALF}, [cluster(101, HALF)], ["ready"]),
+    "one node, where that is asked for": (
+        {100: HALF},
+        [cluster(101, HALF, contract={"minReadyNodes": 1})],
+        [],
+    ),
+    "expired on time": ({100: UP}, [cluster(101), expired(108, decided=101)], []),
+    "expired early": ({100: UP}, [cluster(101), expired(103, decided=101)], ["expiry"]),
+    "expired over a newer status": ({100: UP}, [cluster(104), expired(108, decided=101)], ["expiry"]),
     "too small a share": ({100: HALF}, [cluster(101, HALF, contract={"minReadyNodes": "51%"})], ["ready"]),
     "too few GPUs": ({100: HALF}, [cluster(101, HALF, contract={"minReadyAccelerators": 9})], ["ready"]),
     "Ready in an update": ({100: UPDATING}, [cluster(101, UPDATING)], ["ready"]),
@@ -133,7 +145,7 @@ def test_a_stall_excuses_only_a_write_that_was_decided_in_time():
 
 @pytest.mark.parametrize(
     ("drained", "vms", "read_at", "broken"),
-    [("", "ab", 100, []), ("b", "ab", 100, ["ready"]), ("b", "a", 100, []), ("", "ab", 94, ["ready"])],
+    [("", "ab", 100, []), ("b", "ab", 100, ["ready"]), ("", "a", 100, ["ready"]), ("", "ab", 94, ["ready"])],
 )
 def test_a_vertex_cluster_needs_a_recent_word_from_slurm(drained, vms, read_at, broken):
     place, timeline = Place("vertex", "c"), Timeline()

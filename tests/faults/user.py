@@ -27,7 +27,6 @@ def initial_objects(sim):
             interval="1s",
             staleAfter=f"{STALE_AFTER}s",
             discovery={"pruneAfter": f"{PRUNE_AFTER}s"},
-            details=["Instances", "Health"] if source == "vertex" else ["Instances"],
             detailsInterval=f"{DETAILS_INTERVAL}s",
             nodeObjects=True,
         )

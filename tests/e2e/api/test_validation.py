@@ -55,7 +55,7 @@ INVALID = [
     (declared(".."), "own ID"),
     (declared(minReadyNodes="16"), "without quotes"),
     (declared(minReadyNodes="101%"), "1% to 100%"),
-    (declared(minReadyNodes=-1), "number of nodes"),
+    (declared(minReadyNodes=-1), "number without quotes"),
     (declared(stableFor="5 minutes"), "written like 30s"),
 ]
 

@@ -27,7 +27,7 @@ def test_it_lists_the_clusters_that_would_appear(bench, check):
     bench.sim.add_cluster("Vertex", "llm").fail_node(0)
     bench.sim.add_cluster("Vertex", "other", labels={"team": "other"})
     document = check(matchLabels={"team": "research"})
-    assert results(document) == {"List": "OK", "Get": "OK", "Instances": "OK"}
+    assert results(document) == {"List": "OK", "Get": "OK", "Instances": "OK", "Health": "OK"}
     (source,) = document["sources"]
     assert (source["identity"], source["credentials"]) == (
         "viewer@demo-project.iam.gserviceaccount.com",

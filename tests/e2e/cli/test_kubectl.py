@@ -44,7 +44,8 @@ def test_the_views_work_for_the_other_providers(plugin, provider):
     cluster = plugin.sim.add_cluster(provider, "llm", nodes=3)
     cluster.fail_node(1)
     bad, name = cluster.node(1).name, f"s-{cluster.location.lower()}-{cluster.id}"
-    key = plugin.file("key.json", plugin.site.source(provider=provider))
+    contract = {"template": {"readiness": {"minReadyNodes": 2}}}
+    key = plugin.file("key.json", plugin.site.source(provider=provider, discovery=contract))
 
     def run(*args):
         return plugin.kubectl("trainingclusters", *args)

@@ -23,7 +23,8 @@ def test_a_cluster_is_discovered_and_followed_through_its_life(site, provider):
         "ready": 4,
         "unhealthy": 0,
         "suspect": 0,
-    } | ({"idle": 4} if provider == "ClusterDirector" else {})
+        "idle": 4 if provider == "ClusterDirector" else 0,
+    }
     assert found.status["acceleratorCounts"] == {"desired": 32, "total": 32, "ready": 32}
     assert {pool.get("acceleratorModel") for pool in found.status["pools"]} == {"B200", None}
     assert found.node("llm-login-001")["role"] == "Login"

@@ -85,7 +85,8 @@ def test_unchanged_polls_shuffled_replies_and_a_restart_write_nothing(own_site):
             cluster.suspect_node(1)
             cluster.schedule_maintenance(2)
             cluster.audit("update")
-        site.source(provider.lower(), provider, details=details, nodeObjects=True)
+        contract = {"template": {"readiness": {"minReadyNodes": 1}}}
+        site.source(provider.lower(), provider, details=details, nodeObjects=True, discovery=contract)
     site.start("--max-requests-per-second=100")
     eventually(lambda: sum("health" in node.status for node in site.all(NODE).values()) == 11)
     eventually(lambda: sum("usage" in node.status for node in site.all(NODE).values()) >= 6)

@@ -34,7 +34,7 @@ def test_each_measured_slurm_state(site, provider, spelling):
     site.source(provider=provider, nodeObjects=True, **{"details": []} if spelling == "flags" else HEALTH)
 
     expected = {f"llm-gpu-{index}": row.ready for index, row in enumerate(MEASURED)}
-    status = site.reason(LLM, "Running").status
+    status = site.reason(LLM, "InsufficientCapacity").status
     assert {node["name"]: is_ready(node) for node in status["nodesStatus"]} == expected
     assert (status["summary"]["nodes"], status["nodeCounts"]["idle"]) == ("6/23", 1)
     assert all("Slurm has it as" in node["detail"] for node in status["nodesStatus"] if not is_ready(node))
@@ -92,7 +92,7 @@ def test_losing_the_nodes_list_raises_no_verdict_and_deletes_no_node(own_site):
     llm = site.sim.add_cluster("ClusterDirector", "llm", nodes=2)
     llm.set_node(1, slurm=Slurm("idle*", ("IDLE", "NOT_RESPONDING")))
     site.sim.add_cluster("ClusterDirector", "vlm", nodes=2).set_node(1, state="off", word="FAILED")
-    site.source(provider="ClusterDirector", nodeObjects=True)
+    site.source(provider="ClusterDirector", nodeObjects=True, details=["Instances"])
     site.declare("all", "llm", minReadyNodes="100%")
     site.until("all", lambda tc: "instanceId" in tc.node("llm-gpu-1"))
     site.until("s-us-central1-vlm-gpu-1", lambda tn: tn.status["health"] == "Unhealthy", NODE)
@@ -170,7 +170,7 @@ def test_a_contract_names_its_accelerator_model(site):
     site.declare("any", "llm", minReadyAccelerators=64)
     site.declare("h100", "llm", minReadyAccelerators=64, acceleratorModels=["h100"])
     site.reason("any", "Running")
-    assert "16 accelerators" in site.reason("h100", "InsufficientCapacity").condition("Ready")["message"]
+    assert "16 of the 64" in site.reason("h100", "InsufficientCapacity").condition("Ready")["message"]
 
 
 def test_the_nodes_of_a_tir_cluster_that_went_during_a_takeover_go_with_it(own_site):

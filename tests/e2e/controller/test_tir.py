@@ -115,4 +115,6 @@ def test_the_manuals_first_source_works_for_a_guest(site):
         cluster.set_node(index, word=word)
     site.secret("tir-viewer", site.sim.access.tir_key(accounts=[123]))
     site.apply(source)
+    assert site.reason("e2e-delhi-42", "UnknownState").status["summary"]["nodes"] == "0/3"
+    site.edit("e2e", tir={"nodeStates": yaml.safe_load(manual.split("`tir.nodeStates: ")[1].split("`")[0])})
     assert site.reason("e2e-delhi-42", "Running").status["summary"]["nodes"] == "3/3"

@@ -108,7 +108,7 @@ def test_a_source_is_never_left_progressing_and_nodes_hold_nothing_up(site, tmp_
     assert empty.status["clusterCounts"]["total"] == 0
     assert argocd_health(empty, tmp_path)[0] == "Healthy"
 
-    llm = site.sim.add_cluster("Vertex", "llm", nodes=2)
+    llm = site.sim.add_cluster("Vertex", "llm")
     llm.fail_node(0)
     site.edit(nodeObjects=True)
     site.until("s-us-central1-llm-gpu-0", lambda node: node.status["health"] == "Unhealthy", NODE)

@@ -100,7 +100,7 @@ class Prometheus(Process):
         assert {rule["health"] for rule in rules} == {"ok"}
         return [each for rule in rules for each in rule["alerts"] if labels.items() <= each["labels"].items()]
 
-    def summary(self, name, **labels):
+    def summary(self, name, /, **labels):
         """Waits for the alert to fire. There must be one, with the release's namespace."""
 
         def firing():

@@ -81,7 +81,8 @@ class StoredCluster:
             return
         if self.expired:
             until = status.valid_until
-            when = f"expired at {stamp(until)}" if until and until <= self.now else "has expired"
+            when = "has no validUntil" if until is None else "has expired"
+            when = f"expired at {stamp(until)}" if until and until <= self.now else when
             message = f"The status {when}: no operator is updating it. Trust nothing in it."
             yield Caveat(reason="Expired", message=message)
         if status.observed_generation != self.meta.generation:
