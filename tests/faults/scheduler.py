@@ -63,7 +63,7 @@ class Scheduler(Slurm):
         self._mends, self._dead = {}, set()  # by node or partition; nodes
 
     def initial_objects(self):
-        self._change(lambda: None)
+        self._change()
         yield {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}
         yield manifests.secret("lab", {"token": self.token()}, namespace=NAMESPACE)
         timing = {"interval": "1s", "staleAfter": f"{STALE_AFTER}s"}
@@ -74,19 +74,23 @@ class Scheduler(Slurm):
 
     def inflict(self, name, *, random):
         """A fault stays until a later turn mends it, so that several overlap."""
-        mended = [self._mends.pop(each) for each in sorted(self._mends) if random.random() < 0.6]
-        if name == RESTARTED:
-            return self._change(*mended, lambda: self._restart(random.uniform(0, 3 * STALE_AFTER)))
         target = random.choice(list(PARTITIONS) if name == "closed partition" else NODES)
-        mended += [self._mends.pop(target)] if target in self._mends else []
-        words = {"node": target, "partition": target, "state": random.choice(["down", "drain", "inactive"])}
-        if name == KILLED:
+        mended = [each for each in sorted(self._mends) if random.random() < 0.6 or each == target]
+        if mended:
+            self._change(*map(self._mends.pop, mended))
+        if name == RESTARTED:
+            self._change(lambda: self._restart(random.uniform(0, 3 * STALE_AFTER)))
+        elif name == KILLED:
             self._mends[target] = lambda: self._revive(target)
-            return self._change(*mended, lambda: self._kill(target))
-        cause, mend = (each.format(**words) for each in _COMMANDS[name])
-        # A restart of the controller may have mended it already.
-        self._mends[target] = lambda: self.run(mend, check=False)
-        return self._change(*mended, lambda: self.run(cause))
+            self._change(lambda: self._kill(target))
+        else:
+            state = random.choice(["down", "drain", "inactive"])
+            cause, mend = (
+                each.format(node=target, partition=target, state=state) for each in _COMMANDS[name]
+            )
+            # A restart of the controller may have mended it already.
+            self._mends[target] = lambda: self.run(mend, check=False)
+            self._change(lambda: self.run(cause))
 
     def _change(self, *steps):
         self.epochs.append(epoch := Epoch(time.time()))
