@@ -22,6 +22,7 @@ from trainingclusters.sandbox.simulator.model import Pool
 from trainingclusters.sandbox.simulator.world import REGION
 
 IDLE_SECONDS = 60
+DETAILS_SECONDS = 300  # Holds one read of each detail.
 SCRAPE_SECONDS = 30
 HEARTBEAT_SECONDS = 260  # The mean period, at the default staleAfter.
 CHANGES = 100
@@ -41,7 +42,9 @@ class Case:
     nodes_in_list: bool = True
     node_objects: bool = False
     defaults: bool = False
-    """Discovery and the Instances detail are on. Otherwise the objects are created beforehand."""
+    """Discovery and the default details are on. Otherwise the objects are created beforehand."""
+    details: tuple[str, ...] | None = None
+    """In place of the default ones."""
     shuffled: bool = False
     """Also measure idling on shuffled replies."""
     steady: bool = True
@@ -128,12 +131,12 @@ def run(case: Case, statuses: dict[int, dict[str, Any]]) -> Result:
                 _spread_heartbeats(stage, stored)
         if case.steady and result.first_sync:
             time.sleep(3)
-            result.idle = _idle(stage, process)
+            result.idle = _idle(stage, process, DETAILS_SECONDS if case.defaults else IDLE_SECONDS)
             timed = clusters[: case.clusters] or clusters
             result.lag = _lag(timed, tally, restless=clusters[len(timed) :], seconds=max(case.interval, 10))
             if case.shuffled:
                 stage.sim.options.shuffle = True
-                result.shuffled = _idle(stage, process)
+                result.shuffled = _idle(stage, process, IDLE_SECONDS)
         result.memory = memory_mib(process)
         return result
 
@@ -152,7 +155,9 @@ def _populate(stage: Stage, case: Case) -> list[Cluster]:
     ]
     key = sim.access.google_key()
     (stage.directory / "key.json").write_text(json.dumps(key))
-    spec: dict[str, Any] = {} if case.defaults else {"details": [], "discovery": {"enabled": False}}
+    spec: dict[str, Any] = (
+        {"details": case.details} if case.defaults else {"details": [], "discovery": {"enabled": False}}
+    )
     source = manifests.source(
         "bench", "Vertex", interval=f"{case.interval}s", nodeObjects=case.node_objects, **spec
     )
@@ -183,20 +188,18 @@ def _spread_heartbeats(stage: Stage, statuses: dict[str, Any]) -> None:
     stage.send_all("PATCH", patches)
 
 
-def _idle(stage: Stage, process: Process) -> Idle:
+def _idle(stage: Stage, process: Process, seconds: int) -> Idle:
     def counters() -> tuple[float, float, float]:
         return cpu_seconds(process), stage.sim.traffic.count(), stage.writes()
 
     before = counters()
     began = time.monotonic()
     if isinstance(process, OperatorProcess):  # As Prometheus would. The textbook operator has no metrics.
-        for due in range(SCRAPE_SECONDS // 2, IDLE_SECONDS, SCRAPE_SECONDS):
+        for due in range(SCRAPE_SECONDS // 2, seconds, SCRAPE_SECONDS):
             time.sleep(max(0, began + due - time.monotonic()))
             process.get("/metrics").raise_for_status()
-    time.sleep(max(0, began + IDLE_SECONDS - time.monotonic()))
-    cpu, calls, writes = (
-        (after - start) / IDLE_SECONDS for after, start in zip(counters(), before, strict=True)
-    )
+    time.sleep(max(0, began + seconds - time.monotonic()))
+    cpu, calls, writes = ((after - start) / seconds for after, start in zip(counters(), before, strict=True))
     return Idle(cpu_percent=100 * cpu, calls_per_minute=60 * calls, writes_per_minute=60 * writes)
 
 

@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import sysconfig
+import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from benchmarks.stage import NAMESPACE, Row, Stage, new_stage, wait_for
@@ -87,7 +88,29 @@ def _large(nodes: int, runs: int) -> Iterator[Row]:
         )
 
 
+def expire() -> Iterator[Row]:
+    with new_stage() as stage:
+        for number in range(1000):
+            stage.sim.add_cluster("Vertex", f"c{number}", nodes=16)
+        source = manifests.source("bench", "Vertex")
+        stage.plane.apply(manifests.secret("bench", stage.sim.access.google_key()), source)
+        ready: set[str] = set()
+        stage.watch(
+            CLUSTER.path(NAMESPACE), lambda name, text: ready.add(name) if '"ready":true' in text else None
+        )
+        operator = stage.operator()
+        if not wait_for(lambda: len(ready) == 1000, seconds=300):
+            raise RuntimeError("The clusters never turned Ready.")
+        operator.stop()
+        for flags, title in (((), "1,000 valid clusters"), (("--all",), "expiring them all")):
+            writes, began = stage.writes(), time.monotonic()
+            median_cpu(stage, ([*PLUGIN, "expire", *flags], 1), runs=1)
+            took = time.monotonic() - began
+            yield f"`expire` by the clock, {title}: s; writes", f"{took:.1f}; {stage.writes() - writes:,.0f}"
+
+
 CASES = {
+    "plugin expire": expire,
     "plugin small": small,
     "plugin 1,000": lambda: _large(1000, 7),
     "plugin 10,000": lambda: _large(10_000, 3),

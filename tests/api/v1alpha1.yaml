@@ -471,3 +471,16 @@ kind: TrainingIncident
 metadata: {name: with-a-project-number}
 spec: {type: Unobserved, state: Open, provider: Vertex, project: demo-project, projectNumber: '123',
   location: us-central1, startTime: '2026-12-01T04:00:00Z'}
+---
+apiVersion: trainingclusters.dev/v1alpha1
+kind: TrainingCluster
+metadata: {name: with-a-share-of-accelerators}
+spec: {sourceRef: {name: s}, location: us-central1, clusterId: llm, readiness: {minReadyAccelerators: 90%}}
+status:
+  ready: false
+  conditions:
+  - {type: Ready, status: Unknown, reason: Expired, message: No operator has renewed this status.,
+    observedGeneration: 1, lastTransitionTime: '2026-12-01T04:00:00Z'}
+  - {type: HealthObserved, status: 'True', reason: Observed, message: Drained nodes are seen.,
+    observedGeneration: 1, lastTransitionTime: '2026-12-01T04:00:00Z'}
+  nodesStatus: [{name: n1, state: Running, health: Unhealthy, unreadySignals: [Accelerator]}]

@@ -104,6 +104,22 @@ async def test_stable_for_starts_again_after_a_restart_that_interrupts_it(contro
     assert controller.ready() == READY
 
 
+async def test_stable_for_starts_again_after_an_error_and_after_time_without_an_operator(controller):
+    await controller.start(discovery={"template": {"readiness": {"stableFor": "9m"}}})
+    controller.provider.clusters["llm"] = snapshot(state="Error")
+    await sleep(8 * MINUTES)
+    controller.provider.clusters["llm"] = snapshot()
+    await sleep(2 * MINUTES)
+    assert controller.ready() == ("False", "Stabilizing")
+    await controller.stop()
+    await sleep(9 * MINUTES)
+    await controller.restart()
+    await sleep(8.5 * MINUTES)
+    assert controller.ready() == ("False", "Stabilizing")
+    await sleep(1 * MINUTES)
+    assert controller.ready() == READY
+
+
 async def test_heartbeats_compute_nothing_and_keep_the_cache_as_it_is_stored(controller, monkeypatch):
     await controller.start()
     await sleep(5 * MINUTES)

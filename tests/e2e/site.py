@@ -117,8 +117,8 @@ class Site:
         ).raise_for_status()
 
     @contextmanager
-    def refusing_status(self, kind, name):
-        """An admission policy denies each write of this object's status."""
+    def refusing_status(self, kind, name, unless="false"):
+        """An admission policy denies each write of this object's status, `unless` an expression holds."""
         group, metadata = "admissionregistration.k8s.io/v1", {"name": self.namespace}
         rule = {
             "apiGroups": [GROUP],
@@ -126,7 +126,7 @@ class Site:
             "operations": ["UPDATE"],
             "resources": [f"{kind.plural}/status"],
         }
-        allowed = f"request.namespace != '{self.namespace}' || request.name != '{name}'"
+        allowed = f"request.namespace != '{self.namespace}' || request.name != '{name}' || {unless}"
         specs = {
             "validatingadmissionpolicies": {
                 "matchConstraints": {"resourceRules": [rule]},

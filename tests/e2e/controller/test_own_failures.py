@@ -61,6 +61,19 @@ def test_a_refused_status_is_loud(own_site, kind, name):
     site.reason(LLM, "InsufficientCapacity")
 
 
+def test_a_status_that_is_refused_for_its_content_gives_way_to_a_smaller_one(own_site):
+    site = own_site
+    site.start()
+    llm = site.sim.add_cluster("Vertex", "llm")
+    site.source()
+    site.reason(LLM, "Running")
+    with site.refusing_status(CLUSTER, LLM, unless="!has(object.status.nodesStatus)"):
+        llm.set_phase("error")
+        assert site.reason(LLM, "ReconcileFailed").status["ready"] is False
+        degraded_by(site, f"TrainingCluster {LLM} cannot be written")
+    site.reason(LLM, "ClusterError")
+
+
 def test_a_reconcile_that_raises_is_loud_and_withdraws_the_verdict(own_site, tmp_path):
     site, bug = own_site, tmp_path / "bug"
     operator = site.start(program=["-c", FAULTY, str(bug)])
