@@ -4,6 +4,7 @@ A node is usable only if every word is known to allow a job. Each Slurm release 
 """
 
 import re
+from functools import lru_cache
 
 from trainingclusters.api.base import clip
 from trainingclusters.api.facts import NodeState
@@ -58,6 +59,7 @@ def _words(raw: str) -> set[str]:
     return found
 
 
+@lru_cache(maxsize=256)
 def read(raw: str, reason: str | None = None) -> SlurmState | None:
     """None if Slurm reports no state."""
     if not (words := _words(raw)):

@@ -291,6 +291,7 @@ class Monitoring:
         delay: timedelta = timedelta(0),
         aggregation: Params = (),
     ) -> AsyncIterator[TimeSeries]:
+        """Without an aggregation, a series is read for its labels and its newest point."""
         end = min(self._end, self._now - delay)
         # Not found means that nothing in the project has ever written this metric.
         with suppress(NotFound):
@@ -305,7 +306,7 @@ class Monitoring:
                 async for page in self._client.pages(
                     calls.TIME_SERIES,
                     f"v3/projects/{self._client.project}/timeSeries",
-                    strict(calls.TIME_SERIES, timeseries.parse),
+                    strict(calls.TIME_SERIES, partial(timeseries.parse, ends_only=not aggregation)),
                     params=params,
                 ):
                     for series in page:

@@ -29,11 +29,14 @@ class TimeSeries(NamedTuple):
     zone: str | None = None
 
 
-def parse(page: Json) -> list[TimeSeries]:
+def parse(page: Json, *, ends_only: bool = False) -> list[TimeSeries]:
+    """`ends_only` keeps the oldest and the newest point of each. Points are most of the work."""
     found = []
     for series in fields.children(page, "timeSeries"):
         is_delta = series.get("metricKind") == "DELTA"
-        points = sorted(filter(None, (_point(each, is_delta) for each in fields.children(series, "points"))))
+        given = fields.children(series, "points")
+        given = [given[0], given[-1]] if ends_only and len(given) > 2 else given
+        points = sorted(filter(None, (_point(each, is_delta) for each in given)))
         resource, metric = fields.child(series, "resource", "labels"), fields.child(series, "metric")
         if points:
             vm_id, labels = fields.vm_id(resource, "instance_id") or "", fields.mapping(metric, "labels", str)
