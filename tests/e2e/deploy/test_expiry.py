@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -74,10 +74,11 @@ def test_every_gate_refuses_once_the_operator_is_dead_and_the_cron_job_has_run(s
         site.operator.stop(grace=0)
     before = site.get("llm").status
     lapses = [site.get(*each).status["validUntil"] for each in (("llm",), ("s", SOURCE))]
-    eventually(lambda: datetime.now(UTC) > datetime.fromisoformat(max(lapses)))
-    # Only the policy has a clock. That the others pass shows that it is the CronJob which closes them.
+    # Argo CD's check compares whole seconds.
+    eventually(lambda: datetime.now(UTC) > datetime.fromisoformat(max(lapses)) + timedelta(seconds=1))
+    # The policy and Argo CD have a clock. The other two still pass, so it is the CronJob that closes them.
     assert "expired at" in refusal(site)
-    assert gates_that_pass(site) == {"kubectl", "helm", "argocd"}
+    assert gates_that_pass(site) == {"kubectl", "helm"}
 
     result = run_as_its_account(site, cron_pod(objects))
     assert (result.returncode, result.stdout.partition(":")[0]) == (0, "Expired 2 objects"), result.stderr

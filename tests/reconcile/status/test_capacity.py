@@ -130,10 +130,20 @@ def test_a_detail_that_is_not_read_yet_keeps_ready_but_never_grants_it():
 
 
 @pytest.mark.parametrize(
-    ("fault", "reason"), [(DENIED, "CapacityUnknown"), (Fault(Reason.NOT_OFFERED, "m"), "Running")]
+    ("source", "fault", "reason"),
+    [
+        ({}, DENIED, "CapacityUnknown"),
+        (
+            {"provider": "TIR", "project": None, "locations": ["Delhi"]},
+            Fault(Reason.NOT_OFFERED, "m"),
+            "Running",
+        ),
+    ],
 )
-def test_require_healthy_needs_the_health_detail_where_it_is_asked_for(fault, reason):
-    rig = Rig(readiness={"requireHealthy": True}, details=["Health"]).detail(Detail.HEALTH, fault)
+def test_require_healthy_needs_the_health_detail_where_it_is_asked_for(source, fault, reason):
+    location = source.get("locations", ["us-central1"])[0]
+    rig = Rig(readiness={"requireHealthy": True}, details=["Health"], location=location, **source)
+    rig.detail(Detail.HEALTH, fault)
     assert rig.see().says()[1] == reason
 
 

@@ -12,6 +12,7 @@ from trainingclusters.api.facts import Detail, Health, Node, NodeState, Role, Si
 from trainingclusters.api.observation import Snapshot
 from trainingclusters.api.providers import is_under_way
 from trainingclusters.api.readiness import Readiness
+from trainingclusters.api.source import SourceSpec
 from trainingclusters.reconcile.status.enrichment import Details
 from trainingclusters.reconcile.status.health import no_slurm_state
 from trainingclusters.reconcile.status.minimums import minimums_of
@@ -61,11 +62,11 @@ class DetailFreshness:
         ]
 
 
-def needed_details(contract: Readiness, wanted: Sequence[Detail], snapshot: Snapshot) -> dict[Detail, str]:
+def needed_details(contract: Readiness, source: SourceSpec, snapshot: Snapshot) -> dict[Detail, str]:
     needs = {}
     if contract.no_maintenance_within is not None and not snapshot.has_maintenance:
         needs[Detail.INSTANCES] = "noMaintenanceWithin"
-    if Detail.HEALTH in wanted:
+    if Detail.HEALTH in source.polled_details and Detail.HEALTH in source.info.details:
         needs[Detail.HEALTH] = "Ready"
     return needs
 
@@ -184,8 +185,6 @@ def _certain(
             certain = []
             continue
         seen = details.observations.get(detail)
-        if detail is Detail.HEALTH and seen and seen.fault and seen.fault.reason == Reason.NOT_OFFERED:
-            continue
         until = freshness.stored_valid_until if seen is None else seen.time and seen.time + freshness.lifetime
         why_unknown = why_unknown if len(certain) < len(eligible) else freshness.why_unread(detail)
         if until is None or now >= until:

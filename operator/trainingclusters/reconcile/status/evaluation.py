@@ -100,15 +100,16 @@ def of_snapshot(
     )
 
     health = health_observed(snapshot, nodes, details, source.info, inherited)
+    needed = needed_details(contract, source, snapshot)
     # A stored Ready that was decided without Health does not count once that is turned on.
-    outdated = Detail.HEALTH in source.polled_details and health.status == "False"
+    outdated = Detail.HEALTH in needed and health.status == "False"
     until = (observation.first_seen or now) + source.effective_stale_after
     freshness = DetailFreshness(
         details=details,
         lifetime=source.detail_lifetime,
         stored=inherited,
         stored_valid_until=until if inherited.minimums_met_since and not outdated else None,
-        needed=needed_details(contract, source.polled_details, snapshot),
+        needed=needed,
     )
     capacity = evaluate(contract, snapshot=snapshot, nodes=nodes, freshness=freshness, now=now)
     unseen = health.message if health.reason == Reason.DRAINS_UNSEEN and not freshness.needed else None
