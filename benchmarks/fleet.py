@@ -10,10 +10,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 from benchmarks.stage import NAMESPACE, Stage, cpu_seconds, memory_mib, new_stage, wait_for
-from trainingclusters.api.base import stamp
 from trainingclusters.api.kinds import CLUSTER, NODE
 from trainingclusters.api.names import generated_name
 from trainingclusters.api.source import DEFAULT_STALE_AFTER
+from trainingclusters.model.base import stamp
 from trainingclusters.sandbox import manifests
 from trainingclusters.sandbox.operator import OperatorProcess
 from trainingclusters.sandbox.processes import Process

@@ -12,8 +12,8 @@ from functools import partial
 from typing import Any
 
 from benchmarks.stage import NAMESPACE, Row, Stage, memory_mib, new_stage, wait_for
-from trainingclusters.api.base import API_VERSION, stamp
 from trainingclusters.api.kinds import CLUSTER, INCIDENT
+from trainingclusters.model.base import API_VERSION, stamp
 from trainingclusters.sandbox import manifests
 from trainingclusters.sandbox.operator import confined_env
 from trainingclusters.sandbox.simulator.world import PROJECT, REGION

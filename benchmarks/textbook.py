@@ -13,16 +13,16 @@ from typing import Any
 import aiohttp
 import kopf
 
-from trainingclusters.api.base import GROUP, VERSION
 from trainingclusters.api.cluster import ClusterSpec, ClusterStatus
 from trainingclusters.api.kinds import CLUSTER, SOURCE
 from trainingclusters.api.meta import Meta, Source
-from trainingclusters.api.observation import Observation
 from trainingclusters.api.source import SourceSpec
+from trainingclusters.controllers.cluster.decide import decide_cluster
 from trainingclusters.kube.client import Kube
+from trainingclusters.model.base import GROUP, VERSION
+from trainingclusters.model.observation import Observation
 from trainingclusters.providers import protocol
 from trainingclusters.providers.http import Http
-from trainingclusters.reconcile.cluster import reconcile_cluster
 
 IN_FLIGHT = 16
 
@@ -56,7 +56,7 @@ async def main(key_file: Path, interval: float) -> None:
                 observation = Observation(
                     result=await reader.read(spec.cluster_id or ""), time=now, attempted=now
                 )
-            result = reconcile_cluster(
+            result = decide_cluster(
                 meta=Meta.from_wire(body["metadata"]),
                 spec=spec,
                 # Without `validUntil` a status is always due, so each poll stores its `lastSyncTime`.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from trainingclusters.api.base import GROUP
+from trainingclusters.model.base import GROUP
 from trainingclusters.sandbox.tools import tool
 
 ROOT = Path(__file__).parents[1]

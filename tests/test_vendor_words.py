@@ -14,6 +14,6 @@ ALLOWED = "gke-gcloud-auth-plugin"
 def test_no_vendors_word_stands_outside_a_providers_folder_or_the_sandbox():
     files = [path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py")]
     found = {path: WORDS.findall((PACKAGE / path).read_text().replace(ALLOWED, "")) for path in files}
-    assert "gcloud" in found[Path("api/providers/google.py")]
+    assert "gcloud" in found[Path("model/providers/google.py")]
     outside = {path: words for path, words in found.items() if not {"providers", "sandbox"} & {*path.parts}}
     assert {path: words for path, words in outside.items() if words} == {}

@@ -8,7 +8,7 @@ SLOW_SECONDS = 0.01
 LONGEST_REST = 0.05
 
 
-async def rest(since: float) -> None:
+async def yield_to_loop(since: float) -> None:
     """Lets other tasks run, after a step that began at `since` on the monotonic clock.
 
     One request takes the loop dozens of rounds. With a slow step in each, it would take seconds, and that

@@ -7,10 +7,10 @@ from contextlib import redirect_stderr, redirect_stdout
 from datetime import UTC, datetime, timedelta
 from unittest import mock
 
-from trainingclusters.api.base import stamp
 from trainingclusters.cli.options import Display
 from trainingclusters.cli.reports.stored import StoredCluster
 from trainingclusters.cli.views import terminal
+from trainingclusters.model.base import stamp
 
 NOW = datetime.now(UTC).replace(microsecond=0)
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.reconcile.rig import START
+from tests.controllers.rig import START
 from trainingclusters.api.incident import IncidentSpec
 from trainingclusters.cli.options import Display
 from trainingclusters.cli.reports.accounting import Record

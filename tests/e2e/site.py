@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.rules import check_conditions
-from trainingclusters.api.base import GROUP
 from trainingclusters.api.kinds import ALL_KINDS, CLUSTER, JOB, SOURCE
+from trainingclusters.model.base import GROUP
 from trainingclusters.sandbox import manifests
 from trainingclusters.sandbox.operator import OperatorProcess
 

@@ -23,8 +23,8 @@ TIMERS = {
 
 def _prune_without_get():
     """Takes a cluster that is not listed for one that is gone."""
-    from trainingclusters.controller.polling.poller import Poller
-    from trainingclusters.reconcile.polling import ReadEnded
+    from trainingclusters.polling.poller import Poller
+    from trainingclusters.polling.state import ReadEnded
 
     honest = Poller._read
 
@@ -39,7 +39,7 @@ def _prune_without_get():
 
 def _ready_for_ever():
     """Facts never turn stale."""
-    from trainingclusters.reconcile.status.freshness import assess
+    from trainingclusters.controllers.common.freshness import assess
 
     def patient(*args, **facts):
         return assess(*args, **facts | {"stale_after": timedelta(days=1)})
@@ -62,7 +62,7 @@ def _no_retry():
 
 def _ignores_slurm():
     """Whatever Slurm says of a node, a job could run there."""
-    from trainingclusters.api.observation import SlurmState
+    from trainingclusters.model.observation import SlurmState
 
     return {
         "providers.slurm_states.read": lambda *_: SlurmState(),
@@ -83,24 +83,24 @@ def _forgets():
 
 def _doubles():
     """A node that is down gets a new record, though it has an open one."""
-    from trainingclusters.reconcile.incidents.outages import reconcile_outages
+    from trainingclusters.controllers.incident.decide.outages import decide_outages
 
     def forgetful(_, sights):
-        for record in reconcile_outages({}, sights):
+        for record in decide_outages({}, sights):
             yield record.replace(start_time=datetime.now(UTC).replace(microsecond=0))
 
-    return {"controller.incidents.tracking.reconcile_outages": forgetful}
+    return {"controller.incidents.tracking.decide_outages": forgetful}
 
 
 def _hasty():
     """A Job is released on a stored Ready, whenever that was read."""
-    from trainingclusters.reconcile.job import Decision
+    from trainingclusters.controllers.workload.decide import Decision
 
     def trusting(_, wait, candidates, now):
         ready = (each.name for each in candidates if not each.doubted)
         return Decision(wait, release_to=next(ready, None))
 
-    return {"reconcile.job.reconcile_job": trusting}
+    return {"reconcile.job.decide_job": trusting}
 
 
 def _releases_again():

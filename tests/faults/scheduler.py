@@ -14,7 +14,7 @@ NAMESPACE = "slurm"
 NODES = ["n1", "n2", "n3", "n4"]
 PARTITIONS = {"all": NODES, "half": NODES[:2]}
 # How long a job is given to start.
-PATIENCE = 6
+FALLBACK_TIMEOUT = 6
 
 # By object: its contract, and the jobs of which Ready promises that one starts, as a partition and nodes.
 CONTRACTS = {
@@ -129,7 +129,7 @@ class Scheduler(Slurm):
     def _starts(self, partition, nodes):
         mark = self.directory / f"job-{next(self._numbers)}"
         job = f"-p {partition} -N {nodes} --gres=gpu:8 -t 1 -o /dev/null --wrap 'touch {mark}'"
-        deadline = time.monotonic() + PATIENCE * bool(self.run(f"sbatch {job}", check=False))
+        deadline = time.monotonic() + FALLBACK_TIMEOUT * bool(self.run(f"sbatch {job}", check=False))
         while not mark.exists() and time.monotonic() < deadline:
             time.sleep(0.1)
         self.cancel_jobs()

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.reconcile.rig import meta
+from tests.controllers.rig import meta
 from trainingclusters import clock
 from trainingclusters.api.conditions import Event
 from trainingclusters.api.kinds import CLUSTER

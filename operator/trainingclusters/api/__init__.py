@@ -1,1 +1,1 @@
-"""The kinds, and the vocabulary that every other layer shares. Imports no sibling."""
+"""The kinds, as pydantic models. The CRDs are generated from them."""

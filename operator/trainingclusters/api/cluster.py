@@ -4,9 +4,11 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field
 
-from trainingclusters.api.base import Count, Line, Model, Paragraph, Time, Word, immutable, matches
 from trainingclusters.api.conditions import CommonStatus
-from trainingclusters.api.facts import (
+from trainingclusters.api.names import UNNAMED, ClusterId, LocalRef
+from trainingclusters.api.readiness import Readiness
+from trainingclusters.model.base import Count, LineText, LongText, Model, ShortText, Time, immutable, matches
+from trainingclusters.model.facts import (
     Figures,
     HistoryEntry,
     Network,
@@ -20,9 +22,7 @@ from trainingclusters.api.facts import (
     Usage,
     Workload,
 )
-from trainingclusters.api.names import UNNAMED, ClusterId, LocalRef
-from trainingclusters.api.providers import PROVIDERS
-from trainingclusters.api.readiness import Readiness
+from trainingclusters.model.providers import PROVIDERS
 
 _LOCATIONS = dict.fromkeys(each.locations for each in PROVIDERS.values() if each.locations)
 _ANY_LOCATION = matches(
@@ -80,11 +80,11 @@ class UsageRange(Model):
 
 
 class TopologyGroup(Model):
-    block: Word | None = None
+    block: ShortText | None = None
     """The block."""
-    subblock: Word | None = None
+    subblock: ShortText | None = None
     """The sub-block."""
-    slice: Word | None = None
+    slice: ShortText | None = None
     """The TPU slice."""
     node_counts: NodeCounts
     """The compute nodes here."""
@@ -99,9 +99,9 @@ class MaintenanceWindow(Model):
     """When the window opens."""
     window_end: Time | None = None
     """When the window closes."""
-    type: Word | None = None
+    type: ShortText | None = None
     """The provider's own word for the kind of maintenance."""
-    status: Word | None = None
+    status: ShortText | None = None
     """The provider's own word for whether it is ahead or under way."""
     nodes: Count
     """The nodes affected, login nodes included."""
@@ -110,7 +110,7 @@ class MaintenanceWindow(Model):
 
 
 class PoolUsage(Usage):
-    id: Word
+    id: ShortText
     """The pool."""
 
 
@@ -120,34 +120,34 @@ class ClusterUsage(Usage):
 
 
 class Summary(Model):
-    nodes: Word | None = None
+    nodes: ShortText | None = None
     """Ready nodes, of the larger of desired and total."""
-    accelerators: Word | None = None
+    accelerators: ShortText | None = None
     """Ready accelerators, of the larger of desired and total."""
-    machine_types: Line | None = None
+    machine_types: LineText | None = None
     """The machine types of the compute pools."""
-    consumption: Line | None = None
+    consumption: LineText | None = None
     """How the compute pools are paid for."""
 
 
 class ClusterStatus(CommonStatus):
-    state: Word = State.UNKNOWN
+    state: ShortText = State.UNKNOWN
     """Creating, Running, Updating, Stopping, Error, NotFound or Unknown, as of lastSyncTime."""
-    provider_state: Word | None = None
+    provider_state: ShortText | None = None
     """The provider's own word for the state."""
-    detail: Paragraph | None = None
+    detail: LongText | None = None
     """The provider's explanation of the state."""
     reconciling: bool | None = None
     """Whether a remote change is in flight. Absent when unknown."""
     ready: bool | None = None
     """True exactly when the Ready condition is, for tools that cannot select a condition by type."""
-    provider: Word | None = None
+    provider: ShortText | None = None
     """The source's provider."""
-    project: Word | None = None
+    project: ShortText | None = None
     """The source's project."""
-    endpoint: Word | None = None
+    endpoint: ShortText | None = None
     """The source's endpoint."""
-    source_uid: Word | None = Field(default=None, alias="sourceUID")
+    source_uid: ShortText | None = Field(default=None, alias="sourceUID")
     """The source that these facts came through. Those of an earlier source of its name are discarded."""
     remote: Remote | None = None
     """The identity of the remote cluster."""
@@ -168,7 +168,7 @@ class ClusterStatus(CommonStatus):
     the otherwise unready, the suspect and those due for maintenance."""
     nodes_omitted: Count | None = None
     """Nodes left out of nodesStatus. Set nodeObjects on the source to reach every node."""
-    node_source: Word | None = None
+    node_source: ShortText | None = None
     """The API that the nodes came from."""
     topology: tuple[TopologyGroup, ...] | None = None
     """Exact counts, with one entry for each combination of block, sub-block and slice."""

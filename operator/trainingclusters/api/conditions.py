@@ -1,73 +1,14 @@
-"""Conditions, their reasons, and the part of a status that sources and clusters share."""
+"""Conditions, events, and the part of a status that sources and clusters share."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from trainingclusters.api.base import Line, Model, Paragraph, Time, Word
-
-
-class Reason(StrEnum):
-    INVALID_SPEC = "InvalidSpec"
-    SOURCE_NOT_FOUND = "SourceNotFound"
-    SUSPENDED = "Suspended"
-    SECRET_NOT_FOUND = "SecretNotFound"
-    PERMISSION_DENIED = "PermissionDenied"
-    API_DISABLED = "ApiDisabled"
-    INVALID_CREDENTIALS = "InvalidCredentials"
-    ENDPOINT_NOT_ALLOWED = "EndpointNotAllowed"
-    PROVIDER_UNAVAILABLE = "ProviderUnavailable"
-    RATE_LIMITED = "RateLimited"
-    INVALID_RESPONSE = "InvalidResponse"
-    LIMIT_EXCEEDED = "LimitExceeded"
-    AWAITING_CLUSTER = "AwaitingCluster"
-    NOT_FOUND = "NotFound"
-    CLUSTER_ERROR = "ClusterError"
-    CREATING = "Creating"
-    UPDATING = "Updating"
-    STOPPING = "Stopping"
-    UNKNOWN_STATE = "UnknownState"
-    CAPACITY_UNKNOWN = "CapacityUnknown"
-    INSUFFICIENT_CAPACITY = "InsufficientCapacity"
-    POOL_NOT_FOUND = "PoolNotFound"
-    PARTITION_NOT_FOUND = "PartitionNotFound"
-    LOGIN_UNAVAILABLE = "LoginUnavailable"
-    STABILIZING = "Stabilizing"
-    RECONCILE_FAILED = "ReconcileFailed"
-    EXPIRED = "Expired"
-    RUNNING = "Running"
-    # Ready on a source, and Synced on either kind.
-    SUCCEEDED = "Succeeded"
-    # Degraded.
-    AS_EXPECTED = "AsExpected"
-    NOT_OBSERVED = "NotObserved"
-    NODES_UNHEALTHY = "NodesUnhealthy"
-    BELOW_DESIRED = "BelowDesired"
-    UPDATE_FAILED = "UpdateFailed"
-    CLUSTERS_FAILING = "ClustersFailing"
-    # MaintenanceScheduled.
-    SCHEDULED = "Scheduled"
-    NONE_SCHEDULED = "NoneScheduled"
-    # HealthObserved.
-    OBSERVED = "Observed"
-    DRAINS_UNSEEN = "DrainsUnseen"
-    ACCELERATORS_UNSEEN = "AcceleratorsUnseen"
-    # Entries of `unavailable`.
-    NOT_OFFERED = "NotOffered"
-    TOO_LARGE = "TooLarge"
-
+from trainingclusters.model.base import LongText, Model, Time
+from trainingclusters.model.faults import Unavailable
 
 HEALTH_OBSERVED = "HealthObserved"
-
-
-@dataclass(frozen=True, slots=True)
-class Fault:
-    """Why something could not be read. The message names the fix and is the same for every attempt."""
-
-    reason: Reason
-    message: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,21 +33,12 @@ class Condition(Model):
     """True, False or Unknown."""
     reason: str
     """One stable word for programs."""
-    message: Paragraph
+    message: LongText
     """The cause and, where there is one, the fix."""
     last_transition_time: Time
     """When `status` last changed."""
     observed_generation: int | None = None
     """The generation of the spec that this condition judges."""
-
-
-class Unavailable(Model):
-    detail: Word
-    """What could not be read, such as Audit."""
-    reason: Word
-    """A reason of the Synced condition, NotOffered or TooLarge."""
-    message: Line
-    """The cause and, where there is one, the fix."""
 
 
 class CommonStatus(Model):

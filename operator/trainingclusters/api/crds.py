@@ -6,9 +6,9 @@ from typing import Any
 import yaml
 from pydantic.json_schema import GenerateJsonSchema
 
-from trainingclusters.api.base import GROUP, VERSION, Model
 from trainingclusters.api.descriptions import Described
 from trainingclusters.api.kinds import ALL_KINDS, Kind
+from trainingclusters.model.base import GROUP, VERSION, Model
 
 Schema = dict[str, Any]
 

@@ -12,7 +12,7 @@ from itertools import pairwise
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core.core_schema import ModelSchema
 
-from trainingclusters.api.base import Model
+from trainingclusters.model.base import Model
 
 
 class Described(GenerateJsonSchema):

@@ -2,12 +2,12 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from pydantic import ConfigDict
 
-from trainingclusters.api.base import Line, Model, Size, Time, Word, to_second
-from trainingclusters.api.identity import Identity
+from trainingclusters.model.base import LineText, Model, ShortText, Size, Time, to_second
+from trainingclusters.model.identity import Identity
 
 UNRECORDED = "Incidents"
 """The entry in a source's `unavailable` while records cannot be kept."""
@@ -30,23 +30,6 @@ class Outcome(StrEnum):
     UNTRACKED = "Untracked"
 
 
-class Cause(StrEnum):
-    HOST_ERROR = "HostError"
-    PREEMPTED = "Preempted"
-    GUEST_TERMINATE = "GuestTerminate"
-    REPORT_HOST_AS_FAULTY = "ReportHostAsFaulty"
-
-
-class VmEvent(NamedTuple):
-    """Something that the provider says has befallen a VM."""
-
-    time: datetime
-    cause: Cause
-    instance_id: str | None
-    vm: str | None
-    message: str | None
-
-
 _RULES: list[Any] = [
     {"rule": "self.state != 'Closed' || has(self.endTime)", "message": "a Closed incident needs an endTime"},
     {"rule": "!has(self.nodeName) || has(self.clusterId)", "message": "nodeName needs a clusterId"},
@@ -56,55 +39,55 @@ _RULES: list[Any] = [
 class IncidentSpec(Model):
     model_config = ConfigDict(json_schema_extra={"x-kubernetes-validations": _RULES})
 
-    type: Word
+    type: ShortText
     """Failure, Preemption, Maintenance, Missing or Unobserved."""
     state: Literal["Open", "Closed"]
     """Open or Closed."""
-    provider: Word
+    provider: ShortText
     """Whose cluster it is."""
-    project: Word | None = None
+    project: ShortText | None = None
     """The project: its ID, or its number if no ID is known."""
-    project_number: Word | None = None
+    project_number: ShortText | None = None
     """Its number, where both are known. It joins this record with those that have only the number."""
-    location: Word
+    location: ShortText
     """The location, or the host and port of the source's endpoint."""
-    cluster_id: Word | None = None
+    cluster_id: ShortText | None = None
     """The cluster's ID at the provider. Absent where a whole location was unobserved."""
-    fingerprint: Word | None = None
+    fingerprint: ShortText | None = None
     """Tells the cluster from another account's with the same ID, as in its status.remote."""
-    node_name: Word | None = None
+    node_name: ShortText | None = None
     """The node's name at the provider. Absent for Unobserved."""
-    pool: Word | None = None
+    pool: ShortText | None = None
     """The node's pool."""
-    zone: Word | None = None
+    zone: ShortText | None = None
     """The zone of that pool."""
-    instance_id: Word | None = None
+    instance_id: ShortText | None = None
     """The VM that went down."""
-    machine_type: Word | None = None
+    machine_type: ShortText | None = None
     """The machine type."""
-    reservation: Line | None = None
+    reservation: LineText | None = None
     """The reservation that the node draws on."""
-    block: Word | None = None
+    block: ShortText | None = None
     """The block."""
-    subblock: Word | None = None
+    subblock: ShortText | None = None
     """The sub-block."""
-    host: Word | None = None
+    host: ShortText | None = None
     """The physical host, as it was when the node went down."""
     accelerators: Size | None = None
     """GPUs or TPU chips in the node. Absent when that is not known."""
-    accelerator_model: Word | None = None
+    accelerator_model: ShortText | None = None
     """Their short name, such as H100."""
     start_time: Time
     """The read that first showed the outage. For Unobserved, the last read before it."""
     end_time: Time | None = None
     """The read that showed its end. For the outcome Untracked, the last successful read."""
-    detail: Line | None = None
+    detail: LineText | None = None
     """The provider's words or, for Unobserved, why nothing could be read."""
-    cause: Word | None = None
+    cause: ShortText | None = None
     """HostError, Preempted, GuestTerminate or ReportHostAsFaulty, once the provider has said so."""
-    outcome: Word | None = None
+    outcome: ShortText | None = None
     """Recovered, Replaced, Removed, or Untracked when nothing watches it any more."""
-    signals: tuple[Word, ...] | None = None
+    signals: tuple[ShortText, ...] | None = None
     """What last reported the node as down, as in a node's unreadySignals. Only these show its recovery."""
     continued: bool | None = None
     """True if this goes on from the node's last record, which closed as Untracked. They are one outage."""

@@ -7,8 +7,8 @@ from enum import Enum, auto
 from typing import Any, Self
 
 from trainingclusters.api import names
-from trainingclusters.api.base import clip
 from trainingclusters.api.meta import Meta
+from trainingclusters.model.base import clip
 
 MAX_FALLBACKS = 16
 

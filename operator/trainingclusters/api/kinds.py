@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from trainingclusters.api.base import API_VERSION, Model
 from trainingclusters.api.cluster import ClusterSpec, ClusterStatus
 from trainingclusters.api.incident import IncidentSpec
 from trainingclusters.api.node import NodeSpec, NodeStatus
 from trainingclusters.api.source import SourceSpec, SourceStatus
+from trainingclusters.model.base import API_VERSION, Model
 
 SpecT = TypeVar("SpecT", bound=Model)
 StatusT = TypeVar("StatusT", bound=Model)

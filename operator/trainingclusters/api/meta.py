@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
-from trainingclusters.api.base import GROUP
 from trainingclusters.api.kinds import SOURCE
 from trainingclusters.api.names import REFRESH_ANNOTATION
 from trainingclusters.api.source import SourceSpec
+from trainingclusters.model.base import GROUP
 
 Key = tuple[str, str]
 """Namespace and name."""

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from trainingclusters.api.base import GROUP, Model, matches
-from trainingclusters.api.identity import Identity
+from trainingclusters.model.base import GROUP, Model, matches
+from trainingclusters.model.identity import Identity
 
 SOURCE_LABEL = f"{GROUP}/source"
 PROVIDER_LABEL = f"{GROUP}/provider"

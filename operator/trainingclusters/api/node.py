@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field
 
-from trainingclusters.api.base import Word, immutable
 from trainingclusters.api.cluster import ClusterRef
-from trainingclusters.api.facts import Node
+from trainingclusters.model.base import ShortText, immutable
+from trainingclusters.model.facts import Node
 
 _RULES: list[Any] = immutable("sourceRef", "location", "clusterId", "nodeName")
 
@@ -19,13 +19,13 @@ class NodeSpec(ClusterRef):
 
 
 class NodeStatus(Node):
-    name: Word = ""
+    name: ShortText = ""
     """The node's name at the provider."""
     observed_generation: int = -1
     """The generation of the spec that this status answers; -1 until the first status is written."""
-    zone: Word | None = None
+    zone: ShortText | None = None
     """The zone of the node's pool."""
-    machine_type: Word | None = None
+    machine_type: ShortText | None = None
     """The machine type of the node's pool."""
-    partitions: tuple[Word, ...] = ()
+    partitions: tuple[ShortText, ...] = ()
     """The Slurm partitions that hold the node."""

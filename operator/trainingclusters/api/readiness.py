@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, WithJsonSchema
 
-from trainingclusters.api.base import Duration, Model
+from trainingclusters.model.base import Duration, Model
 
 DEFAULT_SHARE = "75%"
 """Of the accelerators, where a contract gives no minimum. A Deployment's default is the same."""

@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, create_model, model_validator
 
-from trainingclusters.api.base import (
+from trainingclusters.api.conditions import CommonStatus
+from trainingclusters.api.names import LABEL_KEY, LABEL_VALUE, MAX_LABEL_PREFIX, UNNAMED, LocalRef
+from trainingclusters.api.readiness import Readiness
+from trainingclusters.model.base import (
     SET,
     Count,
     Duration,
@@ -17,14 +20,11 @@ from trainingclusters.api.base import (
     immutable,
     matches,
 )
-from trainingclusters.api.conditions import CommonStatus
-from trainingclusters.api.endpoints import URL, URL_MESSAGE
-from trainingclusters.api.facts import MAX_LABELS, Detail
-from trainingclusters.api.identity import Identity, RemoteName, identify
-from trainingclusters.api.names import LABEL_KEY, LABEL_VALUE, MAX_LABEL_PREFIX, UNNAMED, LocalRef
-from trainingclusters.api.providers import PROVIDERS, by_vendor
-from trainingclusters.api.providers.info import Locations, ProviderInfo
-from trainingclusters.api.readiness import Readiness
+from trainingclusters.model.endpoints import URL, URL_MESSAGE
+from trainingclusters.model.facts import MAX_LABELS, Detail
+from trainingclusters.model.identity import Identity, RemoteName, identify
+from trainingclusters.model.providers import PROVIDERS, by_vendor
+from trainingclusters.model.providers.info import Locations, ProviderInfo
 
 _LABEL_KEYS = "keys must be label keys, such as team or example.com/team"
 # Not format.qualifiedName(), which Kubernetes 1.31 cannot compile in a new CRD.

@@ -9,8 +9,6 @@ from urllib.parse import urlsplit
 
 import typer
 
-from trainingclusters.api.providers import PROVIDERS
-from trainingclusters.api.providers.info import Endpoint
 from trainingclusters.cli import completion
 from trainingclusters.cli.options import (
     AllNamespaces,
@@ -32,6 +30,8 @@ from trainingclusters.cli.options import (
     span,
 )
 from trainingclusters.kube.flags import ConnectionFlags
+from trainingclusters.model.providers import PROVIDERS
+from trainingclusters.model.providers.info import Endpoint
 
 EPILOG = (
     "kubectl's other connection flags work too: --cluster, --user, --server, --token, --as-group, --as-uid,"

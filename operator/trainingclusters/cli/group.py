@@ -7,9 +7,9 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from trainingclusters.api.base import clip
 from trainingclusters.cli.flags import SWITCHES, WITH_VALUE
 from trainingclusters.errors import Fatal, KubeError
+from trainingclusters.model.base import clip
 
 _WITH_VALUE = ("-n", "--namespace", *WITH_VALUE)
 _ALONE = "|".join(["-A", "--all-namespaces", "-[ns].+", *SWITCHES, *(f"{flag}=.*" for flag in _WITH_VALUE)])

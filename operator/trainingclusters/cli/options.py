@@ -13,10 +13,10 @@ import durationpy
 import typer
 
 from trainingclusters.api.names import CLUSTER_ID, DNS_LABEL, OBJECT_NAME
-from trainingclusters.api.providers import by_vendor
 from trainingclusters.cli import completion
 from trainingclusters.errors import Fatal
 from trainingclusters.kube.flags import ConnectionFlags
+from trainingclusters.model.providers import by_vendor
 
 # Far more than any provider accepts, so that it is the provider that refuses a file which is too long.
 MAX_KEY_BYTES = 2**20

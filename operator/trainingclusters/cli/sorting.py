@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import typer
 
-from trainingclusters.api.base import Model
+from trainingclusters.model.base import Model
 
 M = TypeVar("M", bound=Model)
 Item = Mapping[str, Any]

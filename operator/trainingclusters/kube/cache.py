@@ -8,13 +8,13 @@ from typing import Any, Generic, NamedTuple
 from pydantic import ValidationError
 
 from trainingclusters import clock
-from trainingclusters.api.base import Packed, explain_spec, pack
 from trainingclusters.api.cluster import ClusterRef
-from trainingclusters.api.digest import Digest, digest
 from trainingclusters.api.kinds import CLUSTER, NODE, SOURCE, Kind, SpecT, StatusT
 from trainingclusters.api.meta import Key, Meta, Source
 from trainingclusters.api.names import generated_name, node_names
 from trainingclusters.kube.jobs import Jobs
+from trainingclusters.kube.summary import StatusSummary, summarize
+from trainingclusters.model.base import Packed, explain_spec, pack
 
 
 class ClusterKey(NamedTuple):
@@ -44,7 +44,7 @@ class Record(Generic[SpecT, StatusT]):
     problem: str
     """Why `spec` is None."""
     status: Packed[StatusT]
-    digest: Digest
+    summary: StatusSummary
     read_requested_at: datetime
     """When this replica first saw this generation, or this request for a refresh."""
     written: datetime
@@ -72,7 +72,7 @@ class Record(Generic[SpecT, StatusT]):
         return cluster.source if (cluster := self.cluster) else None
 
     def set_status(self, status: StatusT) -> None:
-        self.status, self.digest, self.settled_on = pack(status), digest(status), None
+        self.status, self.summary, self.settled_on = pack(status), summarize(status), None
 
 
 class Store(Generic[SpecT, StatusT]):
@@ -126,7 +126,7 @@ class Store(Generic[SpecT, StatusT]):
                 spec=spec,
                 problem=problem,
                 status=pack(status),
-                digest=digest(status),
+                summary=summarize(status),
                 read_requested_at=now,
                 written=now,
             )

@@ -11,12 +11,12 @@ from pydantic_core import to_json
 from yarl import URL
 
 from trainingclusters import network
-from trainingclusters.api.base import clip
 from trainingclusters.errors import AdmissionDenied, Fatal, KubeError
 from trainingclusters.kube.connection import resolve
 from trainingclusters.kube.credentials import Credentials
 from trainingclusters.kube.flags import ConnectionFlags
 from trainingclusters.kube.nesting import flattened
+from trainingclusters.model.base import clip
 
 with network.no_default_authorities():  # That is half of the time that the import takes.
     import aiohttp

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from trainingclusters import clock
-from trainingclusters.api.base import GROUP, clip, stamp
 from trainingclusters.api.conditions import Event
 from trainingclusters.api.kinds import Resource
 from trainingclusters.api.meta import Meta
@@ -18,6 +17,7 @@ from trainingclusters.fairness import SOURCES_TO_FILL, Flow, Shares
 from trainingclusters.kube.client import Document
 from trainingclusters.kube.workqueue import WorkQueue
 from trainingclusters.logs import warn_throttled
+from trainingclusters.model.base import GROUP, clip, stamp
 
 logger = logging.getLogger(__name__)
 

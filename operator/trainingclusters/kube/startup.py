@@ -9,11 +9,11 @@ from typing import Any
 
 from trainingclusters import clock
 from trainingclusters.api import crds
-from trainingclusters.api.base import API_VERSION, GROUP, VERSION
 from trainingclusters.api.kinds import EVERYWHERE, KINDS
 from trainingclusters.errors import Fatal, KubeError
 from trainingclusters.kube.client import METADATA_LIST, Kube
 from trainingclusters.logs import warn_throttled
+from trainingclusters.model.base import API_VERSION, GROUP, VERSION
 
 logger = logging.getLogger(__name__)
 

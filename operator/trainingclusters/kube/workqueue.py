@@ -10,7 +10,7 @@ from trainingclusters import clock
 from trainingclusters.errors import KubeError, NotLeader, Reported
 from trainingclusters.fairness import NO_FLOW, SOURCES_TO_FILL, FairQueue, Flow
 from trainingclusters.logs import report_bug, warn_throttled
-from trainingclusters.pacing import rest
+from trainingclusters.pacing import yield_to_loop
 
 logger = logging.getLogger(__name__)
 
@@ -102,7 +102,7 @@ class WorkQueue(Generic[K]):
                 self._waiting.shares.take(flow, seats := self._seats(key))
                 self._active[key] = started, spawn(self._run(key, flow, seats))
                 await asyncio.sleep(0)  # The handler runs up to its first wait.
-                await rest(started)
+                await yield_to_loop(started)
         finally:
             self._dispatcher = None
 

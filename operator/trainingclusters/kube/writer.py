@@ -9,7 +9,6 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from trainingclusters.api.base import API_VERSION, stamp
 from trainingclusters.api.conditions import Event
 from trainingclusters.api.kinds import JOB, Resource, SpecT, StatusT
 from trainingclusters.api.meta import Key, Meta
@@ -20,6 +19,7 @@ from trainingclusters.kube.client import METADATA, Document, Kube
 from trainingclusters.kube.events import EventRecorder
 from trainingclusters.kube.jobs import Jobs
 from trainingclusters.kube.resync import refetch
+from trainingclusters.model.base import API_VERSION, stamp
 
 logger = logging.getLogger(__name__)
 
@@ -71,10 +71,10 @@ class Writer:
         times = {"lastSyncTime": stamp(last_sync), "validUntil": stamp(valid_until)}
         status = record.status.to_wire() | times
         packed = record.status.with_wire(status)
-        seen = replace(record.digest, last_sync=last_sync, last_seen=last_sync, valid_until=valid_until)
+        seen = replace(record.summary, last_sync=last_sync, last_seen=last_sync, valid_until=valid_until)
 
         def stored() -> None:
-            record.status, record.digest = packed, seen
+            record.status, record.summary = packed, seen
 
         return await self._put(store, record, record.meta, status, stored=stored)
 

@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Self
 
-from trainingclusters.api.conditions import Fault, Reason
+from trainingclusters.model.faults import Fault, Reason
 
 
 class ProviderError(Exception):

@@ -7,13 +7,13 @@ from datetime import datetime, timedelta
 from importlib import import_module
 from typing import Protocol
 
-from trainingclusters.api.base import Packed
-from trainingclusters.api.facts import Detail
-from trainingclusters.api.incident import VmEvent
-from trainingclusters.api.observation import DetailData, Listing, Snapshot
-from trainingclusters.api.providers import PROVIDERS
-from trainingclusters.api.providers.info import ProviderInfo
 from trainingclusters.api.source import SourceSpec
+from trainingclusters.model.base import Packed
+from trainingclusters.model.facts import Detail
+from trainingclusters.model.observation import DetailData, Listing, Snapshot
+from trainingclusters.model.providers import PROVIDERS
+from trainingclusters.model.providers.info import ProviderInfo
+from trainingclusters.model.vm_events import VmEvent
 from trainingclusters.providers.errors import NotOffered
 from trainingclusters.providers.http import Http
 

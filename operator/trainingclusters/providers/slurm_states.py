@@ -6,9 +6,9 @@ A node is usable only if every word is known to allow a job. Each Slurm release 
 import re
 from functools import lru_cache
 
-from trainingclusters.api.base import clip
-from trainingclusters.api.facts import NodeState
-from trainingclusters.api.observation import SlurmState
+from trainingclusters.model.base import clip
+from trainingclusters.model.facts import NodeState
+from trainingclusters.model.observation import SlurmState
 
 _BUSY = {"ALLOC", "ALLOCATED", "MIX", "MIXED", "COMP", "COMPLETING"}
 # The node works, but is kept for a reservation, for a waiting job, or for the job that has its whole block.

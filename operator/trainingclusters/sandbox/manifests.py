@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from trainingclusters.api.base import API_VERSION
 from trainingclusters.api.kinds import CLUSTER, JOB, SOURCE
 from trainingclusters.api.names import FALLBACKS_ANNOTATION, WAIT_FOR_LABEL
+from trainingclusters.model.base import API_VERSION
 from trainingclusters.sandbox.simulator.world import PROJECT, REGION, TIR_LOCATION
 
 Document = dict[str, Any]

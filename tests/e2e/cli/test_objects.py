@@ -4,10 +4,10 @@ import yaml
 
 from tests.cli import samples
 from trainingclusters.api import names
-from trainingclusters.api.base import API_VERSION
 from trainingclusters.api.kinds import CLUSTER, NODE, SOURCE
 from trainingclusters.cli import completion
 from trainingclusters.cli.app import app
+from trainingclusters.model.base import API_VERSION
 from trainingclusters.sandbox import manifests
 from trainingclusters.sandbox.processes import free_port
 

@@ -5,7 +5,7 @@ import sys
 from contextlib import contextmanager
 
 from tests.programs import CHART, documents, helm, only
-from trainingclusters.api.base import GROUP
+from trainingclusters.model.base import GROUP
 from trainingclusters.sandbox.operator import OperatorProcess, confined_env
 from trainingclusters.sandbox.processes import LOOPBACK, Process, free_port
 

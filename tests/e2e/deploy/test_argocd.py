@@ -6,15 +6,15 @@ import pytest
 
 from tests.e2e.site import eventually
 from tests.programs import argocd_health
-from trainingclusters.api.base import pack
 from trainingclusters.api.cluster import ClusterSpec, ClusterStatus
-from trainingclusters.api.conditions import Fault, Reason
-from trainingclusters.api.facts import Node, NodeCounts, Pool, Remote, State
 from trainingclusters.api.kinds import NODE, SOURCE
 from trainingclusters.api.meta import Meta, Source
-from trainingclusters.api.observation import Absent, Excluded, Observation, Snapshot
 from trainingclusters.api.source import SourceSpec
-from trainingclusters.reconcile.cluster import reconcile_cluster
+from trainingclusters.controllers.cluster.decide import decide_cluster
+from trainingclusters.model.base import pack
+from trainingclusters.model.facts import Node, NodeCounts, Pool, Remote, State
+from trainingclusters.model.faults import Fault, Reason
+from trainingclusters.model.observation import Absent, Excluded, Observation, Snapshot
 from trainingclusters.sandbox import manifests
 
 HEALTHY = Node(name="a", pool="gpu", state="Running", health="Healthy")
@@ -41,7 +41,7 @@ def cluster(*answers, source=(), ago=timedelta(0), **readiness):
             observation = Observation(fault=Fault(answer, "It failed."), attempted=now)
         else:
             observation = Observation(result=answer, time=now, attempted=now)
-        status = reconcile_cluster(
+        status = decide_cluster(
             meta=meta,
             spec=ClusterSpec.model_validate(manifest["spec"]),
             previous=status,

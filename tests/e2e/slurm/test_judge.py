@@ -11,8 +11,8 @@ from itertools import count
 
 import pytest
 
+from tests.controllers.rig import Rig
 from tests.e2e.site import eventually
-from tests.reconcile.rig import Rig
 from trainingclusters.providers.http import Http
 from trainingclusters.providers.slurm import reader
 from trainingclusters.sandbox.slurm.cluster import Nodes, Slurm

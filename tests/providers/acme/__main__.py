@@ -1,7 +1,7 @@
 """`python -m tests.providers.acme ARGS...`: the program, with Acme registered."""
 
 from tests.providers.acme.descriptor import ACME
-from trainingclusters.api.providers import PROVIDERS
+from trainingclusters.model.providers import PROVIDERS
 
 PROVIDERS["Acme"] = ACME
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from tests.providers.acme.descriptor import AcmeOptions
-from trainingclusters.api.base import pack
-from trainingclusters.api.facts import Node, NodeCounts, Pool, Remote
-from trainingclusters.api.observation import Entry, Listing, Snapshot
-from trainingclusters.api.providers import PROVIDERS
+from trainingclusters.model.base import pack
+from trainingclusters.model.facts import Node, NodeCounts, Pool, Remote
+from trainingclusters.model.observation import Entry, Listing, Snapshot
+from trainingclusters.model.providers import PROVIDERS
 from trainingclusters.providers.http import Http, Request
 from trainingclusters.providers.protocol import Reader
 

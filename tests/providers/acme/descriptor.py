@@ -1,7 +1,7 @@
 """Acme exists only here, to prove that a provider takes one folder and one registration."""
 
-from trainingclusters.api.base import Model
-from trainingclusters.api.providers.info import Endpoint, Locations, ProviderInfo
+from trainingclusters.model.base import Model
+from trainingclusters.model.providers.info import Endpoint, Locations, ProviderInfo
 
 
 class AcmeOptions(Model):

@@ -6,9 +6,9 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from tests.controllers.rig import Rig
 from tests.providers.google.polling import detail_data
-from tests.reconcile.rig import Rig
-from trainingclusters.api.facts import Detail
+from trainingclusters.model.facts import Detail
 from trainingclusters.providers.errors import PermissionDenied, ProviderUnavailable
 from trainingclusters.providers.google import audit
 from trainingclusters.providers.http import Http

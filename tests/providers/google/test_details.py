@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from tests.providers.google.polling import detail_data, poll
-from trainingclusters.api.facts import Detail
+from trainingclusters.model.facts import Detail
 from trainingclusters.providers.errors import (
     InvalidResponse,
     NotFound,

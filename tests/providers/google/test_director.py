@@ -1,7 +1,7 @@
 import pytest
 
 from tests.providers.google.polling import by_name, detail_data, poll, snapshot
-from trainingclusters.api.facts import Detail
+from trainingclusters.model.facts import Detail
 from trainingclusters.providers.errors import PermissionDenied, ProviderUnavailable, RateLimited
 from trainingclusters.sandbox.simulator.model import Pool
 

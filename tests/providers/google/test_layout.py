@@ -4,12 +4,12 @@ import itertools
 
 import pytest
 
+from tests.controllers.rig import Rig, meta
 from tests.providers.google.polling import by_name, detail_data, poll, snapshot
-from tests.reconcile.rig import Rig, meta
-from trainingclusters.api.facts import Detail
 from trainingclusters.api.node import NodeStatus
+from trainingclusters.controllers.node.decide import NodeSet
+from trainingclusters.model.facts import Detail
 from trainingclusters.providers.errors import InvalidResponse, ProviderUnavailable
-from trainingclusters.reconcile.node import NodeSet
 from trainingclusters.sandbox.simulator.model import MARKER, Pool
 
 DIRECTOR = "ClusterDirector"

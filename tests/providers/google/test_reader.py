@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.providers.google.polling import by_name, poll, snapshot
-from trainingclusters.api.conditions import Fault
+from trainingclusters.model.faults import Fault
 from trainingclusters.providers import errors, limits, protocol
 from trainingclusters.providers.google import client
 from trainingclusters.providers.google.reader import GoogleProvider

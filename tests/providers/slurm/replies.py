@@ -2,7 +2,7 @@
 
 import json
 
-from tests.reconcile.rig import START
+from tests.controllers.rig import START
 from trainingclusters.providers.slurm import cluster, reservations, wire
 from trainingclusters.providers.slurm.hostlists import Expander
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.controllers.incident.replay import Replay
+from tests.controllers.rig import START, Rig
 from tests.providers.slurm.replies import SPEC, node, number, reservation, snapshot
-from tests.reconcile.incidents.replay import Replay
-from tests.reconcile.rig import START, Rig
 from trainingclusters.cli.reports import supply
 from trainingclusters.providers.slurm import cluster, reservations, topology, wire
 from trainingclusters.providers.slurm.hostlists import Expander

@@ -10,8 +10,8 @@ import pytest
 import trustme
 
 from tests import servers
+from tests.controllers.rig import source
 from tests.providers.slurm.replies import META, SPEC, decoded, document, node, number, partition
-from tests.reconcile.rig import source
 from trainingclusters.providers import errors
 from trainingclusters.providers.http import Http
 from trainingclusters.providers.slurm import jobs, reader, scontrol, wire

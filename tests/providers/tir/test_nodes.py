@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.providers.tir.invented import JSON, cluster, envelope, node, spoiled, success
-from trainingclusters.api.base import pack
-from trainingclusters.api.providers.tir import TirOptions
+from trainingclusters.model.base import pack
+from trainingclusters.model.providers.tir import TirOptions
 from trainingclusters.providers.errors import InvalidResponse
 from trainingclusters.providers.tir.clusters import parse_cluster
 from trainingclusters.providers.tir.nodes import StateMap, parse_snapshot

@@ -9,8 +9,8 @@ import pytest
 
 from tests.providers.tir import invented
 from tests.providers.tir.invented import success
-from trainingclusters.api.facts import Detail
 from trainingclusters.api.source import SourceSpec
+from trainingclusters.model.facts import Detail
 from trainingclusters.providers import bodies, limits
 from trainingclusters.providers import http as transport
 from trainingclusters.providers.errors import InvalidResponse, NotOffered, PermissionDenied, ProviderError

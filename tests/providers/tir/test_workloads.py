@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 
 from tests.providers.tir.invented import JSON, envelope, node, spoiled, success
-from trainingclusters.api.facts import Workload
+from trainingclusters.model.facts import Workload
 from trainingclusters.providers.errors import InvalidResponse
 from trainingclusters.providers.tir.workloads import parse_projects, parse_service, parse_training_cluster
 

@@ -7,25 +7,25 @@ from functools import partial
 from typing import TypeVar
 
 from trainingclusters import clock
-from trainingclusters.api.base import Packed
 from trainingclusters.api.cluster import ClusterStatus, Summary
-from trainingclusters.api.conditions import Fault, Reason, Unavailable
-from trainingclusters.api.endpoints import Address
-from trainingclusters.api.facts import Detail, State
 from trainingclusters.api.names import generated_name
-from trainingclusters.api.observation import DetailData, DetailObservation, Listing, Observation, Snapshot
 from trainingclusters.cli.check.shapes import Shapes
 from trainingclusters.cli.client.keys import Keys, advice
 from trainingclusters.cli.documents.check import Check, Found, SourceCheck, Step
 from trainingclusters.cli.manifests.declared import Declared
 from trainingclusters.cli.options import Files
 from trainingclusters.cli.sorting import natural
+from trainingclusters.controllers.cluster.status.enrichment import Details
+from trainingclusters.controllers.cluster.status.facts import observe
+from trainingclusters.model.base import Packed
+from trainingclusters.model.endpoints import Address
+from trainingclusters.model.facts import Detail, State
+from trainingclusters.model.faults import Fault, Reason, Unavailable
+from trainingclusters.model.observation import DetailData, DetailObservation, Listing, Observation, Snapshot
 from trainingclusters.providers.errors import ProviderError
 from trainingclusters.providers.http import Http, Reply, Request
 from trainingclusters.providers.protocol import Reader
-from trainingclusters.reconcile.status.enrichment import Details
-from trainingclusters.reconcile.status.facts import observe
-from trainingclusters.reconcile.words import count, some
+from trainingclusters.wording import count, join_truncated
 
 T = TypeVar("T")
 
@@ -156,7 +156,9 @@ class _SourceChecker:
                 self._notes += filter(None, [snapshot.advice])
             self._clusters[location, cluster_id] = found
         for fault, ids in faults.items():
-            self._record("Read", location, Fault(fault.reason, f"For {some(ids, most=5)}: {fault.message}"))
+            self._record(
+                "Read", location, Fault(fault.reason, f"For {join_truncated(ids, most=5)}: {fault.message}")
+            )
         if self._calls:
             self._record("Read", location, None)
         self._record_gaps(location, gaps)

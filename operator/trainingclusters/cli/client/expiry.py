@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from trainingclusters import clock
 from trainingclusters.api.kinds import CLUSTER, EVERYWHERE, SOURCE, Resource
+from trainingclusters.controllers.common.expiry import expired
 from trainingclusters.errors import KubeError
 from trainingclusters.kube.client import Document, Kube
-from trainingclusters.reconcile.expiry import expired
 
 IN_FLIGHT = 16
 ATTEMPTS = 3

@@ -8,8 +8,6 @@ from datetime import UTC, datetime
 
 from pydantic import ValidationError
 
-from trainingclusters.api.base import stamp
-from trainingclusters.api.identity import Aliases, Identity
 from trainingclusters.api.incident import MAX_CLOSED, UNRECORDED, IncidentSpec, IncidentType
 from trainingclusters.api.kinds import CLUSTER, EVERYWHERE, INCIDENT, SOURCE
 from trainingclusters.api.names import THINNED_ANNOTATION
@@ -23,7 +21,9 @@ from trainingclusters.cli.reports.stored import StoredCluster, aliases_of
 from trainingclusters.errors import Fatal, KubeError, Missing
 from trainingclusters.kube.client import Document, Kube
 from trainingclusters.kube.startup import CRD_FIX
-from trainingclusters.reconcile.words import count, some
+from trainingclusters.model.base import stamp
+from trainingclusters.model.identity import Aliases, Identity
+from trainingclusters.wording import count, join_truncated
 
 Place = tuple[str, Identity]
 
@@ -110,12 +110,13 @@ async def _list(kube: Kube, namespace: str, params: Mapping[str, str], caveats: 
     closed = Counter(each.namespace for each in records if not each.spec.is_open)
     if thinned := thinned | {name for name, number in closed.items() if number >= MAX_CLOSED}:
         message = (
-            f"Namespace {some(sorted(thinned))} has reached the limit of {MAX_CLOSED:,} closed records, past"
-            " which the shortest are deleted. Short outages may be missing."
+            f"Namespace {join_truncated(sorted(thinned))} has reached the limit of {MAX_CLOSED:,} closed"
+            " records, past which the shortest are deleted. Short outages may be missing."
         )
         caveats.append(Caveat(reason="Thinned", message=message))
     if spoilt:
-        message = f"{count(len(spoilt), 'record')} cannot be read, and may have been edited: {some(spoilt)}."
+        names = join_truncated(spoilt)
+        message = f"{count(len(spoilt), 'record')} cannot be read, and may have been edited: {names}."
         caveats.append(Caveat(reason="Unreadable", message=message))
     return records
 
@@ -155,7 +156,10 @@ def _named(
         each.spec.subject.whole_cluster for each in records if each.spec.cluster_id == name
     }
     if not clusters:
-        known = some(sorted({each.spec.cluster_id for each in records if each.spec.cluster_id})) or "none"
+        known = (
+            join_truncated(sorted({each.spec.cluster_id for each in records if each.spec.cluster_id}))
+            or "none"
+        )
         raise Fatal(
             f"No TrainingCluster is named {name}, and no record has that cluster ID. They have: {known}."
         )
@@ -207,7 +211,7 @@ def _unattended(
 ) -> Iterator[Caveat]:
     if implied:
         last = stamp(max(each.spec.start_time for each in implied))
-        where = some(sorted({each.spec.location for each in implied}))
+        where = join_truncated(sorted({each.spec.location for each in implied}))
         message = f"No operator has read {where} since {last}. Nothing later is on record, or counts as lost."
         yield Caveat(reason="Expired", message=message)
     tended = {place for place, statuses in sources.items() if any(each.valid_until for each in statuses)}

@@ -1,4 +1,4 @@
-"""Without Kubernetes: reads each source once, and has the operator's own `reconcile_cluster` judge it."""
+"""Without Kubernetes: reads each source once, and has the operator's own `decide_cluster` judge it."""
 
 import asyncio
 import itertools
@@ -9,14 +9,9 @@ from datetime import UTC, datetime
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar, cast
 
-from trainingclusters.api.base import Packed, pack
 from trainingclusters.api.cluster import ClusterSpec, ClusterStatus
-from trainingclusters.api.conditions import Fault
-from trainingclusters.api.facts import Detail, Node
 from trainingclusters.api.meta import Meta, Source
 from trainingclusters.api.names import UNNAMED, generated_name
-from trainingclusters.api.observation import DetailData, DetailObservation, Excluded, Observation, Snapshot
-from trainingclusters.api.providers import PROVIDERS
 from trainingclusters.api.source import SourceSpec
 from trainingclusters.cli.client.keys import Keys, advice
 from trainingclusters.cli.documents.base import Caveat
@@ -25,14 +20,19 @@ from trainingclusters.cli.manifests.declared import Declared
 from trainingclusters.cli.options import Files, Selection
 from trainingclusters.cli.reports.remotes import READ_FAILED, Found, distinct
 from trainingclusters.cli.reports.stored import StoredCluster
+from trainingclusters.controllers.cluster.decide import decide_cluster
+from trainingclusters.controllers.cluster.status.enrichment import Details, join
+from trainingclusters.controllers.source.children import cluster_manifest
+from trainingclusters.model.base import Packed, pack
+from trainingclusters.model.facts import Detail, Node
+from trainingclusters.model.faults import Fault
+from trainingclusters.model.observation import DetailData, DetailObservation, Excluded, Observation, Snapshot
+from trainingclusters.model.providers import PROVIDERS
+from trainingclusters.polling import state as polling
 from trainingclusters.providers.errors import ProviderError
 from trainingclusters.providers.http import Http
 from trainingclusters.providers.protocol import Reader
-from trainingclusters.reconcile import polling
-from trainingclusters.reconcile.children import cluster_manifest
-from trainingclusters.reconcile.cluster import reconcile_cluster
-from trainingclusters.reconcile.status.enrichment import Details, join
-from trainingclusters.reconcile.words import count, sentences
+from trainingclusters.wording import count, sentences
 
 T = TypeVar("T")
 
@@ -245,7 +245,7 @@ def _meta(namespace: str, name: str, owner: Meta | None = None) -> Meta:
 def _judged(source: Source, name: str, spec: ClusterSpec, observation: Observation) -> StoredCluster:
     """The object that discovery would make, with its first status."""
     meta, now = _meta(source.meta.namespace, name, source.meta), datetime.now(UTC)
-    result = reconcile_cluster(
+    result = decide_cluster(
         meta=meta,
         spec=spec,
         previous=ClusterStatus(),

@@ -6,13 +6,13 @@ from itertools import product
 
 import typer
 
-from trainingclusters.api.facts import Detail
 from trainingclusters.cli.client import objects
 from trainingclusters.cli.manifests.declared import Declared
 from trainingclusters.cli.options import Files, Selection
 from trainingclusters.cli.reports.remotes import Found, Remote
 from trainingclusters.errors import Fatal
 from trainingclusters.kube.client import Kube
+from trainingclusters.model.facts import Detail
 
 Addition = Callable[[Kube, Remote], Awaitable[None]]
 """Fills in what a command needs beside the status."""

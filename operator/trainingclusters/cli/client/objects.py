@@ -9,8 +9,6 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from trainingclusters.api import names
-from trainingclusters.api.base import API_VERSION, explain_spec
-from trainingclusters.api.facts import Node
 from trainingclusters.api.job import Job
 from trainingclusters.api.kinds import CLUSTER, EVERYWHERE, JOB, NODE, SOURCE
 from trainingclusters.api.meta import Meta
@@ -21,7 +19,9 @@ from trainingclusters.cli.reports.remotes import Found, Remote, distinct
 from trainingclusters.cli.reports.stored import StoredCluster
 from trainingclusters.errors import Fatal, KubeError, Missing
 from trainingclusters.kube.client import Document, Kube
-from trainingclusters.reconcile.words import sentences, some
+from trainingclusters.model.base import API_VERSION, explain_spec
+from trainingclusters.model.facts import Node
+from trainingclusters.wording import join_truncated, sentences
 
 T = TypeVar("T")
 W = TypeVar("W", Target, Selection)
@@ -65,7 +65,7 @@ async def _anywhere(kube: Kube, name: str) -> Document | None:
             return None
         raise
     if len(found) > 1:
-        namespaces = some(sorted(each["metadata"]["namespace"] for each in found), most=20)
+        namespaces = join_truncated(sorted(each["metadata"]["namespace"] for each in found), most=20)
         raise Fatal(f"There is a TrainingCluster {name} in each of {namespaces}. Choose one with -n.")
     return found[0] if found else None
 

@@ -5,8 +5,6 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from trainingclusters.api.conditions import Reason
-from trainingclusters.api.facts import Detail
 from trainingclusters.api.kinds import CLUSTER
 from trainingclusters.api.names import REFRESH_ANNOTATION
 from trainingclusters.api.readiness import Readiness
@@ -15,6 +13,8 @@ from trainingclusters.cli.options import Target
 from trainingclusters.cli.reports.stored import StoredCluster
 from trainingclusters.errors import Fatal, KubeError, Missing, Stalled
 from trainingclusters.kube.client import Kube
+from trainingclusters.model.facts import Detail
+from trainingclusters.model.faults import Reason
 
 POLL_SECONDS = 1.0
 # The bounds on one request's time, whatever --timeout is. The upper one ends a wait on a dead connection.

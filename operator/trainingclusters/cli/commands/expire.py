@@ -45,7 +45,7 @@ def expire(
     from trainingclusters.cli.client.expiry import Sweep
     from trainingclusters.kube import leaderelection
     from trainingclusters.kube.client import Kube
-    from trainingclusters.reconcile.words import count, some
+    from trainingclusters.wording import count, join_truncated
 
     async def sweep() -> Sweep:
         async with Kube(connection) as kube:
@@ -58,7 +58,7 @@ def expire(
             return found
 
     done = asyncio.run(sweep())
-    names = f": {some(sorted(done.expired))}" if done.expired else ""
+    names = f": {join_truncated(sorted(done.expired))}" if done.expired else ""
     typer.echo(f"Expired {count(len(done.expired), 'object')}{names}.")
     if done.failures:
-        raise Fatal(some(done.failures, most=5, separator="; "))
+        raise Fatal(join_truncated(done.failures, most=5, separator="; "))

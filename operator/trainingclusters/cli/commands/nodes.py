@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from trainingclusters.api.facts import Health
 from trainingclusters.cli import completion
 from trainingclusters.cli.options import Display, Files, Selection
 from trainingclusters.cli.sorting import in_order
+from trainingclusters.model.facts import Health
 
 
 def nodes(

@@ -11,11 +11,11 @@ from typing import Annotated, Any
 
 import typer
 
-from trainingclusters.api.endpoints import AllowedEndpoint
 from trainingclusters.api.names import DNS_LABEL
 from trainingclusters.cli.options import span
 from trainingclusters.errors import Fatal
 from trainingclusters.kube.flags import ConnectionFlags
+from trainingclusters.model.endpoints import AllowedEndpoint
 
 
 class LogFormat(StrEnum):
@@ -175,7 +175,7 @@ def run(
     import uvloop
 
     from trainingclusters import logs
-    from trainingclusters.controller.operator import Operator, Options
+    from trainingclusters.controllers.operator import Operator, Options
 
     options = Options(
         connection=connection,

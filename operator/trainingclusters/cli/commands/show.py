@@ -1,7 +1,7 @@
 """`trainingclusters show`."""
 
-from trainingclusters.api.facts import Detail
 from trainingclusters.cli.options import Display, Files, Selection
+from trainingclusters.model.facts import Detail
 
 
 def show(selection: Selection, files: Files, display: Display) -> None:

@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from trainingclusters.api.base import duration
 from trainingclusters.cli import completion, options
 from trainingclusters.cli.options import WHEN, Display, Files, Selection, Until
+from trainingclusters.model.base import duration
 
 LONGEST = timedelta(days=366)
 

@@ -1,6 +1,6 @@
 """What every document has."""
 
-from trainingclusters.api.base import GROUP, VERSION, Model, Time
+from trainingclusters.model.base import GROUP, VERSION, Model, Time
 
 
 class Caveat(Model):

@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from trainingclusters.api.base import Model
 from trainingclusters.cli.documents.base import (
     Document,
 )
+from trainingclusters.model.base import Model
 
 Result = Literal["OK", "Failed", "NotTried", "NotOffered"]
 

@@ -1,8 +1,8 @@
 """Of `fleet` and `pick`."""
 
-from trainingclusters.api.base import Model, Time
-from trainingclusters.api.facts import NodeCounts
 from trainingclusters.cli.documents.base import ClusterDocument, FleetDocument, Subject
+from trainingclusters.model.base import Model, Time
+from trainingclusters.model.facts import NodeCounts
 
 
 class Accelerators(Model):

@@ -1,7 +1,7 @@
 """Of `history`."""
 
-from trainingclusters.api.facts import HistoryEntry
 from trainingclusters.cli.documents.base import ClusterDocument, FleetDocument, Origin, Subject
+from trainingclusters.model.facts import HistoryEntry
 
 
 class History(ClusterDocument):

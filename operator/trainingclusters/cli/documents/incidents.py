@@ -1,8 +1,8 @@
 """Of `incidents` and `report`."""
 
-from trainingclusters.api.base import Model, Time
 from trainingclusters.api.incident import IncidentSpec
 from trainingclusters.cli.documents.base import Document
+from trainingclusters.model.base import Model, Time
 
 
 class ListedIncident(IncidentSpec):

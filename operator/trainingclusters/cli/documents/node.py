@@ -1,10 +1,10 @@
 """Of `node`."""
 
-from trainingclusters.api.base import Time
-from trainingclusters.api.facts import HistoryEntry
 from trainingclusters.cli.documents.base import ClusterDocument
 from trainingclusters.cli.documents.incidents import ListedIncident
 from trainingclusters.cli.documents.nodes import ListedNode
+from trainingclusters.model.base import Time
+from trainingclusters.model.facts import HistoryEntry
 
 
 class NodeReport(ClusterDocument):

@@ -1,8 +1,8 @@
 """Of `nodes` and `topology`."""
 
-from trainingclusters.api.base import Model
-from trainingclusters.api.facts import Node
 from trainingclusters.cli.documents.base import ClusterDocument, FleetDocument, Origin, Subject
+from trainingclusters.model.base import Model
+from trainingclusters.model.facts import Node
 
 
 class ListedNode(Node):

@@ -1,8 +1,8 @@
 """Of `show`, `wait` and `refresh`."""
 
-from trainingclusters.api.base import Model, Time
 from trainingclusters.api.cluster import ClusterSpec, ClusterStatus
 from trainingclusters.cli.documents.base import ClusterDocument
+from trainingclusters.model.base import Model, Time
 
 
 class Login(Model):

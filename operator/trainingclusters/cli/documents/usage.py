@@ -1,7 +1,7 @@
 """Of `usage`."""
 
-from trainingclusters.api.base import Model, Time
 from trainingclusters.cli.documents.base import ClusterDocument
+from trainingclusters.model.base import Model, Time
 
 
 class Point(Model):

@@ -9,9 +9,9 @@ from typing import Any
 from jsonschema import Draft7Validator, ValidationError
 
 from trainingclusters.api import crds
-from trainingclusters.api.base import API_VERSION
 from trainingclusters.api.kinds import SOURCE
 from trainingclusters.api.names import DNS_LABEL, LABEL_KEY, LABEL_VALUE, MAX_LABEL_PREFIX, OBJECT_NAME
+from trainingclusters.model.base import API_VERSION
 
 
 def _text(pattern: str, message: str) -> crds.Schema:

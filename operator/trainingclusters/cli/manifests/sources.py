@@ -9,14 +9,14 @@ from collections.abc import Sequence
 
 from pydantic import ValidationError
 
-from trainingclusters.api.base import GROUP, explain_spec
 from trainingclusters.api.kinds import ALL_KINDS, SOURCE
 from trainingclusters.api.source import SourceSpec
 from trainingclusters.cli.manifests import schema
 from trainingclusters.cli.manifests.declared import Declared
 from trainingclusters.cli.manifests.files import Manifest
 from trainingclusters.errors import Fatal
-from trainingclusters.reconcile.words import some
+from trainingclusters.model.base import GROUP, explain_spec
+from trainingclusters.wording import join_truncated
 
 
 def declared(manifests: Sequence[Manifest]) -> list[Declared]:
@@ -25,11 +25,13 @@ def declared(manifests: Sequence[Manifest]) -> list[Declared]:
     for manifest in manifests:
         ours = manifest["apiVersion"].lower().startswith(f"{GROUP}/")
         if ours and manifest["kind"] not in kinds:
-            raise Fatal(f"{GROUP} has no kind {manifest['kind']}. It has {some(kinds)}, spelled exactly so.")
+            raise Fatal(
+                f"{GROUP} has no kind {manifest['kind']}. It has {join_truncated(kinds)}, spelled exactly so."
+            )
         if manifest["kind"] == SOURCE.name:
             found.append(_source(manifest, manifests))
     if not found:
-        others = some(sorted({each["kind"] for each in manifests}))
+        others = join_truncated(sorted({each["kind"] for each in manifests}))
         raise Fatal(
             f"There is no {SOURCE.name} in the files: found {f'only {others}' if others else 'nothing'}."
         )

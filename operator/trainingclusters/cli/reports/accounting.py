@@ -8,8 +8,8 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from trainingclusters.api.identity import Identity
 from trainingclusters.api.incident import IncidentSpec, IncidentType, Outcome
+from trainingclusters.model.identity import Identity
 
 Interval = tuple[datetime, datetime]
 

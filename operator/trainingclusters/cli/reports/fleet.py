@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from trainingclusters.api.base import earliest
 from trainingclusters.api.cluster import ClusterStatus
-from trainingclusters.api.facts import Detail, Health, NodeCounts
 from trainingclusters.cli.documents.fleet import Accelerators, Fleet, FleetCluster, Mirror, ModelTotal
 from trainingclusters.cli.reports import supply
 from trainingclusters.cli.reports.nodes import NODE_DETAILS
 from trainingclusters.cli.reports.remotes import Found, Remote
 from trainingclusters.cli.sorting import natural
+from trainingclusters.model.base import earliest
+from trainingclusters.model.facts import Detail, Health, NodeCounts
 
 
 def fleet_report(found: Found) -> Fleet:

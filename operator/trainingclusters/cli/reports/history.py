@@ -2,12 +2,12 @@
 
 from datetime import datetime
 
-from trainingclusters.api.base import stamp
 from trainingclusters.cli.documents.base import Caveat
 from trainingclusters.cli.documents.history import FleetHistory, FleetHistoryEntry, History
 from trainingclusters.cli.reports.remotes import Found, origin
 from trainingclusters.cli.reports.stored import StoredCluster
-from trainingclusters.reconcile.status.history import MAX_HISTORY, unbroken_since
+from trainingclusters.controllers.cluster.status.history import MAX_HISTORY, unbroken_since
+from trainingclusters.model.base import stamp
 
 
 def history_report(cluster: StoredCluster, *, since: datetime | None) -> History:

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from statistics import median
 
-from trainingclusters.api.base import to_second
-from trainingclusters.api.identity import Identity
 from trainingclusters.api.incident import IncidentType, Outcome
 from trainingclusters.cli.documents.base import Caveat
 from trainingclusters.cli.documents.incidents import (
@@ -27,7 +25,9 @@ from trainingclusters.cli.reports.accounting import (
     union,
     without_doubles,
 )
-from trainingclusters.reconcile.words import count
+from trainingclusters.model.base import to_second
+from trainingclusters.model.identity import Identity
+from trainingclusters.wording import count
 
 METHOD = (
     "The provider's API is polled. An outage runs from the first read that shows a compute node down to the"

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from trainingclusters.api.facts import Node, Orchestrator
 from trainingclusters.cli.documents.base import Caveat
 from trainingclusters.cli.documents.nodes import ListedNode
 from trainingclusters.cli.reports.stored import StoredCluster
 from trainingclusters.cli.sorting import natural
 from trainingclusters.errors import Fatal
+from trainingclusters.model.facts import Node, Orchestrator
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from trainingclusters.api.facts import Health, Placement
 from trainingclusters.cli.documents.incidents import ListedIncident
 from trainingclusters.cli.documents.node import NodeReport
 from trainingclusters.cli.documents.nodes import ListedNode
@@ -10,7 +9,8 @@ from trainingclusters.cli.reports.nodes import NODE_DETAILS
 from trainingclusters.cli.reports.overview import ssh
 from trainingclusters.cli.reports.remotes import Remote
 from trainingclusters.errors import Fatal
-from trainingclusters.reconcile.words import sentences, some
+from trainingclusters.model.facts import Health, Placement
+from trainingclusters.wording import join_truncated, sentences
 
 
 def node_report(remote: Remote, name: str) -> NodeReport:
@@ -19,7 +19,7 @@ def node_report(remote: Remote, name: str) -> NodeReport:
         raise Fatal(
             sentences(
                 f"{cluster.meta.name} lists no node {name}.",
-                f"It has {some([each.name for each in inventory.nodes]) or 'none'}.",
+                f"It has {join_truncated([each.name for each in inventory.nodes]) or 'none'}.",
                 *(each.message for each in inventory.caveats),
                 f"For its outages, run: kubectl trainingclusters incidents --node {name}"
                 if remote.incidents

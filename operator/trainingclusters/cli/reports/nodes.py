@@ -4,14 +4,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from trainingclusters.api.facts import Health, Node
 from trainingclusters.cli.documents.base import Caveat
 from trainingclusters.cli.documents.nodes import FleetNode, FleetNodeList, NodeList
 from trainingclusters.cli.reports.inventory import NodeInventory, why_unseen
 from trainingclusters.cli.reports.remotes import Found, origin
 from trainingclusters.cli.sorting import natural
 from trainingclusters.errors import Fatal
-from trainingclusters.reconcile.words import count, some
+from trainingclusters.model.facts import Health, Node
+from trainingclusters.wording import count, join_truncated
 
 NODE_DETAILS = ("Nodes", "Instances", "Health")
 
@@ -110,5 +110,5 @@ def _require_known(wanted: Filter, inventories: Sequence[NodeInventory], whose: 
     ):
         names = {name for name in known if name} if asked else set()
         for name in (each for each in asked if each not in names):
-            others = some(sorted(names, key=natural)) or "none that can be seen"
+            others = join_truncated(sorted(names, key=natural)) or "none that can be seen"
             raise Fatal(f"{whose} no {noun} {name}. There are: {others}.")

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from trainingclusters.api.cluster import ClusterStatus
-from trainingclusters.api.facts import Node
 from trainingclusters.api.job import Hold, Job
-from trainingclusters.api.providers import PROVIDERS
 from trainingclusters.cli.documents.overview import HeldJob, Login, Overview
 from trainingclusters.cli.reports.stored import StoredCluster
+from trainingclusters.model.facts import Node
+from trainingclusters.model.providers import PROVIDERS
 
 
 def overview_report(cluster: StoredCluster, jobs: Iterable[Job] | None = None) -> Overview:

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from trainingclusters.api.facts import State, is_model
 from trainingclusters.cli.documents.base import Caveat
 from trainingclusters.cli.documents.fleet import Accelerators, Pick
 from trainingclusters.cli.reports import supply
@@ -11,7 +10,8 @@ from trainingclusters.cli.reports.remotes import Found, Remote
 from trainingclusters.cli.reports.stored import StoredCluster
 from trainingclusters.cli.sorting import natural
 from trainingclusters.errors import Fatal
-from trainingclusters.reconcile.words import sentences, some
+from trainingclusters.model.facts import State, is_model
+from trainingclusters.wording import join_truncated, sentences
 
 
 class _Offer(NamedTuple):
@@ -44,7 +44,9 @@ def pick_report(found: Found, *, accelerators: int, models: Collection[str], idl
             )
     what = f"{accelerators} {'idle' if idle else 'ready'} {' or '.join(models) or 'accelerators'}"
     offers.sort(key=lambda each: (not each.cluster.holds("Ready"), -(each.usable or 0)))
-    nearest = some([f"{each.cluster.meta.name} {_lacks(each)}" for each in offers], most=5, separator="; ")
+    nearest = join_truncated(
+        [f"{each.cluster.meta.name} {_lacks(each)}" for each in offers], most=5, separator="; "
+    )
     raise Fatal(
         sentences(
             f"No Ready cluster {found.scope} has {what}.",
@@ -59,7 +61,7 @@ def _unknown_models(found: Found, models: Collection[str]) -> Iterator[Caveat]:
     pools = (pool for remote in found.remotes for each in remote.mirrors for pool in each.status.pools)
     known = {model for pool in pools for part in pool.by_model() if (model := part.accelerator_model)}
     if unknown := [each for each in models if not any(is_model(model, [each]) for model in known)]:
-        others = some(sorted(known, key=natural), most=30) or "none that is known"
+        others = join_truncated(sorted(known, key=natural), most=30) or "none that is known"
         message = f"No cluster {found.scope} has the model {' or '.join(unknown)}. They have: {others}."
         if len(unknown) == len(models):
             raise Fatal(message)

@@ -5,7 +5,6 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from trainingclusters.api.facts import Node, NodeCounts
 from trainingclusters.api.job import Job
 from trainingclusters.cli.documents.base import Caveat, Origin
 from trainingclusters.cli.manifests.declared import Declared
@@ -14,7 +13,8 @@ from trainingclusters.cli.reports.inventory import NodeInventory, assemble
 from trainingclusters.cli.reports.stored import StoredCluster, aliases_of
 from trainingclusters.cli.sorting import natural
 from trainingclusters.errors import Fatal, Missing
-from trainingclusters.reconcile.words import sentences, some
+from trainingclusters.model.facts import Node, NodeCounts
+from trainingclusters.wording import join_truncated, sentences
 
 READ_FAILED = "ReadFailed"
 
@@ -67,7 +67,9 @@ class Found:
             names = [
                 f"{each.meta.name} -n {each.meta.namespace}" if apart else each.meta.name for each in clusters
             ]
-            raise Fatal(f"There are {len(names)} clusters {self.scope}. Name one: {some(names, most=20)}.")
+            raise Fatal(
+                f"There are {len(names)} clusters {self.scope}. Name one: {join_truncated(names, most=20)}."
+            )
         return self.remotes[0]
 
     def warnings(self, of_each: Iterable[tuple[StoredCluster, Iterable[Caveat]]]) -> tuple[Caveat, ...]:
@@ -78,7 +80,9 @@ class Found:
                 # Each expired status names its own time, and a dead operator leaves a thousand.
                 same = _EXPIRED if caveat.reason == "Expired" else caveat
                 names[same].append(cluster.meta.name)
-        named = (each.replace(message=f"{some(names[each], most=5)}: {each.message}") for each in names)
+        named = (
+            each.replace(message=f"{join_truncated(names[each], most=5)}: {each.message}") for each in names
+        )
         nothing = (
             ()
             if self.remotes

@@ -7,13 +7,14 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
-from trainingclusters.api.base import stamp
 from trainingclusters.api.cluster import ClusterSpec, ClusterStatus
-from trainingclusters.api.conditions import HEALTH_OBSERVED, Reason
-from trainingclusters.api.identity import Aliases, Identity, identify
+from trainingclusters.api.conditions import HEALTH_OBSERVED
 from trainingclusters.api.meta import Meta
 from trainingclusters.cli.documents.base import Caveat, Subject
 from trainingclusters.errors import Fatal
+from trainingclusters.model.base import stamp
+from trainingclusters.model.faults import Reason
+from trainingclusters.model.identity import Aliases, Identity, identify
 
 
 @dataclass(frozen=True, kw_only=True)

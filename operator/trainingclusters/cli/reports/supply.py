@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from trainingclusters.api.cluster import ClusterStatus
-from trainingclusters.api.facts import Pool, compute_pools
 from trainingclusters.cli.documents.fleet import Accelerators
-from trainingclusters.reconcile.status.rollups import accelerators_of, exact_sum
+from trainingclusters.controllers.cluster.status.rollups import accelerators_of, exact_sum
+from trainingclusters.model.facts import Pool, compute_pools
 
 
 def total(parts: Iterable[Accelerators]) -> Accelerators:

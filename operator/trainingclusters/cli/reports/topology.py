@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from trainingclusters.api.cluster import ClusterStatus
-from trainingclusters.api.facts import Health, NodeCounts, Placement, missing_nodes
 from trainingclusters.cli.documents.base import Caveat
 from trainingclusters.cli.documents.nodes import Group, ListedNode, Topology
 from trainingclusters.cli.reports.inventory import NodeInventory
 from trainingclusters.cli.reports.nodes import NODE_DETAILS
 from trainingclusters.cli.sorting import natural
+from trainingclusters.model.facts import Health, NodeCounts, Placement, missing_nodes
 
 FIGURES = {"cpu": "cpu_percent", "gpu": "gpu_percent", "tpu": "tpu_percent"}
 

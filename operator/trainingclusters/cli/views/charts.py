@@ -9,10 +9,10 @@ from statistics import median
 from rich.console import RenderableType
 from rich.text import Text
 
-from trainingclusters.api.base import stamp
 from trainingclusters.cli.documents.usage import Chart, UsageCharts
 from trainingclusters.cli.views.terminal import Screen
 from trainingclusters.cli.views.text import amount, heading, line, relative
+from trainingclusters.model.base import stamp
 
 BARS = " ▁▂▃▄▅▆▇█"
 HEIGHT = 3

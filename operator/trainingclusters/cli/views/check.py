@@ -9,7 +9,7 @@ from trainingclusters.cli.documents.check import Check, ShapeList, SourceCheck
 from trainingclusters.cli.views.tables import table
 from trainingclusters.cli.views.terminal import Screen
 from trainingclusters.cli.views.text import joined, line, toned
-from trainingclusters.reconcile.words import count
+from trainingclusters.wording import count
 
 _RESULTS = {
     "OK": ("ok", "good"),

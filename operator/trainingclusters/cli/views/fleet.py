@@ -5,14 +5,14 @@ from datetime import datetime
 
 from rich.console import RenderableType
 
-from trainingclusters.api.facts import NodeCounts
 from trainingclusters.api.kinds import CLUSTER
 from trainingclusters.cli.documents.fleet import Accelerators, Fleet, FleetCluster, ModelTotal, Pick
 from trainingclusters.cli.views.origins import STALE, faded
 from trainingclusters.cli.views.tables import Row, fitting, table
 from trainingclusters.cli.views.terminal import Screen
 from trainingclusters.cli.views.text import Part, line, number, object_name, span, toned
-from trainingclusters.reconcile.words import count, some
+from trainingclusters.model.facts import NodeCounts
+from trainingclusters.wording import count, join_truncated
 
 _COLUMNS = (
     *("NAME", "MODEL", "STATE", "NODES", "ACCELERATORS", "IDLE", "USE", "BAD", "MAINTENANCE", "DATA"),
@@ -66,7 +66,7 @@ def _cells(item: FleetCluster, now: datetime) -> Row:
         "?" if item.use_percent is None else f"{item.use_percent}%",
         (number(item.bad_nodes), "bad" if item.bad_nodes else ""),
         *(_maintenance(item, now), age, item.provider, item.location, item.cluster_id),
-        some(item.bad_node_names, most=3, separator=","),
+        join_truncated(item.bad_node_names, most=3, separator=","),
     )
     row = dict(zip(_COLUMNS, values, strict=True)) | {"NAMESPACE": item.namespace}
     return row if item.current else faded(row) | {"DATA": (f"{STALE}:{age}", "bad")}

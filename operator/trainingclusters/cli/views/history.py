@@ -5,14 +5,14 @@ from datetime import datetime
 
 from rich.console import RenderableType
 
-from trainingclusters.api.base import stamp
-from trainingclusters.api.facts import HistoryEntry
 from trainingclusters.api.kinds import CLUSTER
 from trainingclusters.cli.documents.history import FleetHistory, History
 from trainingclusters.cli.views.origins import origin_columns, with_origin
 from trainingclusters.cli.views.tables import Row, table
 from trainingclusters.cli.views.terminal import Screen
 from trainingclusters.cli.views.text import Part, joined, line, object_name, relative
+from trainingclusters.model.base import stamp
+from trainingclusters.model.facts import HistoryEntry
 
 _TONES = {"NodeUnhealthy": "bad", "NodeRecovered": "good", "MaintenanceScheduled": "doubt"}
 _COLUMNS = ("TIME", "ACTION", "ORIGIN", "ACTOR", "FROM", "MESSAGE")

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
-from trainingclusters.api.base import stamp
 from trainingclusters.api.kinds import INCIDENT
 from trainingclusters.cli.documents.incidents import IncidentList, ListedIncident
 from trainingclusters.cli.views.tables import table
 from trainingclusters.cli.views.terminal import Screen
 from trainingclusters.cli.views.text import Part, line, object_name, span
+from trainingclusters.model.base import stamp
 
 _COLUMNS = ("START", "LENGTH", "TYPE", "CLUSTER", "NODE", "HOST", "CAUSE", "OUTCOME", "DETAIL")
 _FIELDS = (

@@ -3,10 +3,10 @@
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from trainingclusters.api.facts import Health, NodeState
 from trainingclusters.cli.documents.nodes import ListedNode, Topology
 from trainingclusters.cli.reports.topology import percent
 from trainingclusters.cli.views.text import due, failures, joined
+from trainingclusters.model.facts import Health, NodeState
 
 
 class Mark(NamedTuple):

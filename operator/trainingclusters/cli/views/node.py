@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
 
-from trainingclusters.api.base import stamp
-from trainingclusters.api.facts import Allocation, Placement
 from trainingclusters.cli.documents.incidents import ListedIncident
 from trainingclusters.cli.documents.node import NodeReport
 from trainingclusters.cli.views import nodes, overview
 from trainingclusters.cli.views.sections import MOST_ROWS, Sections, command
 from trainingclusters.cli.views.terminal import Screen
 from trainingclusters.cli.views.text import Part, due, failures, heading, joined, line, moment, span, toned
+from trainingclusters.model.base import stamp
+from trainingclusters.model.facts import Allocation, Placement
 
 
 def names(report: NodeReport) -> list[str]:

@@ -6,12 +6,12 @@ from datetime import datetime
 
 from rich.console import RenderableType
 
-from trainingclusters.api.facts import Placement
 from trainingclusters.cli.documents.nodes import FleetNode, FleetNodeList, ListedNode, NodeList
 from trainingclusters.cli.views.origins import origin_columns, with_origin
 from trainingclusters.cli.views.tables import Row, fitting, of_rows
 from trainingclusters.cli.views.terminal import Screen
 from trainingclusters.cli.views.text import due, failures, joined, line, toned
+from trainingclusters.model.facts import Placement
 
 ALL = (
     *("NAME", "POOL", "STATE", "HEALTH", "ZONE", "MACHINE-TYPE", "INTERNAL-IP", "EXTERNAL-IP"),

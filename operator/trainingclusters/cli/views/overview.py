@@ -5,10 +5,8 @@ from datetime import datetime
 
 from rich.console import RenderableType
 
-from trainingclusters.api.base import stamp
 from trainingclusters.api.cluster import AcceleratorCounts, MaintenanceWindow, Summary
 from trainingclusters.api.conditions import Condition
-from trainingclusters.api.facts import BATCH_JOB, Billing, Node, NodeCounts, Pool, Remote, Usage, Workload
 from trainingclusters.api.kinds import CLUSTER
 from trainingclusters.cli.documents.base import ClusterDocument
 from trainingclusters.cli.documents.overview import Overview
@@ -28,7 +26,9 @@ from trainingclusters.cli.views.text import (
     span,
     toned,
 )
-from trainingclusters.reconcile.words import count
+from trainingclusters.model.base import stamp
+from trainingclusters.model.facts import BATCH_JOB, Billing, Node, NodeCounts, Pool, Remote, Usage, Workload
+from trainingclusters.wording import count
 
 _GOOD_WHEN_TRUE = ("Ready", "Synced", "HealthObserved")
 _WHEN_TRUE = {"Stalled": "bad", "Reconciling": "busy"}

@@ -6,12 +6,12 @@ from typing import Any
 
 from rich.console import RenderableType
 
-from trainingclusters.api.base import stamp
 from trainingclusters.cli.documents.incidents import ClusterCost, Report, Where
 from trainingclusters.cli.views.tables import Table, table
 from trainingclusters.cli.views.terminal import Screen
 from trainingclusters.cli.views.text import joined, line, span
-from trainingclusters.reconcile.words import count
+from trainingclusters.model.base import stamp
+from trainingclusters.wording import count
 
 _FIELDS = (
     *("row", "since", "until", "provider", "project", "location", "clusterId", "reservation"),

@@ -9,8 +9,8 @@ from rich.console import Console, ConsoleOptions
 from rich.segment import Segment
 from rich.text import Text
 
-from trainingclusters.api.base import clip
 from trainingclusters.cli.views.text import Part
+from trainingclusters.model.base import clip
 
 Cell = tuple[str, str]
 """Printable text, and its style."""

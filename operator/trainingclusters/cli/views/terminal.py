@@ -16,12 +16,12 @@ import yaml
 from rich.console import Console, RenderableType
 from rich.theme import Theme
 
-from trainingclusters.api.base import clip
 from trainingclusters.cli.documents.base import ClusterDocument, Document
 from trainingclusters.cli.options import Display
 from trainingclusters.cli.reports.remotes import READ_FAILED, Found
 from trainingclusters.cli.views.tables import Table
 from trainingclusters.cli.views.text import line
+from trainingclusters.model.base import clip
 
 D = TypeVar("D", bound=Document)
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from rich.text import Text
 
-from trainingclusters.api.base import GROUP, clip, stamp
-from trainingclusters.api.facts import Maintenance, Node
 from trainingclusters.api.kinds import Kind
-from trainingclusters.api.providers import is_under_way
 from trainingclusters.cli.documents.base import ClusterDocument
+from trainingclusters.model.base import GROUP, clip, stamp
+from trainingclusters.model.facts import Maintenance, Node
+from trainingclusters.model.providers import is_under_way
 
 Part = str | tuple[str, str] | None
 """Text, or text and its style. None stands for a value that is absent."""

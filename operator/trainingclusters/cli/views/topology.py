@@ -13,7 +13,7 @@ from trainingclusters.cli.views.legends import MISSING, OMITTED, Mark, legend, m
 from trainingclusters.cli.views.tables import table
 from trainingclusters.cli.views.terminal import Screen
 from trainingclusters.cli.views.text import heading, line, number
-from trainingclusters.reconcile.status.rollups import exact_sum
+from trainingclusters.controllers.cluster.status.rollups import exact_sum
 
 MOST_NAMED = 20
 # A bound on the drawing, because the counts come from a status, which can be edited by hand.

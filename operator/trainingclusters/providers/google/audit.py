@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 
-from trainingclusters.api.base import Packed, pack
-from trainingclusters.api.conditions import Reason, Unavailable
-from trainingclusters.api.observation import DetailData
+from trainingclusters.model.base import Packed, pack
+from trainingclusters.model.faults import Reason, Unavailable
+from trainingclusters.model.observation import DetailData
 from trainingclusters.providers.errors import InvalidResponse, ProviderError
 from trainingclusters.providers.google import calls
 from trainingclusters.providers.google.client import Client, page_loop, read_page, strict

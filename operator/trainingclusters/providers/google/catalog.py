@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from trainingclusters import clock
-from trainingclusters.api.base import Packed, pack
 from trainingclusters.api.names import CLUSTER_ID
-from trainingclusters.api.observation import Entry, Listing, Snapshot
-from trainingclusters.pacing import rest
+from trainingclusters.model.base import Packed, pack
+from trainingclusters.model.observation import Entry, Listing, Snapshot
+from trainingclusters.pacing import yield_to_loop
 from trainingclusters.providers.errors import InvalidResponse, NotFound
 from trainingclusters.providers.google.calls import Call
 from trainingclusters.providers.google.client import Client, Pages, document, incomplete
@@ -82,7 +82,7 @@ class Catalog:
             self._collection.sort(item)
             parse = partial(entry, self._collection, cluster_id, item)
             entries[cluster_id] = self._listed.get(cluster_id, content_of(item), parse)
-            await rest(began)
+            await yield_to_loop(began)
         gap = incomplete(self._collection.list_call).fault if page.get("unreachable") else None
         return Listing(entries=entries, unnamed=unnamed, gap=gap)
 

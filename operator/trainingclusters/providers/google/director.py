@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from trainingclusters.api.base import Packed, pack
-from trainingclusters.api.conditions import Reason, Unavailable
-from trainingclusters.api.observation import Entry, Listing, Snapshot
+from trainingclusters.model.base import Packed, pack
+from trainingclusters.model.faults import Reason, Unavailable
+from trainingclusters.model.observation import Entry, Listing, Snapshot
 from trainingclusters.providers.errors import ApiDisabled, NotFound, PermissionDenied
 from trainingclusters.providers.google import calls
 from trainingclusters.providers.google.catalog import PAGE_SIZE, Collection

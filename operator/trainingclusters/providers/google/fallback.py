@@ -5,8 +5,8 @@ import json
 from collections import defaultdict
 from collections.abc import Mapping
 
-from trainingclusters.api.base import Packed
-from trainingclusters.api.observation import Snapshot
+from trainingclusters.model.base import Packed
+from trainingclusters.model.observation import Snapshot
 from trainingclusters.providers.errors import ProviderError
 from trainingclusters.providers.google.instances import Instances
 from trainingclusters.providers.google.parse import nodes

@@ -5,8 +5,8 @@ import json
 from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping, Sequence
 
-from trainingclusters.api.base import Packed, pack
-from trainingclusters.api.observation import DetailData
+from trainingclusters.model.base import Packed, pack
+from trainingclusters.model.observation import DetailData
 from trainingclusters.providers.google import calls
 from trainingclusters.providers.google.client import Client, Pages, strict
 from trainingclusters.providers.google.parse import compute, fields

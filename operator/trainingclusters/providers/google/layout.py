@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from trainingclusters.api.base import Packed, pack
-from trainingclusters.api.conditions import Reason, Unavailable
-from trainingclusters.api.observation import Snapshot
+from trainingclusters.model.base import Packed, pack
+from trainingclusters.model.faults import Reason, Unavailable
+from trainingclusters.model.observation import Snapshot
 from trainingclusters.providers.errors import NotFound, PermissionDenied
 from trainingclusters.providers.google import calls
 from trainingclusters.providers.google.client import Client, document

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 
-from trainingclusters.api.base import Packed, pack, stamp
-from trainingclusters.api.conditions import Unavailable
-from trainingclusters.api.facts import Pool
-from trainingclusters.api.observation import DetailData, NodeData, SlurmState
+from trainingclusters.model.base import Packed, pack, stamp
+from trainingclusters.model.facts import Pool
+from trainingclusters.model.faults import Unavailable
+from trainingclusters.model.observation import DetailData, NodeData, SlurmState
 from trainingclusters.providers.errors import NotFound, ProviderError
 from trainingclusters.providers.google import calls
 from trainingclusters.providers.google.client import Client, Params, strict

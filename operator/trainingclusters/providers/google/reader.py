@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from weakref import WeakValueDictionary
 
-from trainingclusters.api.base import Packed, clip, duration
-from trainingclusters.api.facts import Detail, Pool
-from trainingclusters.api.incident import VmEvent
-from trainingclusters.api.observation import DetailData
-from trainingclusters.api.providers import google
 from trainingclusters.api.source import SourceSpec
+from trainingclusters.model.base import Packed, clip, duration
+from trainingclusters.model.facts import Detail, Pool
+from trainingclusters.model.observation import DetailData
+from trainingclusters.model.providers import google
+from trainingclusters.model.vm_events import VmEvent
 from trainingclusters.providers.errors import NotFound, NotOffered
 from trainingclusters.providers.google import calls
 from trainingclusters.providers.google.audit import AuditLog

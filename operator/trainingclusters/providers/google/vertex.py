@@ -1,7 +1,7 @@
 """Vertex AI training clusters: a cluster carries its own state and nodes."""
 
-from trainingclusters.api.base import Packed
-from trainingclusters.api.observation import Listing, Snapshot
+from trainingclusters.model.base import Packed
+from trainingclusters.model.observation import Listing, Snapshot
 from trainingclusters.providers.google import calls
 from trainingclusters.providers.google.catalog import Collection
 from trainingclusters.providers.google.parse import vertex

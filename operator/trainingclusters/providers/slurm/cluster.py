@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
-from trainingclusters.api.conditions import Reason, Unavailable
-from trainingclusters.api.facts import (
+from trainingclusters.model.facts import (
     Allocation,
     Health,
     Node,
@@ -22,7 +21,8 @@ from trainingclusters.api.facts import (
     Signal,
     State,
 )
-from trainingclusters.api.observation import SlurmState, Snapshot
+from trainingclusters.model.faults import Reason, Unavailable
+from trainingclusters.model.observation import SlurmState, Snapshot
 from trainingclusters.providers import slurm_states
 from trainingclusters.providers.accelerators import model_of
 from trainingclusters.providers.slurm import gres, topology, wire

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from trainingclusters.api.base import MAX_SIZE
-from trainingclusters.api.conditions import Reason, Unavailable
-from trainingclusters.api.facts import BATCH_JOB, Workload
-from trainingclusters.api.observation import DetailData
+from trainingclusters.model.base import MAX_SIZE
+from trainingclusters.model.facts import BATCH_JOB, Workload
+from trainingclusters.model.faults import Reason, Unavailable
+from trainingclusters.model.observation import DetailData
 from trainingclusters.providers.slurm import gres, wire
 
 MAX_JOBS = 1000

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from trainingclusters import clock
-from trainingclusters.api.base import Packed, pack
-from trainingclusters.api.facts import Detail
 from trainingclusters.api.names import UNNAMED
-from trainingclusters.api.observation import DetailData, Entry, Listing, Snapshot
-from trainingclusters.api.providers.slurm import SLURM
 from trainingclusters.api.source import SourceSpec
+from trainingclusters.model.base import Packed, pack
+from trainingclusters.model.facts import Detail
+from trainingclusters.model.observation import DetailData, Entry, Listing, Snapshot
+from trainingclusters.model.providers.slurm import SLURM
 from trainingclusters.providers.errors import InvalidCredentials, InvalidResponse
 from trainingclusters.providers.http import Http
 from trainingclusters.providers.limits import check_length

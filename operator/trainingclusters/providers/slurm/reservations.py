@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from trainingclusters.api.facts import Maintenance
+from trainingclusters.model.facts import Maintenance
 from trainingclusters.providers.slurm import wire
 from trainingclusters.providers.slurm.hostlists import Expander
 

@@ -1,7 +1,7 @@
 """Reads from slurmrestd. Some of its GETs change the cluster, so it asks only for those in `wire`."""
 
 from trainingclusters import clock
-from trainingclusters.api.base import clip, stamp
+from trainingclusters.model.base import clip, stamp
 from trainingclusters.providers.errors import (
     InvalidCredentials,
     InvalidResponse,

@@ -9,7 +9,7 @@ from subprocess import DEVNULL
 from typing import NamedTuple
 
 from trainingclusters import clock
-from trainingclusters.api.base import clip
+from trainingclusters.model.base import clip
 from trainingclusters.providers.errors import (
     InvalidResponse,
     PermissionDenied,

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from trainingclusters.api.facts import Placement
+from trainingclusters.model.facts import Placement
 from trainingclusters.providers.slurm.hostlists import Expander
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, Generic, TypeVar
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
-from trainingclusters.api.base import clip
+from trainingclusters.model.base import clip
 from trainingclusters.providers.errors import (
     InvalidCredentials,
     InvalidResponse,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from trainingclusters.api.conditions import Reason
+from trainingclusters.model.faults import Reason
 from trainingclusters.providers.errors import ProviderError
 from trainingclusters.providers.tir import values
 

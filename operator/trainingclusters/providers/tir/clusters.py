@@ -2,8 +2,8 @@
 
 import hashlib
 
-from trainingclusters.api.base import Model
-from trainingclusters.api.facts import Billing, Consumption, NodeCounts, Pool, Remote
+from trainingclusters.model.base import Model
+from trainingclusters.model.facts import Billing, Consumption, NodeCounts, Pool, Remote
 from trainingclusters.providers.accelerators import model_of
 from trainingclusters.providers.errors import InvalidResponse
 from trainingclusters.providers.tir import values

@@ -4,10 +4,10 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
-from trainingclusters.api.base import clip
-from trainingclusters.api.facts import Allocation, Health, Node, NodeState, Role, State
-from trainingclusters.api.observation import Snapshot
-from trainingclusters.api.providers.tir import NodeMeaning
+from trainingclusters.model.base import clip
+from trainingclusters.model.facts import Allocation, Health, Node, NodeState, Role, State
+from trainingclusters.model.observation import Snapshot
+from trainingclusters.model.providers.tir import NodeMeaning
 from trainingclusters.providers.errors import InvalidResponse
 from trainingclusters.providers.tir import values
 from trainingclusters.providers.tir.clusters import POOL, Cluster

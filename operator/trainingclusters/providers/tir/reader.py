@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from trainingclusters import clock
-from trainingclusters.api.base import Packed, clip, pack
-from trainingclusters.api.facts import Detail
-from trainingclusters.api.observation import DetailData, Entry, Listing, Snapshot
-from trainingclusters.api.providers.tir import TIR, TirOptions
 from trainingclusters.api.source import SourceSpec
+from trainingclusters.model.base import Packed, clip, pack
+from trainingclusters.model.facts import Detail
+from trainingclusters.model.observation import DetailData, Entry, Listing, Snapshot
+from trainingclusters.model.providers.tir import TIR, TirOptions
 from trainingclusters.providers.errors import InvalidResponse, NotFound, NotOffered, ProviderError
 from trainingclusters.providers.http import Http
 from trainingclusters.providers.memo import Memo

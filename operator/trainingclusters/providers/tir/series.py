@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from trainingclusters.api.base import clip
+from trainingclusters.model.base import clip
 from trainingclusters.providers.errors import InvalidResponse
 from trainingclusters.providers.protocol import Series
 from trainingclusters.providers.tir import values

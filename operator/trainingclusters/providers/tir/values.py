@@ -8,7 +8,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from trainingclusters.api.base import to_second
+from trainingclusters.model.base import to_second
 
 ID = re.compile("0|[1-9][0-9]{0,18}")
 _NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?([eE][-+]?[0-9]{1,2})?")

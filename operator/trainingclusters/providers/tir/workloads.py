@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any
 
-from trainingclusters.api.base import Packed, pack
-from trainingclusters.api.conditions import Reason, Unavailable
-from trainingclusters.api.facts import Workload
-from trainingclusters.api.observation import DetailData
+from trainingclusters.model.base import Packed, pack
+from trainingclusters.model.facts import Workload
+from trainingclusters.model.faults import Reason, Unavailable
+from trainingclusters.model.observation import DetailData
 from trainingclusters.providers.errors import InvalidResponse
 from trainingclusters.providers.memo import Memo
 from trainingclusters.providers.tir import calls, values

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.providers.google.parse.samples import DIRECTOR, VERTEX, WITHOUT_SLURM, damaged, shuffled
-from trainingclusters.api.base import pack
-from trainingclusters.api.conditions import Fault
+from trainingclusters.model.base import pack
+from trainingclusters.model.faults import Fault
 from trainingclusters.providers.google.catalog import entry
 from trainingclusters.providers.google.director import DirectorReader
 from trainingclusters.providers.google.parse import director, machines, vertex

@@ -3,7 +3,7 @@ from hypothesis import given
 
 from tests.providers.google.parse.samples import DIRECTOR, damaged, node
 from tests.slurm import MEASURED
-from trainingclusters.api.base import pack
+from trainingclusters.model.base import pack
 from trainingclusters.providers.google.parse import director, nodes
 from trainingclusters.providers.google.parse.fields import Malformed
 

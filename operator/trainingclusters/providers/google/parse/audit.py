@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from trainingclusters.api.base import clip, stamp
-from trainingclusters.api.facts import HistoryEntry, Origin
+from trainingclusters.model.base import clip, stamp
+from trainingclusters.model.facts import HistoryEntry, Origin
 from trainingclusters.providers.google.parse import fields
 from trainingclusters.providers.google.parse.fields import Json, Malformed
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from trainingclusters.api.facts import Health, Network, Node, Orchestrator, Partition, Placement, Remote
 from trainingclusters.api.names import CLUSTER_ID
+from trainingclusters.model.facts import Health, Network, Node, Orchestrator, Partition, Placement, Remote
 from trainingclusters.providers.google.parse import fields
 from trainingclusters.providers.google.parse.fields import Json
 

@@ -4,8 +4,8 @@ import math
 import re
 from typing import NamedTuple
 
-from trainingclusters.api.facts import Maintenance
-from trainingclusters.api.observation import NodeData
+from trainingclusters.model.facts import Maintenance
+from trainingclusters.model.observation import NodeData
 from trainingclusters.providers.google.parse import clusters, fields, machines
 from trainingclusters.providers.google.parse.fields import Json, Malformed
 

@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from trainingclusters.api.facts import Consumption, Node, NodeCounts, Orchestrator, Pool, Role, State, Store
-from trainingclusters.api.observation import Snapshot
+from trainingclusters.model.facts import Consumption, Node, NodeCounts, Orchestrator, Pool, Role, State, Store
+from trainingclusters.model.observation import Snapshot
 from trainingclusters.providers.accelerators import model_of
 from trainingclusters.providers.google.parse import clusters, fields, machines
 from trainingclusters.providers.google.parse.fields import Json

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from trainingclusters.api.facts import Usage
+from trainingclusters.model.facts import Usage
 from trainingclusters.providers.google.parse.targets import Hardware
 from trainingclusters.providers.google.parse.timeseries import (
     AGENT,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from trainingclusters.api.observation import SlurmState
+from trainingclusters.model.observation import SlurmState
 from trainingclusters.providers import slurm_states
 from trainingclusters.providers.google.parse.targets import Hardware
 from trainingclusters.providers.google.parse.timeseries import INSTANCE

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 
-from trainingclusters.api.base import clip
+from trainingclusters.model.base import clip
 from trainingclusters.providers.errors import InvalidCredentials
 from trainingclusters.providers.http import json_object
 

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from trainingclusters.api.facts import Health, Node, NodeState, Placement, Pool, Role, Signal
-from trainingclusters.api.observation import SlurmState, Snapshot
+from trainingclusters.model.facts import Health, Node, NodeState, Placement, Pool, Role, Signal
+from trainingclusters.model.observation import SlurmState, Snapshot
 from trainingclusters.providers import slurm_states
 from trainingclusters.providers.google.parse import clusters, fields, machines
 from trainingclusters.providers.google.parse.compute import Vm

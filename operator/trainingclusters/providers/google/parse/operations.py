@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from trainingclusters.api.base import clip
-from trainingclusters.api.facts import State
-from trainingclusters.api.observation import Snapshot
+from trainingclusters.model.base import clip
+from trainingclusters.model.facts import State
+from trainingclusters.model.observation import Snapshot
 from trainingclusters.providers.google.parse import fields
 from trainingclusters.providers.google.parse.fields import Json, Malformed
 

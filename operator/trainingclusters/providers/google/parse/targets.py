@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from trainingclusters.api.facts import NodeState, Pool
-from trainingclusters.api.observation import Snapshot
+from trainingclusters.model.facts import NodeState, Pool
+from trainingclusters.model.observation import Snapshot
 from trainingclusters.providers.google.parse import machines
 
 Hardware = Literal["cpu", "gpu", "tpu", "unknown"]

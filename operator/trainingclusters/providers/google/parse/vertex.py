@@ -2,8 +2,7 @@
 
 from contextlib import suppress
 
-from trainingclusters.api.conditions import Reason, Unavailable
-from trainingclusters.api.facts import (
+from trainingclusters.model.facts import (
     Consumption,
     Health,
     HistoryEntry,
@@ -17,7 +16,8 @@ from trainingclusters.api.facts import (
     State,
     Store,
 )
-from trainingclusters.api.observation import Snapshot
+from trainingclusters.model.faults import Reason, Unavailable
+from trainingclusters.model.observation import Snapshot
 from trainingclusters.providers.accelerators import model_of
 from trainingclusters.providers.errors import InvalidResponse
 from trainingclusters.providers.google.parse import clusters, fields, machines

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from trainingclusters.api.base import clip
-from trainingclusters.api.incident import Cause, VmEvent
+from trainingclusters.model.base import clip
+from trainingclusters.model.vm_events import Cause, VmEvent
 from trainingclusters.providers.google.parse import fields
 from trainingclusters.providers.google.parse.fields import Json
 

@@ -1,1 +1,0 @@
-"""One reconciler for each kind, and the helpers that they share."""

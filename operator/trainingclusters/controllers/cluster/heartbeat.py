@@ -1,0 +1,55 @@
+"""The cheap heartbeat: moves the two times of a cluster's status without computing the rest again.
+
+That is sound only for a status that `decide_cluster` has found `settled`, and only while its inputs stay
+the same. `fingerprint_inputs` tells whether they have.
+"""
+
+from collections.abc import Hashable
+from datetime import datetime
+from typing import NamedTuple
+
+from trainingclusters.api.meta import Meta, Source
+from trainingclusters.api.source import SourceSpec
+from trainingclusters.controllers.common.freshness import next_heartbeat
+from trainingclusters.kube.summary import StatusSummary
+from trainingclusters.model.base import to_second
+from trainingclusters.model.observation import Observation
+
+InputFingerprint = tuple[Hashable, ...]
+
+
+def fingerprint_inputs(source: Source, observation: Observation) -> InputFingerprint:
+    """All that a status rests on, but for the object itself and the times of the reads."""
+    details = ((detail, each.data, each.fault) for detail, each in observation.details.items())
+    return source.meta.uid, source.meta.generation, observation.result, observation.fault, *details
+
+
+class Times(NamedTuple):
+    last_sync: datetime
+    valid_until: datetime
+
+
+class Renewal(NamedTuple):
+    times: Times | None
+    """None until the heartbeat is due."""
+    requeue_at: datetime
+
+
+def renew(
+    meta: Meta, stored: StatusSummary, observation: Observation, source: SourceSpec, now: datetime
+) -> Renewal | None:
+    """None if anything has lapsed, or is out of order."""
+    read, stale_after = observation.time, source.effective_stale_after
+    last_sync, valid_until, lifetime = stored.last_sync, stored.valid_until, 2 * stale_after
+    if not (read and last_sync and valid_until):
+        return None
+    if not last_sync <= read <= now < min(valid_until, last_sync + lifetime) or valid_until > now + lifetime:
+        return None
+    details_read = (each.time for each in observation.details.values() if each.time and not each.fault)
+    lapses = min([to_second(read) + lifetime, *(each + source.detail_lifetime for each in details_read)])
+    if now >= lapses:
+        return None
+    times = None
+    if now >= next_heartbeat(meta, valid_until, stale_after):
+        times = Times(to_second(read), valid_until := to_second(now + lifetime))
+    return Renewal(times, min(next_heartbeat(meta, valid_until, stale_after), lapses))

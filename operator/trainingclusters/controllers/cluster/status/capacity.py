@@ -1,0 +1,205 @@
+"""Evaluates `spec.readiness`, the contract. A node counts only if all that it asks for can be seen."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import filterfalse
+
+from trainingclusters.api.cluster import ClusterStatus
+from trainingclusters.api.readiness import Readiness
+from trainingclusters.api.source import SourceSpec
+from trainingclusters.controllers.cluster.status.enrichment import Details
+from trainingclusters.controllers.cluster.status.health import no_slurm_state
+from trainingclusters.controllers.cluster.status.minimums import minimums_of
+from trainingclusters.controllers.cluster.status.scope import Refusal, no_model, scope_of
+from trainingclusters.controllers.cluster.status.unready import is_broken, remembered, signals_of
+from trainingclusters.model.base import duration, earliest
+from trainingclusters.model.facts import Detail, Health, Node, NodeState, Role, Signal
+from trainingclusters.model.faults import Reason
+from trainingclusters.model.observation import Snapshot
+from trainingclusters.model.providers import is_under_way
+from trainingclusters.wording import count, join_truncated, sentences
+
+
+@dataclass(frozen=True, slots=True)
+class Capacity:
+    shortfall: Reason | None
+    """None when the minimums are met."""
+    message: str
+    changes_at: datetime | None = None
+    """When a maintenance window will have come too near."""
+    expires_at: datetime | None = None
+    """When a detail that this rests on turns stale, unless it is read again."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DetailFreshness:
+    """How far the details can be relied on."""
+
+    details: Details
+    lifetime: timedelta
+    """How long a detail's last values stay good enough to decide Ready by."""
+    stored: ClusterStatus
+    stored_valid_until: datetime | None
+    """After a restart, the VMs in a stored status that met the contract count until the details are read,
+    but not beyond this time."""
+    needed: Mapping[Detail, str]
+    """The details that Ready rests on, each with the name of what needs it."""
+
+    def why_unread(self, detail: Detail) -> str:
+        seen = self.details.observations.get(detail)
+        # Until the first read after a restart, the stored cause stands.
+        fault = seen.fault if seen else next((u for u in self.stored.unavailable if u.detail == detail), None)
+        need = f"{self.needed[detail]} needs a recent read of the {detail} detail."
+        return sentences(need, fault.message if fault else None)
+
+    def stored_vms(self, nodes: Sequence[Node]) -> list[Node]:
+        listed = {node.name: node.instance_id for node in self.stored.nodes_status or ()}
+        return [
+            node
+            for node in nodes
+            if (listed[node.name] == node.instance_id if node.name in listed else self.stored.nodes_omitted)
+        ]
+
+
+def needed_details(contract: Readiness, source: SourceSpec, snapshot: Snapshot) -> dict[Detail, str]:
+    needs = {}
+    if contract.no_maintenance_within is not None and not snapshot.has_maintenance:
+        needs[Detail.INSTANCES] = "noMaintenanceWithin"
+    if Detail.HEALTH in source.polled_details and Detail.HEALTH in source.info.details:
+        needs[Detail.HEALTH] = "Ready"
+    return needs
+
+
+def evaluate(
+    contract: Readiness,
+    *,
+    snapshot: Snapshot,
+    nodes: Sequence[Node] | None,
+    freshness: DetailFreshness,
+    now: datetime,
+) -> Capacity:
+    last_known = remembered(freshness.stored.nodes_status or ()) if nodes is None else nodes
+    if down := _logins_down(snapshot, last_known, all_listed=nodes is not None):
+        return Capacity(
+            Reason.LOGIN_UNAVAILABLE, f"No job can be submitted. Every login node is down: {down}."
+        )
+    if isinstance(scope := scope_of(contract, snapshot), Refusal):
+        return Capacity(*scope)
+    members = scope.members(last_known)
+    broken = snapshot.unnamed_failures or any(map(is_broken, members))
+    if (minimums := minimums_of(contract, scope, members, broken=broken)) is None:
+        message = "The provider does not say how many nodes are desired. Give minReadyNodes as a count."
+        return Capacity(Reason.CAPACITY_UNKNOWN, message)
+    if nodes is None and any(each.needed for each in minimums):
+        return Capacity(Reason.CAPACITY_UNKNOWN, "The nodes cannot be seen; status.unavailable says why.")
+
+    ready = [node for node in members if node.ready]
+    eligible, changes_at = _eligible(ready, contract, now)
+    if not (eligible or any(each.needed for each in minimums)) and (
+        dormant := scope.members(snapshot.dormant)
+    ):
+        # No node need be up, but a job must be able to wake one.
+        clear, changes_at = _eligible(dormant, contract.replace(require_healthy=None), now)
+        if not clear:
+            message = f"Every node{scope.words} has maintenance within {contract.no_maintenance_within}."
+            return Capacity(Reason.INSUFFICIENT_CAPACITY, message)
+    certain, why_unknown, expires_at = _certain(eligible, snapshot, freshness, now)
+    if certain and scope.unsure:
+        certain = [node for node in certain if node.pool not in scope.unsure]
+        why_unknown = no_model(scope.unsure)
+
+    def enough(counted: Sequence[Node], *, at_best: bool = False) -> bool:
+        """`at_best`, a node whose accelerators are not known has all that are needed."""
+        return all(
+            each.reached(counted, if_unknown=each.needed * at_best) >= each.needed for each in minimums
+        )
+
+    message = sentences(*(each.describe(eligible, scope.words) for each in minimums))
+    if nodes is None:
+        message = "The cluster is running, and no ready node is required."
+    elif left_out := len(ready) - len(eligible):
+        message += f" spec.readiness leaves out {count(left_out, 'node')} for health or maintenance."
+    shortfall = None
+    if certain is None or not enough(certain):
+        shortfall = Reason.CAPACITY_UNKNOWN
+        if not enough(eligible, at_best=True):
+            shortfall = Reason.INSUFFICIENT_CAPACITY
+        elif why_unknown and (scope.unsure or enough(eligible)):
+            message = why_unknown
+        else:
+            message = "The accelerators of this machine type are not known. Use minReadyNodes instead."
+    return Capacity(shortfall, message, changes_at, expires_at)
+
+
+def _logins_down(snapshot: Snapshot, nodes: Sequence[Node], *, all_listed: bool) -> str | None:
+    """Their names, if the cluster has login nodes and all are known to be down.
+
+    Slurm's state does not count, as a node that takes no jobs can still submit them.
+    """
+    logins = [node for node in nodes if not node.computes]
+    down = [
+        node.name
+        for node in logins
+        if signals_of(node) & {Signal.NODES, Signal.VM}
+        # A remembered node has the state Unknown, whatever it was seen in.
+        and (node.state != NodeState.UNKNOWN or node.health == Health.UNHEALTHY or not all_listed)
+    ]
+    desired = sum(pool.node_counts.desired or 0 for pool in snapshot.pools if pool.role == Role.LOGIN)
+    return (
+        join_truncated(down, most=5)
+        if down and len(down) >= max(len(logins), 0 if all_listed else desired)
+        else None
+    )
+
+
+def _eligible(ready: list[Node], contract: Readiness, now: datetime) -> tuple[list[Node], datetime | None]:
+    """The nodes that pass the contract's health and maintenance rules, and when one will next fail them."""
+    if contract.require_healthy:
+        ready = [node for node in ready if node.health == Health.HEALTHY]
+    if contract.no_maintenance_within is None:
+        return ready, None
+    margin = duration(contract.no_maintenance_within)
+    clear, deadlines = [], []
+    for node in ready:
+        if (due := node.maintenance) is None:
+            clear.append(node)
+        elif due.window_start and due.window_start > now + margin and not is_under_way(due):
+            clear.append(node)
+            deadlines.append(due.window_start - margin)
+    return clear, earliest(*deadlines)
+
+
+def _certain(
+    eligible: list[Node], snapshot: Snapshot, freshness: DetailFreshness, now: datetime
+) -> tuple[list[Node] | None, str | None, datetime | None]:
+    """The nodes that fresh details cover, why others are left out, and when the details turn stale.
+
+    None without Health: a broken node may then be hidden, which could raise the minimum from zero.
+    """
+    details = freshness.details
+    certain, why_unknown, expires = eligible, None, None
+    for detail, field in freshness.needed.items():
+        if detail not in details.wanted:
+            why_unknown = (
+                f"{field} needs the {detail} detail in the source's spec.details, if its provider has it."
+            )
+            certain = []
+            continue
+        seen = details.observations.get(detail)
+        until = freshness.stored_valid_until if seen is None else seen.time and seen.time + freshness.lifetime
+        why_unknown = why_unknown if len(certain) < len(eligible) else freshness.why_unread(detail)
+        if until is None or now >= until:
+            if detail is Detail.HEALTH:
+                return None, freshness.why_unread(detail), None
+            certain = []
+            continue
+        expires = earliest(expires, until)
+        if seen is None:
+            certain = freshness.stored_vms(certain)
+        elif detail is Detail.INSTANCES:
+            certain = [node for node in certain if details.about(detail, node.name, node.instance_id)]
+        elif snapshot.slurm_unseen and (lacking := list(filterfalse(details.has_slurm_state, certain))):
+            certain = list(filter(details.has_slurm_state, certain))
+            why_unknown = why_unknown if seen.fault else no_slurm_state(lacking)
+    return certain, why_unknown, expires

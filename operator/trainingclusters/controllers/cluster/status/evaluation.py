@@ -1,0 +1,238 @@
+"""Decides Ready, Degraded and MaintenanceScheduled for a cluster. `freshness` may override the result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from trainingclusters.api.cluster import ClusterSpec, ClusterStatus, MaintenanceWindow
+from trainingclusters.api.conditions import HEALTH_OBSERVED
+from trainingclusters.api.meta import Meta, Source
+from trainingclusters.api.readiness import Readiness
+from trainingclusters.api.source import SourceSpec
+from trainingclusters.controllers.cluster.status import changes, history
+from trainingclusters.controllers.cluster.status.capacity import (
+    Capacity,
+    DetailFreshness,
+    evaluate,
+    needed_details,
+)
+from trainingclusters.controllers.cluster.status.enrichment import Details, empty_list_trusted_at
+from trainingclusters.controllers.cluster.status.facts import observe
+from trainingclusters.controllers.cluster.status.health import health_observed
+from trainingclusters.controllers.common.conditions import NOT_OBSERVED, ConditionValue, readiness, stored
+from trainingclusters.model.base import clip, duration, earliest, stamp, to_second
+from trainingclusters.model.facts import Detail, Health, HistoryEntry, Node, NodeCounts, State, is_recreated
+from trainingclusters.model.faults import Reason
+from trainingclusters.model.observation import Absent, Observation, Snapshot
+from trainingclusters.wording import count, join_truncated, sentences
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Evaluation:
+    facts: ClusterStatus
+    ready: ConditionValue
+    degraded: ConditionValue = NOT_OBSERVED
+    health: ConditionValue = NOT_OBSERVED
+    changes: Sequence[HistoryEntry] = ()
+    read_since: datetime | None = None
+    requeue_at: datetime | None = None
+    cacheable: bool = False
+    """It stands for as long as the cluster and its details go on being read, and say the same."""
+    details: tuple[Detail, ...] = ()
+    """Those that Ready rests on. None where the cluster's state alone decides."""
+
+
+def of_absence(
+    absent: Absent, *, meta: Meta, spec: ClusterSpec, source: Source, known: ClusterStatus, now: datetime
+) -> Evaluation:
+    owned, discovery = meta.owner_uid == source.meta.uid, source.spec.discovery
+    facts = ClusterStatus(state=State.NOT_FOUND, remote=known.remote)
+    what = f"cluster {spec.cluster_id} in {spec.location}"
+    if known.remote is None and not owned:
+        message = f"There is no {what} yet. If there should be, check spec.clusterId and spec.location."
+        return Evaluation(facts=facts, ready=readiness(Reason.AWAITING_CLUSTER, message))
+
+    since = known.not_found_since
+    if since is None or (absent.since is not None and since < to_second(absent.since)):
+        since = to_second(now)
+    last_seen = known.last_seen_time
+    if known.state != State.NOT_FOUND:
+        last_seen = to_second(absent.last_seen) if absent.last_seen else known.last_sync_time
+    if meta.declared or not (owned and discovery.enabled):
+        fate = "Create it again, or delete this object."
+    elif absence_is_proven(absent, source.spec, meta=meta, last_seen=last_seen):
+        fate = f"This object is deleted once that has held for {discovery.prune_after}."
+    else:
+        fate = "No cluster that was known before is listed either, so this object is not pruned."
+    new = changes.observed(known, facts, nodes=None, recreated=False, now=now)
+    merged = history.merge(known.history, new=new, reported=())
+    return Evaluation(
+        facts=facts.replace(not_found_since=since, last_seen_time=last_seen, history=merged),
+        ready=readiness(Reason.NOT_FOUND, f"The provider no longer has {what}. {fate}"),
+        changes=new,
+    )
+
+
+def absence_is_proven(absent: Absent, source: SourceSpec, *, meta: Meta, last_seen: datetime | None) -> bool:
+    """Whether an absence is good enough to delete an object for.
+
+    Where the not-found answer is undocumented, a key for another account would look the same. So a cluster
+    that we knew before this one went must still be listed.
+    """
+    peer, existed = absent.oldest_peer_seen, max(meta.created, last_seen or meta.created)
+    return source.info.confirms_absence or (peer is not None and peer <= existed)
+
+
+def of_snapshot(
+    snapshot: Snapshot,
+    *,
+    observation: Observation,
+    contract: Readiness,
+    source: SourceSpec,
+    known: ClusterStatus,
+    now: datetime,
+) -> Evaluation:
+    recreated = is_recreated(known.remote, snapshot.remote)
+    inherited = ClusterStatus() if recreated else known
+    details = Details.unpack(source.polled_details, observation)
+    trusted_at = empty_list_trusted_at(snapshot, observation, source)
+    facts, nodes = observe(
+        snapshot, details=details, known=inherited, now=now, empty_list_unconfirmed=trusted_at is not None
+    )
+
+    health = health_observed(snapshot, nodes, details, source.info, inherited)
+    needed = needed_details(contract, source, snapshot)
+    # A stored Ready that was decided without Health does not count once that is turned on.
+    outdated = Detail.HEALTH in needed and health.status == "False"
+    until = (observation.first_seen or now) + source.effective_stale_after
+    freshness = DetailFreshness(
+        details=details,
+        lifetime=source.detail_lifetime,
+        stored=inherited,
+        stored_valid_until=until if inherited.minimums_met_since and not outdated else None,
+        needed=needed,
+    )
+    capacity = evaluate(contract, snapshot=snapshot, nodes=nodes, freshness=freshness, now=now)
+    unseen = health.message if health.reason == Reason.DRAINS_UNSEEN and not freshness.needed else None
+    ready = _ready(snapshot, capacity, contract, caveat=unseen)
+    for detail in freshness.needed:
+        if ready.status == "True" and details.pending(detail) and not inherited.ready:
+            # Stored values are good enough to keep Ready across a restart, but not to grant it.
+            ready = readiness(Reason.CAPACITY_UNKNOWN, freshness.why_unread(detail))
+
+    met_since = stable_at = None
+    if ready.status == "True":
+        met_since = inherited.minimums_met_since or to_second(now)
+        if stable_for := duration(contract.stable_for or "0s"):
+            met_since = to_second(now) if _was_unseen(observation, inherited, source) else met_since
+            # It takes a read begun after the wait: time that passes unobserved proves nothing.
+            if observation.time is None or observation.time < met_since + stable_for:
+                stable_at = met_since + stable_for
+                wait = f"The cluster must stay ready for {contract.stable_for}, until {stamp(stable_at)}."
+                ready = readiness(Reason.STABILIZING, sentences(wait, ready.message))
+
+    new = changes.observed(known, facts, nodes=nodes, recreated=recreated, now=now)
+    reported = [*snapshot.events, *(entry for found in details.found.values() for entry in found.history)]
+    merged = history.merge(known.history, new=new, reported=reported)
+    first_seen = inherited.first_seen_time or to_second(observation.time or now)
+    # Passing either time changes nothing by itself: it takes a read that begins after it.
+    awaited = earliest(stable_at, trusted_at if nodes is None else None)
+    waited = awaited is not None and awaited <= now
+    doubtful = (details.pending(each) or details.failing(each) for each in freshness.needed)
+    counts = snapshot.state == State.RUNNING or (snapshot.state == State.UPDATING and contract.allow_updating)
+    return Evaluation(
+        facts=facts.replace(history=merged, minimums_met_since=met_since, first_seen_time=first_seen),
+        ready=ready,
+        degraded=_degraded(snapshot, nodes, facts.node_counts or NodeCounts()),
+        health=health,
+        changes=new,
+        read_since=awaited if waited else None,
+        requeue_at=earliest(capacity.changes_at, capacity.expires_at, None if waited else awaited),
+        cacheable=not (stable_at or snapshot.lists_no_nodes or capacity.changes_at or any(doubtful)),
+        details=tuple(each for each in freshness.needed if each in source.polled_details and counts),
+    )
+
+
+def _was_unseen(observation: Observation, known: ClusterStatus, source: SourceSpec) -> bool:
+    """Whether the reads have had a gap since the stored status, which makes `stableFor` start again.
+
+    Any gap does while the cluster is stabilizing. Once it is Ready, only one of `staleAfter` does, as without
+    `stableFor`. The stored time of the last read may itself lag by that much, and by a poll.
+    """
+    if not (observation.watched_since and known.last_sync_time):
+        return False
+    tolerated = source.effective_stale_after + 2 * duration(source.interval) if known.ready else timedelta()
+    return to_second(observation.watched_since) - known.last_sync_time > tolerated
+
+
+def _ready(
+    snapshot: Snapshot, capacity: Capacity, contract: Readiness, *, caveat: str | None
+) -> ConditionValue:
+    state, detail = snapshot.state, clip(snapshot.detail or "", 512)
+    reason: str
+    if state == State.ERROR:
+        reason, message = Reason.CLUSTER_ERROR, sentences("The provider reports an error.", detail)
+    elif state == State.UPDATING and contract.allow_updating and capacity.shortfall is None:
+        reason, message = Reason.RUNNING, f"An update is under way, and the minimums hold. {capacity.message}"
+    elif state in (State.CREATING, State.UPDATING, State.STOPPING):
+        reason, message = state, sentences(f"The cluster is {state.lower()}.", detail)
+    elif state == State.RUNNING:
+        reason, message = capacity.shortfall or Reason.RUNNING, capacity.message
+    else:
+        word = snapshot.provider_state
+        unknown = f"The provider's state {word} is not one that this release knows."
+        reason = Reason.UNKNOWN_STATE
+        message = sentences(unknown if word else "The cluster's state cannot be told.", detail)
+    counted = state == State.RUNNING or reason == Reason.RUNNING
+    return readiness(reason, sentences(message, snapshot.advice, caveat if counted else None))
+
+
+def _degraded(snapshot: Snapshot, nodes: Sequence[Node] | None, counts: NodeCounts) -> ConditionValue:
+    if snapshot.state == State.ERROR:
+        return ConditionValue("True", Reason.CLUSTER_ERROR, "The provider reports an error.")
+    if snapshot.failed_update:
+        return ConditionValue("True", Reason.UPDATE_FAILED, snapshot.failed_update)
+    if nodes is None:
+        return NOT_OBSERVED
+    if unhealthy := [node.name for node in nodes if node.health == Health.UNHEALTHY]:
+        return ConditionValue(
+            "True", Reason.NODES_UNHEALTHY, f"Unhealthy: {join_truncated(unhealthy, most=5)}."
+        )
+    if snapshot.state == State.RUNNING and (counts.ready or 0) < (counts.desired or 0):
+        message = f"Ready nodes: {counts.ready} of {counts.desired} desired."
+        return ConditionValue("True", Reason.BELOW_DESIRED, message)
+    if nodes and all(node.health == Health.UNKNOWN for node in nodes):
+        return ConditionValue("Unknown", Reason.NOT_OBSERVED, "No node's health is known.")
+    return ConditionValue("False", Reason.AS_EXPECTED, "No node is unhealthy.")
+
+
+def of_stored(known: ClusterStatus, contract: Readiness, now: datetime) -> Evaluation:
+    """Without a new read the stored conditions stand, unless a maintenance window has come near since."""
+    held = Evaluation(
+        facts=known,
+        ready=stored(known, "Ready") or NOT_OBSERVED,
+        degraded=stored(known, "Degraded") or NOT_OBSERVED,
+        health=stored(known, HEALTH_OBSERVED) or NOT_OBSERVED,
+    )
+    if not (known.ready and known.last_sync_time and contract.no_maintenance_within):
+        return held
+    margin, judged = duration(contract.no_maintenance_within), known.last_sync_time
+    starts = (each.window_start for each in known.maintenance or () if each.window_start)
+    near_at = earliest(*(start - margin for start in starts if start > judged + margin))
+    if near_at is None or now < near_at:
+        return replace(held, requeue_at=near_at)
+    message = "A maintenance window has come near since the cluster was last read."
+    return replace(
+        held, facts=known.replace(minimums_met_since=None), ready=readiness(Reason.CAPACITY_UNKNOWN, message)
+    )
+
+
+def of_maintenance(windows: Sequence[MaintenanceWindow] | None) -> ConditionValue | None:
+    if windows is None:
+        return None
+    if not windows:
+        return ConditionValue("False", Reason.NONE_SCHEDULED, "No maintenance is announced.")
+    first = earliest(*(window.window_start for window in windows))
+    nodes = count(sum(window.nodes for window in windows), "node")
+    when = f", first at {stamp(first)}" if first else ""
+    return ConditionValue("True", Reason.SCHEDULED, f"Maintenance is announced for {nodes}{when}.")

@@ -1,0 +1,183 @@
+"""Which sources of a namespace watch each remote location, and what they last saw of its clusters."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+
+from trainingclusters import clock
+from trainingclusters.api.meta import Key
+from trainingclusters.api.names import UNNAMED
+from trainingclusters.controllers.incident.decide.node_diff import Baseline
+from trainingclusters.controllers.incident.storage import IncidentKey
+from trainingclusters.kube.cache import Cache
+from trainingclusters.model.identity import Aliases, Identity, RemoteName
+from trainingclusters.model.observation import Absent, Excluded, Observation
+from trainingclusters.polling.poller import Poller
+
+
+@dataclass(slots=True)
+class View:
+    """Of one cluster, through one source."""
+
+    baseline: Baseline | None = None
+    with_nodes: object = None
+    """The last result of a read that was found to show the nodes."""
+
+
+@dataclass(slots=True)
+class WatchedCluster:
+    seen: datetime
+    """Up to here, its nodes were seen or their absence from sight is on record."""
+    read: datetime | None = None
+    """The last read that showed them."""
+    recalled: datetime | None = None
+    """The last read that a stored status showed when this replica began to lead."""
+    views: dict[Key, View] = field(default_factory=dict)
+    lost: dict[str, float] | None = None
+    """Accelerator-seconds by type of incident, since this replica began to lead."""
+
+
+@dataclass(slots=True)
+class WatchedLocation:
+    location: Identity
+    aliases: Aliases
+    pollers: dict[Key, Poller] = field(default_factory=dict)
+    clusters: dict[Identity, WatchedCluster] = field(default_factory=dict)
+    identities: dict[tuple[Key, str], Identity] = field(default_factory=dict)
+    """What each source last found under each cluster ID."""
+    seen: datetime | None = None
+    """As for a cluster. None while nothing vouches for the time before now."""
+    in_use: bool = False
+
+    @property
+    def stale_after(self) -> timedelta:
+        return max(
+            (each.source.spec.effective_stale_after for each in self.pollers.values()), default=timedelta()
+        )
+
+    def cluster(self, cluster: Identity) -> WatchedCluster:
+        if cluster not in self.clusters:
+            self.clusters[cluster] = WatchedCluster(clock.now())
+        return self.clusters[cluster]
+
+    def identity(self, source: Key, cluster_id: str) -> Identity | None:
+        """Of a cluster that a source polls. None for the one behind an endpoint, until it has been read."""
+        known = self.identities.get((source, cluster_id)) or self.location._replace(cluster_id=cluster_id)
+        return self.aliases.resolve(known) if known.cluster_id else None
+
+    def tracked(self) -> set[Identity]:
+        ids = ((key, cluster_id) for key, poller in self.pollers.items() for cluster_id in poller.states)
+        return {cluster for each in ids if (cluster := self.identity(*each))}
+
+    def covering(self, cluster: Identity) -> Iterator[tuple[Key, Poller, Observation]]:
+        """The sources that track a cluster, or whose listing cannot tell at present whether they will."""
+        for key, poller in self.pollers.items():
+            cluster_id = polled_id(poller, cluster)
+            if (key, cluster_id) in self.identities and self.identity(key, cluster_id) != cluster:
+                continue  # To this source, that ID is another cluster.
+            if state := poller.states.get(cluster_id):
+                result, seen_here = state.observation.result, (key, cluster_id) in self.identities
+                # An account that lacks this ID, and was never seen to have it, may be another account.
+                elsewhere = isinstance(result, Absent) and cluster.fingerprint and not seen_here
+                if not (isinstance(result, Excluded) or elsewhere):
+                    yield key, poller, state.observation
+                continue
+            listed, spec = poller.list_state.observation, poller.source.spec
+            if listed.attempted is None or (listed.fault and (spec.discovery.enabled or spec.node_objects)):
+                yield key, poller, Observation(fault=listed.fault)
+
+
+def polled_id(poller: Poller, cluster: Identity) -> str:
+    return UNNAMED if poller.source.spec.endpoint else cluster.cluster_id or ""
+
+
+class Coverage:
+    def __init__(self, cache: Cache, aliases: Callable[[str], Aliases]) -> None:
+        """`aliases` gives those of a namespace."""
+        self._cache, self._aliases = cache, aliases
+        self.locations: dict[IncidentKey, WatchedLocation] = {}
+        self._of_source: dict[Key, dict[str, IncidentKey]] = {}
+
+    def of_source(self, source: Key) -> list[IncidentKey]:
+        return list(self._of_source.get(source, {}).values())
+
+    def cluster_of(self, poller: Poller, cluster_id: str) -> Identity | None:
+        watched = self._watching(poller)
+        return watched.identity(poller.source.meta.key, cluster_id) if watched else None
+
+    def place_of(self, poller: Poller) -> IncidentKey:
+        namespace = poller.source.meta.namespace
+        return namespace, self._aliases(namespace).resolve(poller.source.spec.identity(poller.location))
+
+    def _watching(self, poller: Poller) -> WatchedLocation | None:
+        place = self._of_source.get(poller.source.meta.key, {}).get(poller.location)
+        return self.locations[place] if place else None
+
+    def follow(self, source: Key, pollers: list[Poller]) -> None:
+        """Takes a source's new pollers in place of its old ones."""
+        for poller in pollers:
+            for cluster_id, records in self._cache.clusters.at(source, poller.location).items():
+                for remote in filter(None, (each.summary.remote for each in records.values())):
+                    self._learn(poller, cluster_id, remote)
+        places = {self.place_of(poller): poller for poller in pollers}
+        for place in self._of_source.pop(source, {}).values():
+            if place not in places:
+                del (watched := self.locations[place]).pollers[source]
+                watched.identities = {
+                    key: each for key, each in watched.identities.items() if key[0] != source
+                }
+                for cluster in watched.clusters.values():
+                    cluster.views.pop(source, None)
+        if not places:
+            return
+        self._of_source[source] = {poller.location: place for place, poller in places.items()}
+        record = self._cache.sources.records[source]
+        valid_until = record.status.unpack().valid_until
+        for place, poller in places.items():
+            watched = self.locations.setdefault(place, WatchedLocation(place[1], self._aliases(place[0])))
+            watched.pollers[source] = poller
+            if valid_until and not watched.in_use:
+                self._recall(watched, poller, valid_until, record.summary.last_sync or record.meta.created)
+            for cluster_id in poller.states:
+                self.identify(poller, cluster_id)
+
+    def identify(self, poller: Poller, cluster_id: str) -> None:
+        """Notes which cluster a poller's latest read has found under an ID."""
+        if (watched := self._watching(poller)) is None:
+            return
+        key = poller.source.meta.key, cluster_id
+        if cluster_id not in poller.states:
+            watched.identities.pop(key, None)
+        elif snapshot := poller.snapshot(cluster_id):
+            found = watched.identities[key] = self._learn(poller, cluster_id, snapshot.unpack().remote)
+            # What this source knew of it before its fingerprint was known stays with it.
+            if found.fingerprint and (earlier := watched.clusters.get(found._replace(fingerprint=None))):
+                views = {source: view for source, view in earlier.views.items() if source == key[0]}
+                watched.clusters.setdefault(found, replace(earlier, views=views, lost=None))
+
+    def _learn(self, poller: Poller, cluster_id: str, remote: RemoteName | None) -> Identity:
+        cluster = poller.source.spec.identity(poller.location, cluster_id, remote)
+        self._aliases(poller.source.meta.namespace).learn_from_read(cluster, remote)
+        return cluster
+
+    def _recall(
+        self, watched: WatchedLocation, poller: Poller, valid_until: datetime, read: datetime
+    ) -> None:
+        """Takes up from the stored statuses, before the first read replaces them."""
+        source = poller.source.meta
+        for cluster_id, records in self._cache.clusters.at(source.key, poller.location).items():
+            for record in records.values():
+                if not (record.summary.last_sync and record.summary.last_sync >= source.created):
+                    continue
+                read = max(read, record.summary.last_sync)
+                if remote := record.summary.remote:
+                    watched.identities[source.key, cluster_id] = self._learn(poller, cluster_id, remote)
+                if identity := watched.identity(source.key, cluster_id):
+                    cluster = watched.cluster(identity)
+                    cluster.views[source.key], cluster.recalled = (
+                        View(record.status),
+                        record.summary.last_sync,
+                    )
+        # lastSyncTime lags by design, so only a status that has expired proves that nobody was reading.
+        seen = read if valid_until < clock.now() else clock.now()
+        watched.seen = max(seen, watched.seen or seen)

@@ -1,0 +1,1 @@
+"""Decides when an incident opens, changes and closes. These functions do no I/O, and are handed the time."""

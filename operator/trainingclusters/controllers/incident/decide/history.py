@@ -1,0 +1,72 @@
+"""What follows from all the records of a namespace: which to delete, and what has failed of late."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from sys import intern
+from typing import NamedTuple, Self
+
+from trainingclusters.api.incident import MAX_CLOSED, IncidentSpec, IncidentType
+from trainingclusters.model.identity import Identity
+from trainingclusters.model.observation import RecentFailures
+
+RECENT = timedelta(days=28)
+
+
+class IncidentSummary(NamedTuple):
+    """All that the operator keeps of an old record."""
+
+    subject: Identity
+    start: datetime
+    end: datetime | None
+    host: str | None
+    new_failure: bool
+
+    @classmethod
+    def of(cls, spec: IncidentSpec) -> Self:
+        subject = Identity._make(each and intern(each) for each in spec.subject)
+        failure = spec.type == IncidentType.FAILURE and spec.node_name is not None and not spec.continued
+        return cls(subject, spec.start_time, spec.end, spec.host, failure)
+
+
+def to_delete(records: Mapping[str, IncidentSummary], *, retention: timedelta, now: datetime) -> list[str]:
+    closed = [(name, each.start, each.end) for name, each in records.items() if each.end]
+    expired = [name for name, _, end in closed if now - end > retention]
+    if (excess := len(closed) - len(expired) - MAX_CLOSED) <= 0:
+        return expired
+    kept = sorted((end - start, end, name) for name, start, end in closed if now - end <= retention)
+    return expired + [name for _, _, name in kept[:excess]]
+
+
+@dataclass(frozen=True, slots=True)
+class FailureCounts:
+    by_host: Counter[str] = field(default_factory=Counter)
+    by_node: dict[Identity, Counter[str]] = field(default_factory=dict)
+    """By cluster."""
+    repeat_hosts: dict[str, list[datetime]] = field(default_factory=dict)
+    """When each failed. VMs that went down together are one failure of their host."""
+
+    def of(self, cluster: Identity | None) -> RecentFailures:
+        return RecentFailures(self.by_host, self.by_node.get(cluster, {}) if cluster else {})
+
+
+def tally(records: Iterable[IncidentSummary], now: datetime) -> FailureCounts:
+    result, starts = FailureCounts(), defaultdict(list)
+    recent = (each for each in records if each.new_failure and now - each.start <= RECENT)
+    down_until: dict[Identity, datetime] = {}
+    for each in sorted(recent, key=lambda each: each.start):
+        until = down_until.get(each.subject, each.start)
+        down_until[each.subject] = max(until, each.end or now)
+        if each.start < until:
+            continue  # The same outage, recorded under the project's ID and again under its number.
+        if (cluster := each.subject.whole_cluster) not in result.by_node:
+            result.by_node[cluster] = Counter()
+        result.by_node[cluster][each.subject.node_name or ""] += 1
+        if each.host:
+            starts[each.host].append(each.start)
+    for host, times in starts.items():
+        result.by_host[host] = len(times)
+        if len(distinct := set(times)) > 1:
+            result.repeat_hosts[host] = sorted(distinct)
+    return result

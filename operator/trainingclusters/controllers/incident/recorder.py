@@ -1,0 +1,188 @@
+"""Connects the keeping of incidents to the pollers, and tells the reconcilers what follows from them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from trainingclusters import clock
+from trainingclusters.api.kinds import EVERYWHERE
+from trainingclusters.api.meta import Key
+from trainingclusters.controllers.incident.cause_lookup import Causes
+from trainingclusters.controllers.incident.coverage import Coverage
+from trainingclusters.controllers.incident.decide.history import FailureCounts, tally
+from trainingclusters.controllers.incident.storage import IncidentKey, Options, Storage
+from trainingclusters.controllers.incident.tracking import Tracking
+from trainingclusters.kube.cache import Cache, ClusterKey
+from trainingclusters.kube.workqueue import WorkQueue
+from trainingclusters.kube.writer import Writer
+from trainingclusters.model.faults import Fault
+from trainingclusters.model.identity import Identity
+from trainingclusters.model.observation import RecentFailures
+from trainingclusters.polling.manager import PollerManager
+from trainingclusters.polling.poller import Poller
+
+# Failures are counted this long after a record is stored, so that many at once change a status once.
+TALLY_SECONDS = 1
+
+_NONE = FailureCounts()
+
+
+class Recorder:
+    """With a retention of 0 it does nothing at all."""
+
+    def __init__(
+        self,
+        options: Options,
+        *,
+        cache: Cache,
+        writer: Writer,
+        pollers: PollerManager,
+        requeue_source: Callable[[Key], None],
+    ) -> None:
+        self._cache, self._pollers, self._requeue_source = cache, pollers, requeue_source
+        self._enabled = bool(options.retention)
+        self.storage = Storage(options, writer, has_sources=lambda each: any(self._sources(each)))
+        self.coverage = Coverage(cache, lambda namespace: self.storage.ledger(namespace).aliases)
+        self._causes = Causes(self.coverage, self.storage, changed=requeue_source)
+        self._tracking = Tracking(self.coverage, self.storage, on_record=self._causes.ask_soon)
+        self.tallies: dict[str, FailureCounts] = {}
+        self._aliases_applied: dict[str, int] = {}
+        self._counts = WorkQueue(self._count, workers=1, flow=lambda namespace: (namespace, ""))
+        self.on_failures_change: list[Callable[[ClusterKey], None]] = []
+        self.queues: tuple[WorkQueue[Any], ...] = (
+            *self.storage.queues,
+            *self._tracking.queues,
+            self._causes.queue,
+            self._counts,
+        )
+        if self._enabled:
+            self._connect()
+
+    def start(self) -> None:
+        if self._enabled:
+            self.storage.start()
+
+    def _connect(self) -> None:
+        self._pollers.on_source_change.append(self._source_changed)
+        self._pollers.on_observation.append(self._observation_changed)
+        self._pollers.on_poll.append(lambda poller: self._tracking.review(self.coverage.place_of(poller)))
+        self.storage.on_loaded.append(self._loaded)
+        self.storage.on_problem.append(self._problem_changed)
+        self.storage.on_edited.append(self._edited)
+        self.storage.on_stored.append(lambda namespace: self._counts.add_after(namespace, TALLY_SECONDS))
+
+    def causes_fault(self, source: Key) -> Fault | None:
+        return self._causes.fault(source)
+
+    def recent_failures(self, poller: Poller, cluster_id: str) -> RecentFailures | None:
+        """None while they are being loaded."""
+        namespace = poller.source.meta.namespace
+        if self._enabled and not (self.storage.is_loaded(namespace) or self.storage.list_problem(namespace)):
+            return None
+        return self.tallies.get(namespace, _NONE).of(self.coverage.cluster_of(poller, cluster_id))
+
+    def _sources(self, scope: str) -> Iterator[Key]:
+        return (key for key in self._cache.sources.records if scope in (EVERYWHERE, key[0]))
+
+    def _source_changed(self, source: Key) -> None:
+        # While the old pollers can still tell when they last read.
+        for place in self.coverage.of_source(source):
+            self._tracking.review(place)
+        self._follow(source)
+        self._apply_aliases(source[0])
+
+    def _follow(self, source: Key) -> None:
+        before = self.coverage.of_source(source)
+        self.coverage.follow(source, list(self._pollers.of_source(source).values()))
+        for place in {*before, *self.coverage.of_source(source)}:
+            self._revisit(place)
+
+    def _apply_aliases(self, namespace: str) -> None:
+        """Once two spellings are known to be the same, moves the records and the sources to one of them."""
+        ledger = self.storage.ledger(namespace)
+        if self._aliases_applied.get(namespace, 0) == ledger.aliases.version:
+            return
+        self._aliases_applied[namespace] = ledger.aliases.version
+        ledger.respell()
+        for place, watched in list(self.coverage.locations.items()):
+            if place[0] == namespace and ledger.aliases.resolve(place[1]) != place[1]:
+                for source in list(watched.pollers):
+                    self._follow(source)
+        self._counts.add_after(namespace, TALLY_SECONDS)
+
+    def _revisit(self, place: IncidentKey) -> None:
+        self._tracking.review_soon(place)
+        watched = self.coverage.locations.get(place)
+        for cluster in watched.tracked() if watched else ():
+            self._tracking.look_soon((place[0], cluster))
+
+    def _observation_changed(self, cluster: ClusterKey) -> None:
+        if poller := self._pollers.of_cluster(cluster):
+            namespace = poller.source.meta.namespace
+            self.coverage.identify(poller, cluster.cluster_id)
+            self._apply_aliases(namespace)
+            if identity := self.coverage.cluster_of(poller, cluster.cluster_id):
+                self._tracking.look_soon((namespace, identity))
+
+    def _edited(self, place: IncidentKey) -> None:
+        namespace, subject = place
+        ledger = self.storage.ledger(namespace)
+        if self.storage.is_loaded(namespace):
+            self._apply_aliases(namespace)
+            if ledger.aliases.spelled(subject) != subject:  # As after a restore from an old backup.
+                ledger.respell()
+        subject = ledger.aliases.resolve(subject)
+        self._tracking.review_soon((namespace, subject.whole_location))
+        if subject.node_name:
+            self._tracking.look_soon((namespace, subject.whole_cluster))
+
+    def _loaded(self, scope: str) -> None:
+        for namespace, ledger in self.storage.ledgers.items():
+            ledger.respell()
+            self._apply_aliases(namespace)
+        recorded = {
+            (name, each) for name, ledger in self.storage.ledgers.items() for each in ledger.locations()
+        }
+        for place in recorded | self.coverage.locations.keys():
+            if scope in (EVERYWHERE, place[0]):
+                self._revisit(place)
+                if place in recorded:
+                    self._causes.ask_soon(place)
+        for namespace in {key[0] for key in self._sources(scope)} | {place[0] for place in recorded}:
+            if scope in (EVERYWHERE, namespace):
+                self._recount(namespace, first=True)
+
+    def _problem_changed(self, scope: str) -> None:
+        for key in self._sources(scope):
+            self._requeue_source(key)
+
+    async def _count(self, namespace: str) -> None:
+        self._recount(namespace)
+
+    def _recount(self, namespace: str, *, first: bool = False) -> None:
+        ledger = self.storage.ledger(namespace)
+        entries, resolve = ledger.entries.values(), ledger.aliases.resolve
+        old = self.tallies.get(namespace, _NONE)
+        briefs = (
+            each.brief._replace(subject=resolve(each.brief.subject)) for each in entries if each.version
+        )
+        new = self.tallies[namespace] = tally(briefs, clock.now())
+        if new == old and not first:
+            return
+        hosts = {host for host, _ in old.by_host.items() ^ new.by_host.items()}
+        changed: set[Identity] = {
+            each.brief.subject.whole_cluster for each in entries if each.brief.host in hosts
+        }
+        changed |= {
+            each for each in {*old.by_node, *new.by_node} if old.by_node.get(each) != new.by_node.get(each)
+        }
+        # A host takes its count along to another cluster, where no record would lead us.
+        everywhere = first or bool(old.by_host - new.by_host)
+        for source in self._sources(namespace):
+            for poller in self._pollers.of_source(source).values():
+                for cluster_id in poller.states:
+                    key = ClusterKey(source, poller.location, cluster_id)
+                    mirrors = self._cache.clusters.of_cluster(key) if everywhere else ()
+                    shown = any(each.summary.has_recent_failures for each in mirrors)
+                    if shown or self.coverage.cluster_of(poller, cluster_id) in changed:
+                        for callback in self.on_failures_change:
+                            callback(key)

@@ -1,0 +1,311 @@
+"""Loads the ledgers from the API server, writes what they decide, and deletes what has expired.
+
+The kind is not watched, as its CRD may be missing, and only the leader writes it. What others have done to
+the records shows in a periodic check, or as a conflict.
+"""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+
+from trainingclusters import clock
+from trainingclusters.api import names
+from trainingclusters.api.incident import MAX_CLOSED, IncidentSpec
+from trainingclusters.api.kinds import EVERYWHERE, INCIDENT
+from trainingclusters.api.meta import Key
+from trainingclusters.controllers.incident.decide.history import to_delete
+from trainingclusters.controllers.incident.store import Entry, IncidentStore
+from trainingclusters.errors import AdmissionDenied, KubeError, Reported
+from trainingclusters.kube.client import METADATA_LIST, Kube
+from trainingclusters.kube.startup import CRD_FIX
+from trainingclusters.kube.workqueue import WorkQueue
+from trainingclusters.kube.writer import Writer
+from trainingclusters.logs import warn_throttled
+from trainingclusters.model.base import API_VERSION, clip
+from trainingclusters.model.faults import Fault, Reason
+from trainingclusters.model.identity import Identity
+
+logger = logging.getLogger(__name__)
+
+WORKERS = 1
+# After a write, a worker rests for so many times as long, which leaves a busy API server to the statuses.
+REST, LONGEST_REST = 3, 2.0
+CHECK_SECONDS = 30
+RETRY_SECONDS = 5
+RELOAD_SECONDS = 3600
+# Small, as a page's JSON takes more memory than all that is kept of it.
+PAGE = "200"
+
+_NO_CRD = f"Incidents are not recorded, as the TrainingIncident CRD is missing or too old. {CRD_FIX}"
+_NO_RIGHT = (
+    "Incidents are not recorded. Grant the operator get, list, create, patch and delete on"
+    f" {INCIDENT.plural}, as the chart of this release does, or set --incident-retention to 0"
+)
+
+IncidentKey = tuple[str, Identity]
+"""A subject, as one namespace sees it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    kube: Kube
+    namespaces: Sequence[str]
+    retention: timedelta
+
+
+def flow(place: IncidentKey) -> Key:
+    return place[0], f"{place[1].location}/{place[1].cluster_id}"
+
+
+class Storage:
+    def __init__(self, options: Options, writer: Writer, *, has_sources: Callable[[str], bool]) -> None:
+        self._kube, self._retention, self._writer = options.kube, options.retention, writer
+        self._scopes, self._has_sources = list(options.namespaces or [EVERYWHERE]), has_sources
+        self.ledgers: dict[str, IncidentStore] = {}
+        self._loaded_at: dict[str, float] = {}
+        self._unreadable: dict[str, Fault] = {}
+        self._doubted: set[str] = set()
+        self._unwritable: dict[str, tuple[Fault, float]] = {}
+        """By namespace: why, and when to try again."""
+        self.on_loaded: list[Callable[[str], None]] = []
+        self.on_problem: list[Callable[[str], None]] = []
+        """These two are told a namespace, or `EVERYWHERE`."""
+        self.on_stored: list[Callable[[str], None]] = []
+        self.on_edited: list[Callable[[IncidentKey], None]] = []
+        self._checks = WorkQueue(self._check, workers=1, flow=lambda scope: (scope, ""))
+        self._writes = WorkQueue(self._write, workers=WORKERS, flow=flow)
+        self._deletions = WorkQueue(self._delete, workers=1, flow=lambda key: (key[0], ""))
+        self.queues = (self._checks, self._writes, self._deletions)
+
+    def start(self) -> None:
+        for scope in self._scopes:
+            self._checks.add(scope)
+
+    def is_loaded(self, namespace: str) -> bool:
+        return EVERYWHERE in self._loaded_at or namespace in self._loaded_at
+
+    def ledger(self, namespace: str) -> IncidentStore:
+        if namespace not in self.ledgers:
+            self.ledgers[namespace] = IncidentStore(
+                to_write=lambda subject: self._writes.add((namespace, subject)),
+                edited=lambda subject: _tell(self.on_edited, (namespace, subject)),
+            )
+        return self.ledgers[namespace]
+
+    def list_problem(self, namespace: str) -> Fault | None:
+        return self._unreadable.get(EVERYWHERE) or self._unreadable.get(namespace)
+
+    def problem(self, namespace: str) -> Fault | None:
+        return self.list_problem(namespace) or self._unwritable.get(namespace, (None,))[0]
+
+    def _within(self, scope: str) -> dict[str, IncidentStore]:
+        return {
+            namespace: each for namespace, each in self.ledgers.items() if scope in (EVERYWHERE, namespace)
+        }
+
+    async def _check(self, scope: str) -> None:
+        first = scope not in self._loaded_at
+        try:
+            if (
+                first
+                or clock.monotonic() > self._loaded_at[scope] + RELOAD_SECONDS
+                or await self._differs(scope)
+            ):
+                await self._compare(scope)
+                self._loaded_at[scope] = clock.monotonic()
+            else:
+                await self._compare(scope, only_open=True)
+        except KubeError as error:
+            if not error.refused:
+                raise
+            # An API server that is starting refuses everyone briefly, so it takes two refusals.
+            if scope in self._doubted and self._unreadable.get(scope) != (problem := _explain(error)):
+                self._unreadable[scope] = problem
+                warn_throttled(logger, problem.message, INCIDENT.name)
+                _tell(self.on_problem, scope)
+            self._checks.add_after(scope, RETRY_SECONDS if scope in self._doubted else 2)
+            self._doubted.add(scope)
+            return
+        self._doubted.discard(scope)
+        if self._unreadable.pop(scope, None):
+            _tell(self.on_problem, scope)
+        if first:
+            _tell(self.on_loaded, scope)
+        for namespace, ledger in self._within(scope).items():
+            self._tidy(namespace, ledger)
+        self._checks.add_after(scope, min(CHECK_SECONDS, max(1, self._retention.total_seconds() / 2)))
+
+    async def _differs(self, scope: str) -> bool:
+        """Whether records have come or gone. To count them takes one small request."""
+        ledgers = self._within(scope).values()
+        if any(each.unsaved for each in ledgers) and not self._unwritable:
+            return False  # The count is moving by our own doing.
+        page = await self._kube.request(
+            "GET", INCIDENT.path(scope), params={"limit": "1"}, accept=METADATA_LIST
+        )
+        stored: int = len(page.get("items") or ()) + page["metadata"].get("remainingItemCount", 0)
+        known = sum(1 for each in ledgers for entry in each.entries.values() if entry.version)
+        return stored != known + sum(len(each.unreadable) for each in ledgers)
+
+    async def _compare(self, scope: str, *, only_open: bool = False) -> None:
+        unlisted: dict[str, dict[str, str]] = defaultdict(dict)
+        for namespace, ledger in self._within(scope).items():
+            entries = (each for each in ledger.entries.values() if not (only_open and each.brief.end))
+            unlisted[namespace] = {each.name: each.version for each in entries if each.version}
+            if not only_open:
+                ledger.unreadable.clear()
+        params = {"limit": PAGE} | ({"fieldSelector": "spec.state=Open"} if only_open else {})
+        async for body in self._kube.items(INCIDENT.path(scope), params=params):
+            namespace = body["metadata"]["namespace"]
+            unlisted[namespace].pop(body["metadata"]["name"], None)
+            self.ledger(namespace).see(body)
+        for namespace, versions in unlisted.items():
+            ledger = self.ledger(namespace)
+            for name, version in versions.items():
+                if (entry := ledger.entries.get(name)) and entry.version == version:
+                    if only_open:
+                        await self._refetch(namespace, entry)
+                    else:
+                        ledger.lost(entry)
+
+    async def _refetch(self, namespace: str, entry: Entry) -> None:
+        version, body = entry.version, await self._kube.get(INCIDENT.path(namespace, entry.name))
+        ledger = self.ledger(namespace)
+        if ledger.holds(entry) and entry.version == version:
+            if body:
+                ledger.see(body, newest=True)
+            elif version:
+                ledger.lost(entry)
+
+    def _tidy(self, namespace: str, ledger: IncidentStore) -> None:
+        briefs = {name: entry.brief for name, entry in ledger.entries.items()}
+        expired = to_delete(briefs, retention=self._retention, now=clock.now())
+        if not (expired or ledger.unsaved):  # No write is left that could show a refusal to have ended.
+            self._accepted(namespace)
+        for name in expired:
+            self._deletions.add((namespace, name, briefs[name].end))
+        for entry in ledger.entries.values():
+            ledger.trim(entry)
+        _tell(self.on_stored, namespace)
+
+    async def _write(self, place: IncidentKey) -> None:
+        """In order, so that a node's last record is closed before its next one is opened."""
+        namespace, subject = place
+        ledger = self.ledger(namespace)
+        if subject not in ledger.unsaved:
+            return
+        if wait := self._turn(namespace):
+            self._writes.add_after(place, wait)
+            return
+        entry = ledger.unsaved[subject][0]
+        spec = entry.spec
+        assert spec  # It is kept until it has been saved.
+        request, began = partial(self._writer.send, INCIDENT.name), clock.monotonic()
+        try:
+            if entry.version:
+                patch = {"metadata": {"uid": entry.uid, "resourceVersion": entry.version}, "spec": spec}
+                reply = await request("PATCH", INCIDENT.path(namespace, entry.name), patch)
+            else:
+                manifest = _manifest(namespace, entry.name, spec, thinned=len(ledger.entries) > MAX_CLOSED)
+                reply = await request("POST", INCIDENT.path(namespace), manifest)
+        except KubeError as error:
+            if error.status == 409 or (error.status == 404 and entry.version):
+                await self._refetch(namespace, entry)
+                self._writes.add_after(place, 0.1)
+            elif error.refused and not self._has_sources(namespace):  # The namespace is being deleted.
+                if ledger.holds(entry):
+                    ledger.forget(entry)
+                self._writes.add(place)
+            else:
+                self._refused(namespace, error)
+            return
+        if ledger.holds(entry):
+            entry.uid, entry.version = reply["metadata"]["uid"], reply["metadata"]["resourceVersion"]
+            if entry.spec is spec:
+                ledger.saved(entry)
+        if subject in ledger.unsaved:
+            self._writes.add(place)
+        self._accepted(namespace)
+        await asyncio.sleep(min(REST * (clock.monotonic() - began), LONGEST_REST))
+
+    async def _delete(self, key: tuple[str, str, datetime | None]) -> None:
+        namespace, name, end = key
+        ledger = self.ledger(namespace)
+        if (entry := ledger.entries.get(name)) is None or entry.brief.end != end:
+            return
+        if entry.version:
+            if self._turn(namespace):
+                return  # The next check finds it again.
+            body = {"preconditions": {"uid": entry.uid, "resourceVersion": entry.version}}
+            try:
+                await self._writer.send(
+                    INCIDENT.name, "DELETE", INCIDENT.path(namespace, name), body, accept="application/json"
+                )
+            except KubeError as error:
+                if error.status in (404, 409):
+                    await self._refetch(namespace, entry)
+                else:
+                    self._refused(namespace, error)
+                return
+            self._accepted(namespace)
+        if ledger.holds(entry):
+            ledger.forget(entry)
+
+    def _turn(self, namespace: str) -> float:
+        """The seconds to wait. After a refusal, one write now and then finds out for all the others."""
+        if namespace not in self._unwritable:
+            return 0
+        (problem, due), now = self._unwritable[namespace], clock.monotonic()
+        if now >= due:
+            self._unwritable[namespace] = problem, now + RETRY_SECONDS
+        return max(0, due - now)
+
+    def _refused(self, namespace: str, error: KubeError) -> None:
+        if not error.refused:
+            raise error
+        if namespace not in self._unwritable:
+            self._unwritable[namespace] = (problem := _explain(error)), clock.monotonic() + RETRY_SECONDS
+            warn_throttled(logger, f"In namespace {namespace}: {problem.message}", INCIDENT.name)
+            _tell(self.on_problem, namespace)
+        raise Reported from error
+
+    def _accepted(self, namespace: str) -> None:
+        if self._unwritable.pop(namespace, None):
+            _tell(self.on_problem, namespace)
+        _tell(self.on_stored, namespace)
+
+
+def _tell(callbacks: Sequence[Callable[[Any], None]], what: object) -> None:
+    for callback in callbacks:
+        callback(what)
+
+
+def _explain(error: KubeError) -> Fault:
+    if not isinstance(error, AdmissionDenied):
+        if error.status == 404 or "unknown field" in str(error):
+            return Fault(Reason.RECONCILE_FAILED, _NO_CRD)
+        if error.status == 403 and f'resource "{INCIDENT.plural}"' in str(error):
+            return Fault(Reason.PERMISSION_DENIED, _NO_RIGHT)
+    why = clip(str(error), 240).rstrip(".")
+    return Fault(Reason.RECONCILE_FAILED, f"A TrainingIncident cannot be written: {why}")
+
+
+def _manifest(namespace: str, name: str, spec: IncidentSpec, *, thinned: bool) -> dict[str, Any]:
+    labels = {
+        names.PROVIDER_LABEL: spec.provider,
+        names.LOCATION_LABEL: spec.location,
+        names.CLUSTER_LABEL: spec.cluster_id,
+    }
+    metadata = {
+        "namespace": namespace,
+        "name": name,
+        "labels": {key: names.label_value(value) for key, value in labels.items() if value},
+        # So that a report can tell that short records may be missing, even after the count has fallen.
+        "annotations": {names.THINNED_ANNOTATION: "true"} if thinned else {},
+    }
+    return {"apiVersion": API_VERSION, "kind": INCIDENT.name, "metadata": metadata, "spec": spec}

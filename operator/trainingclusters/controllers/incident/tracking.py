@@ -1,0 +1,198 @@
+"""Hands what the pollers see to `reconcile.incidents`, and its decisions to the ledgers."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
+
+from trainingclusters import clock
+from trainingclusters.api.incident import IncidentSpec, Outcome
+from trainingclusters.controllers.incident.coverage import (
+    Coverage,
+    View,
+    WatchedCluster,
+    WatchedLocation,
+    polled_id,
+)
+from trainingclusters.controllers.incident.decide.gaps import decide_gap
+from trainingclusters.controllers.incident.decide.node_diff import NodeDiff, look
+from trainingclusters.controllers.incident.decide.outages import decide_outages, is_disputed
+from trainingclusters.controllers.incident.fingerprints import hand_over
+from trainingclusters.controllers.incident.storage import IncidentKey, Storage, flow
+from trainingclusters.controllers.incident.store import IncidentStore
+from trainingclusters.kube.workqueue import WorkQueue
+from trainingclusters.model.base import duration
+from trainingclusters.model.facts import Detail
+from trainingclusters.model.identity import Identity
+from trainingclusters.model.observation import Observation
+
+# So that the cluster's own status is computed and sent first.
+YIELD_SECONDS = 0.25
+LOOK_AGAIN_SECONDS = 1
+
+_NOT_READ = "The operator was not running or could not keep records, or the provider was slow."
+_NO_NODES = "The provider's replies did not show the cluster's nodes."
+
+
+class Tracking:
+    def __init__(
+        self, coverage: Coverage, storage: Storage, *, on_record: Callable[[IncidentKey], None]
+    ) -> None:
+        """`on_record` is told the location of each node's record that is new or has changed."""
+        self._locations, self._storage, self._on_record = coverage.locations, storage, on_record
+        self._looks = WorkQueue(self._look, workers=1, flow=flow)
+        self._deadlines = WorkQueue(self._at_deadline, workers=1, flow=flow)
+        self.queues = (self._looks, self._deadlines)
+
+    def look_soon(self, cluster: IncidentKey) -> None:
+        self._looks.add_after(cluster, YIELD_SECONDS)
+
+    def review_soon(self, location: IncidentKey) -> None:
+        self._deadlines.add(location)
+
+    async def _at_deadline(self, location: IncidentKey) -> None:
+        self.review(location)
+
+    def review(self, place: IncidentKey) -> None:
+        """Accounts for the time since the last review of a location: seen, unseen or no longer watched."""
+        namespace, location = place
+        ledger, now = self._storage.ledger(namespace), clock.now()
+        watched = self._locations.get(place) or WatchedLocation(location, ledger.aliases)
+        if not watched.pollers:
+            self._locations.pop(place, None)
+        if not self._storage.is_loaded(namespace):
+            return
+        opened = list(ledger.open_at(location))
+        if watched.seen is None:  # As after a restore: nobody vouches for the time since these were written.
+            watched.seen = max((each.start_time for each in opened), default=now)
+        watched.in_use = True
+        listings = [poller.list_state.observation for poller in watched.pollers.values()]
+        if listings:
+            read = _latest(each.time for each in listings)
+            why = _why(listings) or _NOT_READ
+            watched.seen = _account(ledger, location, watched.seen, read, watched.stale_after, why)
+        elif (blind := ledger.latest(location)) and blind.spec and blind.spec.is_open:
+            ledger.put(blind.spec.closed(now, Outcome.UNTRACKED))
+        for cluster in {
+            *watched.clusters,
+            *watched.tracked(),
+            *(each.subject.whole_cluster for each in opened),
+        }:
+            if cluster.cluster_id is not None:
+                self._review_cluster(ledger, watched, cluster)
+        if listings:
+            times = {watched.seen, *(each.seen for each in watched.clusters.values())}
+            if waits := [
+                wait for each in times if (wait := watched.stale_after - (now - each)) >= timedelta()
+            ]:
+                self._deadlines.add_after(place, min(waits).total_seconds() + 0.05)
+
+    def _review_cluster(self, ledger: IncidentStore, watched: WatchedLocation, subject: Identity) -> None:
+        location, covering, now = watched.location, list(watched.covering(subject)), clock.now()
+        if watched.aliases.has_fingerprints(subject) and not hand_over(ledger, watched, subject):
+            return
+        entries = ledger.at(location).get(subject, {}).values()
+        opened = [entry.spec for entry in entries if entry.spec and entry.spec.is_open]
+        if not covering:
+            gone = watched.clusters.pop(subject, None) or WatchedCluster(now)
+            ledger.aliases.forget(subject)
+            # An Unobserved record starts at the last read, which may have been an earlier leader's.
+            gaps = (ledger.latest(location), ledger.latest(subject))
+            read = gone.read or _latest((gone.recalled, *(each.brief.start for each in gaps if each)))
+            for each in opened:
+                ledger.put(
+                    each.closed((read or each.start_time) if each.node_name else now, Outcome.UNTRACKED)
+                )
+            return
+        cluster, stale_after = watched.cluster(subject), watched.stale_after
+        shown = (
+            seen.time
+            for key, _, seen in covering
+            if (view := cluster.views.get(key)) and view.with_nodes and view.with_nodes == seen.result
+        )
+        before, cluster.read = cluster.read, _latest((cluster.read, *shown))
+        if opened and before and cluster.read and cluster.read - before <= stale_after:
+            _add_lost(cluster, opened, since=before, until=cluster.read)
+        if cluster.read and not entries and now - cluster.seen <= stale_after:  # As nearly always.
+            cluster.seen = min(now, max(cluster.seen, cluster.read))
+            return
+        if blind := ledger.latest(location):  # The location's record speaks for its clusters.
+            cluster.seen = max(cluster.seen, blind.brief.end or now)
+        observations = [seen for _, _, seen in covering]
+        why = _why(observations) or (_NO_NODES if any(each.result for each in observations) else _NOT_READ)
+        cluster.seen = _account(ledger, subject, cluster.seen, cluster.read, stale_after, why)
+
+    async def _look(self, place: IncidentKey) -> None:
+        namespace, subject = place
+        location = subject.whole_location
+        watched = self._locations.get((namespace, location))
+        if watched is None or not self._storage.is_loaded(namespace):
+            return
+        if not watched.in_use:
+            self.review((namespace, location))
+        ledger, now = self._storage.ledger(namespace), clock.now()
+        if subject.fingerprint:
+            hand_over(ledger, watched, subject._replace(fingerprint=None))
+        entries = ledger.at(location).get(subject, {}).items()
+        records = {name: entry.spec for name, entry in entries if name and entry.spec}
+        covering = list(watched.covering(subject))
+        health_is_read = any(Detail.HEALTH in poller.source.spec.polled_details for _, poller, _ in covering)
+        sights: list[NodeDiff] = []
+        for key, poller, seen in covering:
+            spec = poller.source.spec
+            if seen.result is None or seen.time is None or now - seen.time > spec.effective_stale_after:
+                continue
+            view = watched.cluster(subject).views.setdefault(key, View())
+            sight = look(
+                subject,
+                spec,
+                poller.observation(polled_id(poller, subject)),
+                baseline=view.baseline,
+                records=records,
+                health_is_read=health_is_read,
+                now=now,
+            )
+            view.baseline, view.with_nodes = sight.baseline, seen.result if sight.sees_nodes else None
+            sights.append(sight)
+        self._review_cluster(ledger, watched, subject)
+        for record in decide_outages(records, sights):
+            ledger.put(record)
+            self._on_record((namespace, location))
+        for name in {name for sight in sights for name in sight.back}:
+            ledger.release(subject._replace(node_name=name))
+        if (again := any(each.again for each in sights)) or is_disputed(sights):
+            shortest = min(duration(poller.source.spec.interval).total_seconds() for _, poller, _ in covering)
+            self._looks.add_after(place, max(LOOK_AGAIN_SECONDS, shortest / 10) if again else shortest)
+
+
+def _latest(times: Iterable[datetime | None]) -> datetime | None:
+    return max(filter(None, times), default=None)
+
+
+def _why(observations: Iterable[Observation]) -> str | None:
+    return next((each.fault.message for each in observations if each.fault), None)
+
+
+def _account(
+    ledger: IncidentStore,
+    subject: Identity,
+    seen: datetime,
+    read: datetime | None,
+    stale_after: timedelta,
+    why: str,
+) -> datetime:
+    """Opens or closes the subject's `Unobserved` record, and gives the new value for `seen`."""
+    last, now = ledger.latest(subject), clock.now()
+    seen = min(now, max(seen, (last and last.brief.end) or seen))
+    record = last.spec if last and last.brief.end is None else None
+    if new := decide_gap(subject, record, seen=seen, read=read, stale_after=stale_after, why=why, now=now):
+        ledger.put(new)
+    return max(seen, read or seen)
+
+
+def _add_lost(
+    cluster: WatchedCluster, opened: Iterable[IncidentSpec], *, since: datetime, until: datetime
+) -> None:
+    lost = cluster.lost = cluster.lost or {}
+    for each in opened:
+        if each.accelerators:
+            seconds = max(0, (until - max(since, each.start_time)).total_seconds())
+            lost[each.type] = lost.get(each.type, 0) + each.accelerators * seconds

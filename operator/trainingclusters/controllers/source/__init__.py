@@ -1,0 +1,1 @@
+"""The controller of `TrainingClusterSource`, which also creates the source's clusters."""

@@ -1,0 +1,142 @@
+"""The status of a `TrainingClusterSource`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from trainingclusters.api.incident import UNRECORDED
+from trainingclusters.api.meta import Source
+from trainingclusters.api.source import ClusterCounts, SourceStatus
+from trainingclusters.controllers.common import freshness
+from trainingclusters.controllers.common.conditions import (
+    NOT_OBSERVED,
+    ConditionValue,
+    assemble,
+    readiness,
+    stored,
+)
+from trainingclusters.controllers.common.result import Result
+from trainingclusters.model.base import clip, earliest, to_second
+from trainingclusters.model.faults import Fault, Reason, Unavailable
+from trainingclusters.model.observation import Observation
+from trainingclusters.polling.status import LocationStatus
+from trainingclusters.wording import cluster_path, join_truncated
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MirroredCluster:
+    """One `TrainingCluster` that reads through the source."""
+
+    location: str
+    cluster_id: str
+    ready: bool
+    in_error: bool
+
+
+def decide_source(
+    *,
+    source: Source,
+    previous: SourceStatus,
+    locations: Mapping[str, LocationStatus],
+    mirrors: Sequence[MirroredCluster],
+    read_requested_at: datetime,
+    now: datetime,
+    failures: Sequence[str] = (),
+    incidents_fault: Fault | None = None,
+    causes_fault: Fault | None = None,
+) -> Result[SourceStatus]:
+    """Each of `failures` names an object of this source that the operator cannot keep up to date."""
+    meta, spec, stale_after = source.meta, source.spec, source.spec.effective_stale_after
+    observation = Observation(fault=freshness.SUSPENDED)
+    if not spec.suspend:
+        observation = freshness.usable(_combined(locations), previous, meta, read_requested_at, now=now)
+    unread = not spec.suspend and observation.attempted is None
+    wanted = freshness.usable_from(previous, read_requested_at, now=now)
+    if unread and (waiting := freshness.await_read(previous, wanted, read_requested_at, now=now)):
+        return waiting
+
+    last_sync = to_second(observation.time) if observation.time else previous.last_sync_time
+    fresh = freshness.assess(
+        observation, previous, meta, last_sync=last_sync, stale_after=stale_after, now=now
+    )
+    settled = not spec.suspend and all(each.settled for each in locations.values())
+    failures = [*failures, incidents_fault.message] if incidents_fault else failures
+    degraded = _degraded(locations, mirrors, failures)
+    if not (settled or failures) and (before := stored(previous, "Degraded")) and before.status == "True":
+        degraded = before
+    elif fresh.stale and degraded.status == "False":
+        degraded = NOT_OBSERVED
+
+    unavailable = _unavailable(source, locations, kept=() if settled else previous.unavailable)
+    for detail, fault in (("Instances/Causes", causes_fault), (UNRECORDED, incidents_fault)):
+        if fault:
+            unavailable += (Unavailable(detail=detail, reason=fault.reason, message=fault.message),)
+    attempted = _oldest(each.listing.attempted for each in locations.values())
+    succeeded = "The endpoint could be read." if spec.endpoint else "Every location could be listed."
+    status = SourceStatus(
+        observed_generation=meta.generation,
+        conditions=assemble(
+            ready=fresh.stale or readiness(Reason.SUCCEEDED, succeeded),
+            others={"Synced": fresh.synced, "Degraded": degraded},
+            previous=previous,
+            generation=meta.generation,
+            now=now,
+        ),
+        last_sync_time=last_sync,
+        last_handled_reconcile_at=freshness.acknowledged(attempted, previous, meta, read_requested_at),
+        unavailable=unavailable,
+        cluster_counts=ClusterCounts(
+            total=len({(each.location, each.cluster_id) for each in mirrors}),
+            ready=len({(each.location, each.cluster_id) for each in mirrors if each.ready}),
+        ),
+    )
+    to_write, heartbeat = freshness.status_to_write(status, previous, meta, stale_after, now)
+    return Result(
+        status=to_write,
+        events=freshness.sync_events(previous, fresh.synced),
+        read_since=wanted if unread or freshness.awaits_refresh(status, meta) else None,
+        requeue_at=earliest(heartbeat, fresh.expires),
+    )
+
+
+def _oldest(times: Iterable[datetime | None]) -> datetime | None:
+    """The earliest of the times, or None if one of them is missing."""
+    every = list(times)
+    return None if None in every else earliest(*every)
+
+
+def _combined(locations: Mapping[str, LocationStatus]) -> Observation:
+    """One observation for all locations: as old as the oldest, and failing if any of them is."""
+    listings = {location: locations[location].listing for location in sorted(locations)}
+    time = _oldest(each.time for each in listings.values())
+    fault = next((each.fault for each in listings.values() if each.fault), None)
+    if fault is None:
+        return Observation(time=time, attempted=time)
+    failing = [location for location, each in listings.items() if each.fault == fault]
+    if len(failing) < len(listings):
+        fault = Fault(fault.reason, f"In {join_truncated(failing)}: {fault.message}")
+    return Observation(time=time, fault=fault, attempted=listings[failing[0]].attempted)
+
+
+def _degraded(
+    locations: Mapping[str, LocationStatus], mirrors: Sequence[MirroredCluster], failures: Sequence[str]
+) -> ConditionValue:
+    problems = {
+        f"{cluster_path(each.location, each.cluster_id)} is in error" for each in mirrors if each.in_error
+    }
+    problems.update(clip(problem, 300) for each in locations.values() for problem in each.problems)
+    if every := [*(clip(each, 330) for each in sorted(failures)), *sorted(problems)]:
+        return ConditionValue(
+            "True", Reason.CLUSTERS_FAILING, f"{join_truncated(every, most=6, separator='; ')}."
+        )
+    return ConditionValue("False", Reason.AS_EXPECTED, "No cluster is in error.")
+
+
+def _unavailable(
+    source: Source, locations: Mapping[str, LocationStatus], *, kept: Sequence[Unavailable]
+) -> tuple[Unavailable, ...]:
+    entries = {entry.detail: entry for entry in kept}
+    for location in sorted(locations, reverse=True):
+        for detail, fault in locations[location].detail_faults.items():
+            entries[detail] = Unavailable(detail=detail, reason=fault.reason, message=fault.message)
+    return tuple(entries[detail] for detail in source.spec.polled_details if detail in entries)

@@ -1,0 +1,47 @@
+"""The series of incidents. Like those of clusters, they are made at each scrape."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+
+from trainingclusters.controllers.incident.recorder import Recorder
+from trainingclusters.controllers.telemetry.series import Samples, family, remote_labels
+from trainingclusters.model.identity import Aliases, Identity
+
+
+def exposition(recorder: Recorder, aliases: Aliases) -> Iterator[bytes]:
+    """`aliases` are those of all namespaces, so that a cluster has the same labels in each."""
+    opened: Counter[tuple[str, Identity, str]] = Counter()
+    for namespace, ledger in recorder.storage.ledgers.items():
+        for spec in (each for location in ledger.locations() for each in ledger.open_at(location)):
+            opened[namespace, aliases.resolve(spec.subject.whole_cluster), spec.type] += 1
+    lost: dict[tuple[str, Identity, str], float] = defaultdict(float)
+    for (namespace, _), watched in recorder.coverage.locations.items():
+        for identity, cluster in watched.clusters.items():
+            for type_, seconds in (cluster.lost or {}).items():
+                lost[namespace, aliases.resolve(identity), type_] += seconds
+    yield family("incidents_open", "Open incidents, by type.", _samples(opened))
+    yield family(
+        "lost_accelerator_seconds_total",
+        "Accelerator time on nodes that were seen to be down, by the type of their incident at the time.",
+        _samples(lost),
+    )
+    hosts = [
+        ({"resource_namespace": namespace, "remote_host": host}, times)
+        for namespace, tally in recorder.tallies.items()
+        for host, times in tally.repeat_hosts.items()
+    ]
+    yield family(
+        "host_recent_failures",
+        "Failures in the last 28 days, of each physical host that has had more than one.",
+        ((labels, len(times)) for labels, times in hosts),
+    )
+    yield family(
+        "host_last_failure_timestamp_seconds",
+        "When such a host last failed.",
+        ((labels, times[-1].timestamp()) for labels, times in hosts),
+    )
+
+
+def _samples(values: Mapping[tuple[str, Identity, str], float]) -> Samples:
+    for (namespace, cluster, type_), value in values.items():
+        yield remote_labels(cluster) | {"resource_namespace": namespace, "type": type_}, value

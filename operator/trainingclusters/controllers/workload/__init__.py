@@ -1,0 +1,1 @@
+"""The controller that holds a Job until its cluster is Ready."""

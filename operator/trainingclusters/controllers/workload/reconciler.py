@@ -1,0 +1,118 @@
+"""Reconciles a labelled Job: gathers its clusters' verdicts, calls `decide_job`, and patches it once."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from trainingclusters import clock
+from trainingclusters.api.conditions import Event
+from trainingclusters.api.job import Hold, Job
+from trainingclusters.api.kinds import JOB
+from trainingclusters.api.meta import Key
+from trainingclusters.controllers.common.reconciler import WORKERS, Context, Reconciler
+from trainingclusters.controllers.workload import decide as decide
+from trainingclusters.controllers.workload.decide import Candidate, Decision, Wait
+from trainingclusters.errors import KubeError
+from trainingclusters.kube.workqueue import WorkQueue
+
+# The pause after a failed release doubles up to this, as each attempt takes a new read and a status write.
+LONGEST_PAUSE = 30.0
+# A timeout or a server error may be over by the next attempt, so the Job is told only from this pause on.
+WARN_AFTER_BACKOFF = 4.0
+
+
+@dataclass(slots=True)
+class _Tracked:
+    uid: str
+    wait: Wait
+    clusters: tuple[str, ...] | None = None
+    """Those that it is enrolled for."""
+    pause: float = 0
+    retry_at: float = -math.inf
+    sent: tuple[str, Event] | None = None
+    """The cluster and the event of the last release that was sent. Its reply may have been lost."""
+    warned: bool = False
+
+
+class JobReconciler(Reconciler):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._jobs, self._verdicts = self._cache.jobs, context.verdicts
+        self._tracked: dict[Key, _Tracked] = {}
+        self._queue = WorkQueue(self.reconcile, workers=WORKERS, flow=lambda key: (key[0], ""))
+        self.queues = (self._queue,)
+        self._jobs.on_change.append(self._queue.add)
+        self._verdicts.on_verdict.append(self._queue.add)
+
+    def start(self) -> None:
+        """Takes every Job as just seen, the oldest first. Also for when the clock has been set back."""
+        for key, tracked in self._tracked.items():
+            self._withdraw(key, tracked)
+        for job in sorted(self._jobs.records.values(), key=lambda each: each.meta.created):
+            self._queue.add(job.meta.key)
+
+    async def reconcile(self, key: Key) -> None:
+        self._context.check_clock()
+        job, tracked, now = self._jobs.records.get(key), self._tracked.get(key), clock.now()
+        if tracked and (job is None or job.meta.uid != tracked.uid):
+            self._withdraw(key, self._tracked.pop(key))
+        if job is None:
+            return
+        tracked = self._tracked.setdefault(key, _Tracked(job.meta.uid, Wait(now)))
+        if job.hold is not Hold.HELD:
+            self._withdraw(key, tracked)
+            if tracked.sent and tracked.sent[0] == job.released_to:
+                self._writer.post(JOB, job.meta, tracked.sent[1])
+                tracked.sent = None
+            if not tracked.warned and (warning := decide.not_held(job, now)):
+                tracked.warned = True
+                self._writer.post(JOB, job.meta, warning)
+            return
+        if (pause := tracked.retry_at - clock.monotonic()) > 0:
+            self._queue.add_after(key, pause)
+            return
+
+        if (clusters := () if job.too_many else job.clusters) != tracked.clusters:
+            self._withdraw(key, tracked)
+            for name in clusters:
+                self._verdicts.enrol(key, (key[0], name))
+            tracked.clusters, tracked.wait = clusters, tracked.wait.restarted(now)
+        candidates = [self._verdicts.candidate((key[0], name)) for name in clusters]
+        decision = decide.decide_job(job, tracked.wait, candidates, now)
+        self._follow(job, tracked, decision)
+        if decision.release_to:
+            await self._release(job, tracked, decision.release_to, candidates)
+
+    def _withdraw(self, key: Key, tracked: _Tracked) -> None:
+        """If it is enrolled again, that is another wait, for which no earlier read counts."""
+        for name in tracked.clusters or ():
+            self._verdicts.withdraw(key, (key[0], name))
+        tracked.clusters = None
+
+    def _follow(self, job: Job, tracked: _Tracked, decision: Decision) -> None:
+        key, tracked.wait = job.meta.key, decision.wait
+        for name, since in decision.reads.items():
+            self._verdicts.ask(key, (key[0], name), since)
+        if decision.event:
+            self._writer.post(JOB, job.meta, decision.event)
+        if decision.requeue_at:
+            self._queue.add_after(key, clock.seconds_until(decision.requeue_at) + 0.01)
+
+    async def _release(self, job: Job, tracked: _Tracked, name: str, candidates: Sequence[Candidate]) -> None:
+        key = job.meta.key
+        record = self._cache.clusters.records[key[0], name]
+        assert record.cluster, "A cluster with an invalid spec is never Ready."
+        patch = decide.release(
+            job, name, record.summary.identity(*record.cluster[1:]), record.summary.endpoint
+        )
+        tracked.sent = name, decide.released(job, name, candidates, tracked.wait.since)
+        try:
+            if not await self._writer.patch_job(self._jobs, job.meta, patch):
+                self._queue.add_after(key, 0.05)
+        except KubeError as error:
+            self._withdraw(key, tracked)
+            tracked.pause = LONGEST_PAUSE if error.refused else min(2 * tracked.pause or 1, LONGEST_PAUSE)
+            tracked.retry_at = clock.monotonic() + tracked.pause
+            self._queue.add_after(key, tracked.pause)
+            if tracked.pause >= WARN_AFTER_BACKOFF:
+                self._follow(job, tracked, decide.failed(tracked.wait, str(error)))

@@ -1,0 +1,1 @@
+"""What a provider returns, in the terms that all providers share: facts, observations and identity."""

@@ -1,0 +1,267 @@
+from asyncio import sleep
+from datetime import timedelta
+
+import pytest
+
+from tests.controllers.rig import snapshot
+from trainingclusters import clock
+from trainingclusters.api.kinds import CLUSTER, JOB
+from trainingclusters.errors import AdmissionDenied, KubeError
+from trainingclusters.model.base import pack, stamp
+from trainingclusters.model.observation import DetailData
+from trainingclusters.providers.errors import ProviderUnavailable
+from trainingclusters.sandbox import manifests
+
+pytestmark = pytest.mark.looptime
+
+UP, CREATING = snapshot(), snapshot(state="Creating")
+STATUS = CLUSTER.path("default", "a") + "/status"
+
+
+class Scene:
+    """The clusters a and b, which are polled once an hour unless a test says otherwise."""
+
+    def __init__(self, controller):
+        self.controller, self.api, self.provider = controller, controller.api, controller.provider
+        self.api.latency = 0.02
+        self.remote = self.provider.clusters = {"a": UP, "b": UP}
+
+    async def start(self, readiness=(), **spec):
+        await self.controller.start(**{"interval": "1h", "discovery": {"enabled": False}} | spec)
+        for name in self.remote:
+            self.api.create(manifests.cluster(name, "s", name, **dict(readiness)))
+        await sleep(10)
+        self.api.writes.clear()
+        self.provider.listings.clear()
+
+    async def submit(self, *clusters, name="job", wait=2):
+        self.api.create(manifests.job(name, *clusters))
+        await sleep(wait)
+        return self.released(name)
+
+    def released(self, name="job"):
+        annotations = self.api.objects[JOB.path("default", name)]["metadata"]["annotations"]
+        return annotations.get("trainingclusters.dev/released-to")
+
+    def told(self, reason="Held"):
+        return [each["message"] for each in self.api.posted.values() if each["reason"] == reason]
+
+
+@pytest.fixture
+def scene(controller):
+    return Scene(controller)
+
+
+async def test_a_job_is_released_after_a_read_and_a_status_of_its_own(scene):
+    await scene.start()
+    seen = stamp(clock.now())
+    assert await scene.submit("a", "b") == "a"
+    writes = [each for each in scene.api.writes if "/b/" not in each[1]]
+    assert writes == [("PUT", STATUS), ("PATCH", JOB.path("default", "job"))]
+    assert scene.controller.status("a")["lastSyncTime"] >= seen
+    assert (scene.told(), scene.told("Released")) == ([], ["Released to TrainingCluster a, which is Ready."])
+
+
+@pytest.mark.parametrize("obstacle", ["Creating", "ProviderUnavailable"])
+async def test_a_stored_ready_is_not_enough(scene, obstacle):
+    await scene.start()
+    if obstacle == "Creating":
+        scene.remote["a"] = CREATING
+    else:
+        scene.provider.error = ProviderUnavailable("It is down.")
+    assert await scene.submit("a", wait=600) is None
+    assert scene.controller.status("a")["ready"] == (obstacle != "Creating")
+    assert scene.told() == [f"Waiting for a Ready cluster. a: {obstacle}."]
+    assert len(scene.provider.listings) == 1
+    scene.remote["a"], scene.provider.error = UP, None
+    await sleep(3600)
+    assert scene.released() == "a"
+
+
+@pytest.mark.parametrize("news", ["drain", "refusal", None])
+async def test_health_is_read_again_where_ready_rests_on_it(scene, news):
+    def details(slurm):
+        nodes = {f"n{n}": {"slurm": slurm} for n in range(4)}
+        return lambda _, clusters: dict.fromkeys(clusters, pack(DetailData(nodes=nodes)))
+
+    def refuse(*_):
+        raise ProviderUnavailable("It is down.")
+
+    scene.remote["a"], scene.provider.details = snapshot(slurm_unseen="Add Health."), details({})
+    await scene.start(details=["Health"], detailsInterval="1h")
+    assert scene.controller.status("a")["ready"]
+    scene.provider.details = {"drain": details({"unhealthy": True}), "refusal": refuse, None: details({})}[
+        news
+    ]
+    assert await scene.submit("a") == (None if news else "a")
+    assert len(scene.told()) == bool(news)
+
+
+async def test_a_waiting_job_follows_the_status_that_turns_ready(scene):
+    scene.remote["a"] = CREATING
+    await scene.start(readiness={"stableFor": "5m"}, interval="30s")
+    await scene.submit("a")
+    scene.remote["a"] = UP
+    while not scene.controller.status("a")["ready"]:
+        assert scene.released() is None
+        await sleep(0.1)
+    await sleep(0.1)
+    assert scene.released() == "a"
+    assert [each.split()[-1] for each in scene.told()] == ["Creating.", "Stabilizing."]
+
+
+@pytest.mark.parametrize(("seconds", "chosen", "within"), [(1, "a", 2), (4, "a", 5), (50, "b", 6)])
+async def test_a_slow_preferred_cluster_is_awaited_briefly(scene, seconds, chosen, within):
+    await scene.start()
+    scene.provider.slow["a"] = seconds
+    assert await scene.submit("a", "b", wait=within) == chosen
+
+
+async def test_of_two_that_turn_ready_together_the_preferred_one_wins(scene):
+    scene.remote |= {"a": CREATING, "b": CREATING}
+    scene.provider.slow["a"] = 1
+    await scene.start(interval="30s")
+    await scene.submit("a", "b")
+    scene.remote |= {"a": UP, "b": UP}
+    await sleep(35)
+    assert scene.released() == "a"
+
+
+async def test_a_preferred_cluster_of_another_source_is_read_before_a_fallback_is_taken(scene):
+    scene.remote |= {"a": CREATING, "b": CREATING}
+    await scene.start()
+    scene.api.create(manifests.source("quick", "Vertex", secretRef=None, details=[], interval="10s"))
+    await scene.submit("a", "quick-us-central1-b", wait=20)
+    scene.remote |= {"a": UP, "b": UP}
+    await sleep(12)
+    assert scene.released() == "a"
+
+
+async def test_a_name_that_matches_nothing_is_passed_over_until_it_does(scene):
+    await scene.start()
+    assert await scene.submit("typo", "other/a", "B") == "b"
+    assert "typo: no such TrainingCluster in this namespace; other/a: no such" in scene.told("Released")[0]
+    assert await scene.submit("later", name="early") is None
+    scene.api.create(manifests.cluster("later", "s", "a"))
+    await sleep(3)
+    assert scene.released("early") == "later"
+
+
+@pytest.mark.parametrize("error", [AdmissionDenied("Frozen"), KubeError(500, "A webhook is down")])
+async def test_a_verdict_that_cannot_be_stored_releases_nothing(scene, error):
+    await scene.start()
+    scene.api.failing[STATUS] = error
+    assert await scene.submit("a", wait=120) is None
+    assert len(scene.told()) == 1
+    assert await scene.submit("a", "b", name="second", wait=6) == "b"
+    scene.api.failing.clear()
+    await sleep(12)
+    assert scene.released() == "a"
+    scene.controller.errors.clear()
+
+
+@pytest.mark.parametrize("seconds", [0, 6])
+@pytest.mark.parametrize("error", [AdmissionDenied("Not today"), KubeError(500, "Not today")])
+async def test_a_failed_release_is_told_once_and_tried_again_on_a_new_read(scene, error, seconds):
+    await scene.start()
+    scene.provider.slow["a"], scene.api.failing[JOB.path("default", "job")] = seconds, error
+    await scene.submit("a", wait=300)
+    (told,) = scene.told()[bool(seconds) :]
+    assert told.endswith("does not take the release: Not today")
+    assert 8 <= len(scene.provider.listings) <= 15
+    scene.api.failing.clear()
+    scene.remote["a"] = CREATING
+    await sleep(60)
+    assert scene.released() is None
+
+
+async def test_held_jobs_share_their_reads_and_are_silent_while_nothing_changes(scene):
+    scene.remote["a"] = CREATING
+    await scene.start(interval="30s")
+    for number in range(200):
+        await scene.submit("a", name=f"j{number}", wait=0.01)
+    await sleep(5)
+    assert len(scene.provider.listings) <= 4
+    await scene.controller.restart()
+    await sleep(1800)
+    assert len(scene.told()) == scene.api.events.count("Held") == 200
+    assert len(scene.api.writes) <= 3 * 8, "only the heartbeats of a, b and their source"
+    scene.api.writes.clear()
+    scene.remote["a"] = UP
+    await sleep(31)
+    assert scene.api.writes.count(("PUT", STATUS)) == 1
+    assert [path for method, path in scene.api.writes if method == "PATCH"] == [
+        JOB.path("default", f"j{number}") for number in range(200)
+    ]
+
+
+async def test_a_stream_of_jobs_starves_none(scene):
+    scene.provider.slow["a"] = 0.7
+    await scene.start()
+    for number in range(100):
+        await scene.submit("a", name=f"j{number}", wait=0.1)
+        assert number < 30 or scene.released(f"j{number - 30}")
+
+
+async def test_a_job_that_is_not_held_gets_one_warning_whatever_the_restarts(scene):
+    await scene.start()
+    job = manifests.job("job", "a")
+    job["spec"]["suspend"] = False
+    scene.api.create(job)
+    await sleep(5)
+    await scene.controller.restart()
+    assert (scene.api.events, scene.api.writes) == (["NotHeld"], [])
+
+
+async def test_a_clock_that_is_set_back_holds_no_job_up(scene, monkeypatch):
+    scene.remote["a"] = CREATING
+    await scene.start(interval="30s")
+    await scene.submit("a")
+    now = clock.now
+    monkeypatch.setattr(clock, "now", lambda: now() - timedelta(hours=2))
+    scene.remote["a"] = UP
+    await sleep(10)
+    assert scene.released() == "a"
+
+
+@pytest.mark.parametrize("gap", [0.005, 0.015, 0.03])
+async def test_a_job_that_comes_while_a_status_is_being_written_gets_its_own_read(scene, gap):
+    await scene.start()
+    await scene.submit("a", name="first", wait=gap)
+    assert await scene.submit("a", wait=3) == "a"
+
+
+async def test_a_cluster_that_goes_during_its_write_and_comes_back(scene):
+    await scene.start()
+    await scene.submit("a", wait=0.01)
+    scene.api.cache.clusters.remove(
+        ("default", "a"), scene.api.cache.clusters.records["default", "a"].meta.uid
+    )
+    await sleep(10)
+    assert scene.released() is None
+    scene.api.create(manifests.cluster("a", "s", "a"))
+    await sleep(3)
+    assert scene.released() == "a"
+
+
+async def test_health_is_not_paid_for_while_the_state_alone_holds_a_job(scene):
+    asked = []
+    scene.remote["a"] = snapshot(state="Creating", slurm_unseen="Add Health.")
+    await scene.start(details=["Health"], detailsInterval="1h")
+    scene.provider.details = lambda *_: asked.append(1) or {}
+    await scene.submit("a", wait=10)
+    assert (asked, scene.told()) == ([], ["Waiting for a Ready cluster. a: Creating."])
+
+
+async def test_a_release_whose_reply_is_lost_is_told_all_the_same(scene):
+    async def lossy(method, path, **options):
+        reply = await honest(method, path, **options)
+        if method != "PATCH":
+            return reply
+        scene.api.cache.jobs.upsert(reply)
+        raise KubeError(0, "No answer in time")
+
+    await scene.start()
+    honest, scene.api.request = scene.api.request, lossy
+    await scene.submit("a", wait=5)
+    assert scene.api.events.count("Released") == 1
