@@ -166,16 +166,17 @@ def run(
     if os.name != "posix":
         raise Fatal("The operator runs on Linux and macOS. Here, only the kubectl plugin works.")
 
-    # httpx and kopf load these if they can, which takes 11 MiB. The operator uses neither.
-    for unused in ("httpx._main", "kubernetes"):
-        sys.modules.setdefault(unused, None)  # type: ignore[arg-type]
+    # httpx imports its own command line, with click, rich and pygments, unless that fails. It takes 4 MiB.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
     gc.set_threshold(20_000)  # More often than for a command that soon ends, so that garbage stays small.
 
     import uvloop
 
-    from trainingclusters import logs
-    from trainingclusters.controllers.operator import Operator, Options
+    from trainingclusters import logs, network
+
+    with network.no_default_authorities():
+        from trainingclusters.controllers.operator import Operator, Options
 
     options = Options(
         connection=connection,
