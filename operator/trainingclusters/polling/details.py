@@ -8,7 +8,7 @@ from trainingclusters import clock
 from trainingclusters.api.meta import Source
 from trainingclusters.kube.workqueue import WorkQueue
 from trainingclusters.model.base import Packed, duration, pack
-from trainingclusters.model.facts import Detail, NodeState, is_recreated
+from trainingclusters.model.facts import Detail, NodeState, State, is_recreated
 from trainingclusters.model.faults import Fault, Reason
 from trainingclusters.model.observation import DetailData, DetailObservation, ReadResult, Snapshot
 from trainingclusters.polling.attempts import attempt
@@ -145,6 +145,8 @@ class DetailPoller:
 
 def is_outdated(detail: Detail, last: DetailObservation | None, old: Snapshot, new: Snapshot) -> bool:
     """Whether a detail that was read for `old` has to be read again, ahead of its turn, for `new`."""
+    if detail is Detail.HEALTH and old.state != new.state == State.RUNNING:
+        return True  # An update may have drained nodes.
     if detail is Detail.INSTANCES or (detail is Detail.HEALTH and new.slurm_unseen):
         return bool(_running(new) - _running(old))
     # Health is billed, so beside a nodes list it is read early only to clear a node that has recovered.

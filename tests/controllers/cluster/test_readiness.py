@@ -101,7 +101,8 @@ def test_health_observed_says_whether_drains_are_seen():
     ],
 )
 def test_a_cluster_that_desires_no_node_needs_one_once_one_is_broken(found, ready):
-    assert Rig().see(snapshot(found, desired=0)).status.ready == ready
+    dynamic = pool().replace(node_counts=NodeCounts(desired=0, max=4))
+    assert Rig().see(snapshot(found, pools=[dynamic])).status.ready == ready
 
 
 MIXED = snapshot(

@@ -196,7 +196,8 @@ def test_either_reading_of_slurm_clears_what_both_had_reported():
     said = {"n0": {"slurm": slurm_states.read("drained")}}
 
     rig = Rig(details=["Health"]).detail(Detail.HEALTH, nodes=said).see(drained)
-    assert rig.detail(Detail.HEALTH, DENIED).see(snapshot(1, busy={"n0": False})).status.ready
+    rig.detail(Detail.HEALTH, DENIED).see(snapshot(1, busy={"n0": False}))
+    assert (rig.status.nodes_status[0].ready, rig.says()) == (True, ("Unknown", "CapacityUnknown"))
 
     rig = Rig(details=["Health"]).detail(Detail.HEALTH, nodes=said).see(drained)
     rig.detail(Detail.HEALTH, nodes={"n0": {"slurm": slurm_states.read("idle")}})

@@ -169,3 +169,36 @@ def test_the_changelogs_command_gives_stored_sources_the_new_details(own_site):
     subprocess.run(command.replace(" -A ", f" -n {site.namespace} "), shell=True, env=env, check=True)
     stored = {name: each["spec"]["details"] for name, each in site.all(SOURCE).items()}
     assert stored == given | {"old": ["Instances", "Health"]}
+
+
+@pytest.mark.parametrize("drained", [True, False])
+def test_stable_for_is_confirmed_by_a_new_read_of_health(site, drained):
+    cluster = site.sim.add_cluster("Vertex", "llm")
+    site.source(discovery={"enabled": False})
+    site.declare("llm", "llm", stableFor="4s")
+    site.reason("llm", "Stabilizing")
+    cluster.drain_node(range(4 * drained))
+    after = site.until("llm", lambda tc: tc.says("Ready")[1] != "Stabilizing")
+    assert after.says("Ready")[1] == ("InsufficientCapacity" if drained else "Running")
+
+
+def test_ready_does_not_rise_while_health_cannot_be_read(site):
+    cluster = site.sim.add_cluster("Vertex", "llm", phase="updating")
+    site.source(discovery={"enabled": False}, detailsInterval="1s")
+    site.declare("llm", "llm")
+    site.until("llm", lambda tc: tc.says("HealthObserved") == ("True", "Observed"))
+    site.sim.access.deny("monitoring.timeSeries.list")
+    site.until("llm", lambda tc: tc.says("HealthObserved")[0] == "False")
+    cluster.set_phase("running")
+    after = site.until("llm", lambda tc: tc.says("Ready")[1] != "Updating")
+    assert after.says("Ready") == ("Unknown", "CapacityUnknown")
+
+
+def test_health_is_read_again_when_an_update_ends(site):
+    cluster = site.sim.add_cluster("Vertex", "llm", phase="updating")
+    site.source(discovery={"enabled": False})
+    site.declare("llm", "llm")
+    site.until("llm", lambda tc: tc.says("HealthObserved") == ("True", "Observed"))
+    cluster.drain_node(range(4))
+    cluster.set_phase("running")
+    site.reason("llm", "InsufficientCapacity")

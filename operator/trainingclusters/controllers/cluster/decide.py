@@ -118,6 +118,7 @@ def decide_cluster(
         ],
         prune=source is not None and owned and _prunable(meta, source.spec, known, status, observation),
         read_since=wanted if needs_read else None if observation.fault else evaluated.read_since,
+        details_since=None if observation.fault else evaluated.details_since,
         requeue_at=earliest(heartbeat, fresh.expires, evaluated.requeue_at, usage_due if deferred else None),
         settled=evaluated.cacheable
         and fresh.synced.status == "True"

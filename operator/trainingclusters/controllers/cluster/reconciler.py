@@ -136,6 +136,9 @@ class ClusterReconciler(Reconciler):
         record.minimums_lapsed |= result.status is not None and result.status.minimums_met_since is None
         if poller and result.read_since:
             poller.request(result.read_since, cluster.cluster_id)
+        if poller and result.details_since and result.verdict:
+            for detail in result.verdict.details:
+                poller.details.request(detail, cluster.cluster_id, result.details_since)
         if poller and awaits_refresh(previous, meta):
             poller.details.refresh(requested_at, cluster.cluster_id)
         if poller and jobs and (since := jobs.since):

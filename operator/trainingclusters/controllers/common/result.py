@@ -33,6 +33,8 @@ class Result(Generic[S]):
     prune: bool = False
     read_since: datetime | None = None
     """The object is waiting for a read begun at this time or later."""
+    details_since: datetime | None = None
+    """It is waiting for reads of the details that Ready rests on, begun at this time or later."""
     requeue_at: datetime | None = None
     """When time alone could change this result."""
     settled: bool = False

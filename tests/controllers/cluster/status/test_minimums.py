@@ -1,7 +1,9 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.controllers.rig import Rig, failed, node, pool, snapshot
+from trainingclusters.model.facts import NodeCounts
 
 # For each pool: the accelerators of a node, and its desired, ready and failed nodes.
 POOLS = st.lists(
@@ -38,7 +40,10 @@ def test_a_share_is_met_only_if_that_much_of_what_is_desired_is_there(pools, sha
     by_nodes, by_accelerators = met([1] * len(pools)), met([each[0] for each in pools])
     if by_nodes is not None:
         assert is_ready(pools, minReadyNodes=f"{share}%") == by_nodes
-        expected = by_nodes if by_accelerators is None else by_accelerators
+        dynamic = [(ready, broken) for each, desired, ready, broken in pools if each and not desired]
+        sound, broken = sum(each[0] for each in dynamic), sum(each[1] for each in dynamic)
+        by_dynamic = 100 * sound >= share * (sound + broken)
+        expected = by_nodes and by_dynamic if by_accelerators is None else by_accelerators
         assert is_ready(pools, minReadyAccelerators=f"{share}%") == expected
         assert share != 75 or is_ready(pools) == expected
 
@@ -58,6 +63,35 @@ def test_where_the_desired_number_is_unknown_the_default_is_a_share_of_what_exis
     assert verdict(node(0), node(1), node(2), failed(3)) == "Running"
     assert verdict(node(0), node(1), failed(2)) == "InsufficientCapacity"
     assert verdict() == "InsufficientCapacity"
+
+
+def test_a_pool_of_an_unknown_machine_type_cannot_make_up_for_failed_accelerators():
+    assert is_ready([(8, 4, 3, 1), (None, 12, 9, 3)])
+    assert not is_ready([(8, 4, 0, 4), (None, 12, 12, 0)])
+    assert not is_ready([(8, 12, 12, 0), (None, 4, 0, 4)])
+
+
+@pytest.mark.parametrize("readiness", [None, {"minReadyAccelerators": "75%"}])
+@pytest.mark.parametrize("static_cpu_nodes", [0, 1])
+@pytest.mark.parametrize(
+    ("ready", "broken", "expected"),
+    [(0, 0, True), (1, 16, True), (0, 1, False), (1, 17, False), (0, 64, False)],
+)
+def test_a_dynamic_pool_of_accelerators_counts_once_it_has_broken_nodes(
+    readiness, static_cpu_nodes, ready, broken, expected
+):
+    gpu = pool().replace(node_counts=NodeCounts(desired=0, max=64))
+    nodes = [make(index) for index, make in enumerate([node] * ready + [failed] * broken)]
+    seen = snapshot(
+        [*nodes, node(99, pool="cpu")], pools=[gpu, pool("cpu", static_cpu_nodes, accelerator_count=0)]
+    )
+    assert Rig(readiness=readiness).see(seen).status.ready == expected
+
+
+def test_a_cluster_whose_login_node_has_vanished_is_not_ready():
+    pools = [pool(desired=1), pool("login", 1, role="Login", accelerator_count=0)]
+    assert Rig().see(snapshot([node(0)], pools=pools)).says()[1] == "LoginUnavailable"
+    assert Rig().see(snapshot([node(0), node(1, role="Login", pool="login")], pools=pools)).status.ready
 
 
 def test_a_login_node_counts_as_down_only_if_that_is_known():

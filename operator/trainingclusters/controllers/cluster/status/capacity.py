@@ -80,10 +80,8 @@ def evaluate(
     now: datetime,
 ) -> Capacity:
     last_known = remembered(freshness.stored.nodes_status or ()) if nodes is None else nodes
-    if down := _logins_down(snapshot, last_known, all_listed=nodes is not None):
-        return Capacity(
-            Reason.LOGIN_UNAVAILABLE, f"No job can be submitted. Every login node is down: {down}."
-        )
+    if why := _why_no_login(snapshot, last_known, all_listed=nodes is not None):
+        return Capacity(Reason.LOGIN_UNAVAILABLE, f"No job can be submitted. {why}")
     if isinstance(scope := scope_of(contract, snapshot), Refusal):
         return Capacity(*scope)
     members = scope.members(last_known)
@@ -132,8 +130,8 @@ def evaluate(
     return Capacity(shortfall, message, changes_at, expires_at)
 
 
-def _logins_down(snapshot: Snapshot, nodes: Sequence[Node], *, all_listed: bool) -> str | None:
-    """Their names, if the cluster has login nodes and all are known to be down.
+def _why_no_login(snapshot: Snapshot, nodes: Sequence[Node], *, all_listed: bool) -> str | None:
+    """A sentence, if the cluster should have login nodes and each is known to be down or gone.
 
     Slurm's state does not count, as a node that takes no jobs can still submit them.
     """
@@ -146,11 +144,11 @@ def _logins_down(snapshot: Snapshot, nodes: Sequence[Node], *, all_listed: bool)
         and (node.state != NodeState.UNKNOWN or node.health == Health.UNHEALTHY or not all_listed)
     ]
     desired = sum(pool.node_counts.desired or 0 for pool in snapshot.pools if pool.role == Role.LOGIN)
-    return (
-        join_truncated(down, most=5)
-        if down and len(down) >= max(len(logins), 0 if all_listed else desired)
-        else None
-    )
+    if desired and all_listed and not logins:
+        return "The cluster should have a login node, and the provider lists none."
+    if down and len(down) >= max(len(logins), 0 if all_listed else desired):
+        return f"Every login node is down: {join_truncated(down, most=5)}."
+    return None
 
 
 def _eligible(ready: list[Node], contract: Readiness, now: datetime) -> tuple[list[Node], datetime | None]:

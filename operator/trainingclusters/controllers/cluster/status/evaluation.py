@@ -35,6 +35,7 @@ class Evaluation:
     health: ConditionValue = NOT_OBSERVED
     changes: Sequence[HistoryEntry] = ()
     read_since: datetime | None = None
+    details_since: datetime | None = None
     requeue_at: datetime | None = None
     cacheable: bool = False
     """It stands for as long as the cluster and its details go on being read, and say the same."""
@@ -116,8 +117,9 @@ def of_snapshot(
     unseen = health.message if health.reason == Reason.DRAINS_UNSEEN and not freshness.needed else None
     ready = _ready(snapshot, capacity, contract, caveat=unseen)
     for detail in freshness.needed:
-        if ready.status == "True" and details.pending(detail) and not inherited.ready:
-            # Stored values are good enough to keep Ready across a restart, but not to grant it.
+        unread = details.pending(detail) or details.failing(detail)
+        if ready.status == "True" and unread and not inherited.ready:
+            # Earlier values are good enough to keep Ready across a restart or a fault, but not to grant it.
             ready = readiness(Reason.CAPACITY_UNKNOWN, freshness.why_unread(detail))
 
     met_since = stable_at = None
@@ -126,7 +128,10 @@ def of_snapshot(
         if stable_for := duration(contract.stable_for or "0s"):
             met_since = to_second(now) if _was_unseen(observation, inherited, source) else met_since
             # It takes a read begun after the wait: time that passes unobserved proves nothing.
-            if observation.time is None or observation.time < met_since + stable_for:
+            reads = [observation.time]
+            if not inherited.ready:
+                reads += [each.time for name, each in observation.details.items() if name in needed]
+            if any(each is None or each < met_since + stable_for for each in reads):
                 stable_at = met_since + stable_for
                 wait = f"The cluster must stay ready for {contract.stable_for}, until {stamp(stable_at)}."
                 ready = readiness(Reason.STABILIZING, sentences(wait, ready.message))
@@ -147,6 +152,7 @@ def of_snapshot(
         health=health,
         changes=new,
         read_since=awaited if waited else None,
+        details_since=stable_at if stable_at and stable_at <= now else None,
         requeue_at=earliest(capacity.changes_at, capacity.expires_at, None if waited else awaited),
         cacheable=not (stable_at or snapshot.lists_no_nodes or capacity.changes_at or any(doubtful)),
         details=tuple(each for each in freshness.needed if each in source.polled_details and counts),

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from trainingclusters.api.readiness import DEFAULT_SHARE, Readiness
 from trainingclusters.controllers.cluster.status import rollups
 from trainingclusters.controllers.cluster.status.scope import Scope
+from trainingclusters.controllers.cluster.status.unready import is_broken
 from trainingclusters.model.facts import Node, compute_pools
 from trainingclusters.wording import count
 
@@ -49,10 +50,10 @@ def minimums_of(
     desired = rollups.node_counts(scope.pools, None).desired
     if nodes is None and accelerators is None:
         if desired == 0:
-            return [Minimum(int(broken))]
-        return [
-            _share_of_accelerators(DEFAULT_SHARE, scope, members, origin=f" ({DEFAULT_SHARE}, the default)")
-        ]
+            return [Minimum(int(broken)), *_of_dynamic_pools(DEFAULT_SHARE, scope, members)]
+        return _share_of_accelerators(
+            DEFAULT_SHARE, scope, members, origin=f" ({DEFAULT_SHARE}, the default)"
+        )
     found = []
     if isinstance(nodes, str):
         if desired is None:
@@ -61,7 +62,7 @@ def minimums_of(
     elif nodes is not None:
         found.append(Minimum(nodes))
     if isinstance(accelerators, str):
-        found.append(_share_of_accelerators(accelerators, scope, members))
+        found += _share_of_accelerators(accelerators, scope, members)
     elif accelerators is not None:
         found.append(Minimum(accelerators, "accelerator", scope.accelerators_of()))
     return found
@@ -87,17 +88,55 @@ def _wanted(scope: Scope, members: Sequence[Node]) -> _Wanted:
     return _Wanted(nodes, 0 if nodes[None] else min(existing[None], (nodes - existing).total()))
 
 
-def _share_of_accelerators(share: str, scope: Scope, members: Sequence[Node], origin: str = "") -> Minimum:
-    """Where there are none, or their number is not known, it is of the nodes that may have some."""
+def _share_of_accelerators(
+    share: str, scope: Scope, members: Sequence[Node], origin: str = ""
+) -> list[Minimum]:
+    """The minimums that stand for a share of the desired accelerators.
+
+    Pools whose number of accelerators is not known must have that share of their nodes. They are judged apart
+    from the others, because they may have no accelerator at all. A cluster that desires no accelerator must
+    have that share of its nodes.
+    """
     wanted = _wanted(scope, members)
     per_node: dict[str | None, int | None] = {
         pool.id: scope.of_models.get(pool.id, pool.accelerator_count) for pool in scope.pools
     }
-    may_have = Counter({pool: n for pool, n in (+wanted.nodes).items() if per_node.get(pool) != 0})
-    if wanted.unplaced or not may_have or None in map(per_node.get, may_have):
-        return _share(share, "node", wanted._replace(nodes=may_have or wanted.nodes), lambda _: 1, origin)
-    in_all = Counter({pool: n * (per_node[pool] or 0) for pool, n in may_have.items()})
-    return _share(share, "accelerator", _Wanted(in_all, 0), scope.accelerators_of(), origin)
+    known = Counter({pool: n for pool, n in (+wanted.nodes).items() if per_node.get(pool)})
+    unknown = Counter({pool: n for pool, n in (+wanted.nodes).items() if per_node.get(pool) is None})
+
+    def of_nodes(pools: Counter[str | None], origin: str) -> Minimum:
+        return _share(share, "node", wanted._replace(nodes=pools), lambda _: 1, origin)
+
+    if not known:
+        return [of_nodes(unknown or wanted.nodes, origin), *_of_dynamic_pools(share, scope, members)]
+    if wanted.unplaced:
+        first = of_nodes(known, origin)
+    else:
+        in_all = Counter({pool: n * (per_node[pool] or 0) for pool, n in known.items()})
+        first = _share(share, "accelerator", _Wanted(in_all, 0), scope.accelerators_of(), origin)
+    return (
+        [first, of_nodes(unknown, ", of the pools whose accelerators are not known")] if unknown else [first]
+    )
+
+
+def _of_dynamic_pools(share: str, scope: Scope, members: Sequence[Node]) -> list[Minimum]:
+    """For a cluster whose accelerators are all on dynamic nodes, which are not desired while they are idle.
+
+    Nothing is needed of such pools until one of their nodes is broken. Then one node must be ready, and
+    enough of the others must be sound for the share of the pools' greatest size.
+    """
+    existing = Counter(node.pool for node in members)
+    sizes: Counter[str | None] = Counter(
+        {
+            pool.id: max(pool.node_counts.max or 0, existing[pool.id])
+            for pool in compute_pools(scope.pools)
+            if pool.node_counts.desired == 0 and pool.accelerator_count != 0
+        }
+    )
+    if not (broken := sum(is_broken(node) for node in members if node.pool in sizes)):
+        return []
+    whole = _share(share, "node", _Wanted(sizes, 0), lambda _: 1, ", of the dynamic pools with accelerators")
+    return [replace(whole, needed=1) if sizes.total() - broken >= whole.needed else whole]
 
 
 def _share(share: str, unit: str, wanted: _Wanted, size: Size, origin: str = "") -> Minimum:
