@@ -24,7 +24,7 @@ from trainingclusters.errors import KubeError
 from trainingclusters.kube.cache import Cache
 from trainingclusters.kube.writer import Writer
 from trainingclusters.model.base import pack, stamp
-from trainingclusters.model.observation import Entry, Listing
+from trainingclusters.model.observation import ListedCluster, Listing
 from trainingclusters.polling.credentials import Credentials, Secrets
 from trainingclusters.sandbox import manifests
 
@@ -130,7 +130,9 @@ class FakeProvider:
             raise self.error
         listed = self.clusters.keys() - self.unlisted
         results = {each: None if each in self.slow else pack(self.clusters[each]) for each in listed}
-        return Listing(entries={each: Entry(labels={}, result=result) for each, result in results.items()})
+        return Listing(
+            entries={each: ListedCluster(labels={}, result=result) for each, result in results.items()}
+        )
 
     async def read(self, cluster_id):
         await asyncio.sleep(self.slow.get(cluster_id, 0))

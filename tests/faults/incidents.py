@@ -71,7 +71,7 @@ class IncidentChecker:
             reads = self._timeline.reads(place, start - LATENCY, seen)
             truths = [read.truth for read in reads]
             # Slurm shows only in Monitoring or Cluster Director's nodes list, and both may be refused.
-            slurm_unseen = not any(
+            slurm_state_missing = not any(
                 read.part == "slurm" or (place.source != "vertex" and read.has_nodes and read.time >= start)
                 for read in reads
             )
@@ -80,7 +80,7 @@ class IncidentChecker:
             # Slurm's state and the provider's can come from different reads.
             if not (
                 runs
-                and (slurm_unseen or any(node not in truth.drained for truth in truths))
+                and (slurm_state_missing or any(node not in truth.drained for truth in truths))
                 and any(node not in truth.failed for truth in truths)
             ):
                 yield f"is {spec['outcome']}, though no read had the node back"

@@ -10,13 +10,13 @@ from tests.controllers.rig import snapshot, source
 from trainingclusters import clock
 from trainingclusters.controllers.telemetry import probes
 from trainingclusters.model.base import pack
-from trainingclusters.model.observation import Absent, Entry, Listing
+from trainingclusters.model.observation import Absent, ListedCluster, Listing
 from trainingclusters.polling import attempts, poller
 from trainingclusters.providers.errors import ProviderUnavailable
 from trainingclusters.sandbox.processes import free_port
 
 GOOD = pack(snapshot())
-EMPTY, NEEDS_READ = Listing(entries={}), Listing(entries={"llm": Entry(labels={}, result=None)})
+EMPTY, NEEDS_READ = Listing(entries={}), Listing(entries={"llm": ListedCluster(labels={}, result=None)})
 
 
 class Script:
@@ -134,7 +134,7 @@ async def test_a_listing_fault_does_not_linger_on_a_cluster_that_was_backing_off
 
 
 async def test_a_dropped_cluster_that_is_not_read_by_the_next_poll_is_failing(script):
-    await script.poll(Listing(entries={"llm": Entry(labels={}, result=GOOD)}))
+    await script.poll(Listing(entries={"llm": ListedCluster(labels={}, result=GOOD)}))
     await script.poll(EMPTY)
     slow = await script.reads.get()
     assert script.poller.observation("llm").fault is None

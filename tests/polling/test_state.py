@@ -9,7 +9,7 @@ from tests.controllers.rig import DENIED, DOWN, START, snapshot, source
 from trainingclusters.controllers.cluster.status.enrichment import empty_list_trusted_at
 from trainingclusters.model.base import pack
 from trainingclusters.model.facts import Remote
-from trainingclusters.model.observation import Absent, Entry, Excluded, Listing
+from trainingclusters.model.observation import Absent, Excluded, ListedCluster, Listing
 from trainingclusters.polling.state import (
     CredentialsChanged,
     ListState,
@@ -22,9 +22,9 @@ from trainingclusters.polling.state import (
 )
 
 GOOD = pack(snapshot())
-WHOLE = Listing(entries={"llm": Entry(labels={}, result=GOOD)})
-PARTIAL = Listing(entries={"llm": Entry(labels={}, result=None)})
-EMPTY, INCOMPLETE = Listing(entries={}), Listing(entries={}, gap=DOWN)
+WHOLE = Listing(entries={"llm": ListedCluster(labels={}, result=GOOD)})
+PARTIAL = Listing(entries={"llm": ListedCluster(labels={}, result=None)})
+EMPTY, INCOMPLETE = Listing(entries={}), Listing(entries={}, fault=DOWN)
 
 
 class Machine:
@@ -83,7 +83,7 @@ def test_a_failing_cluster_backs_off_until_someone_acts(ends_it):
 
 def test_labels_are_checked_again_on_the_cluster_itself():
     machine = Machine(matchLabels={"team": "a"})
-    machine.poll(Listing(entries={"llm": Entry(labels={"team": "a"}, result=None)}))
+    machine.poll(Listing(entries={"llm": ListedCluster(labels={"team": "a"}, result=None)}))
     moved = pack(snapshot(remote=Remote(name="llm", labels={"team": "b"})))
     assert machine.answer(moved).state.observation.result == Excluded()
 

@@ -17,8 +17,8 @@ from trainingclusters.model.facts import (
     Orchestrator,
     Pool,
     Remote,
+    SharedStorage,
     State,
-    Store,
     Usage,
     Workload,
 )
@@ -157,7 +157,7 @@ class ClusterStatus(CommonStatus):
     """What schedules work on the cluster."""
     network: Network | None = None
     """The cluster's network."""
-    storage: tuple[Store, ...] = ()
+    storage: tuple[SharedStorage, ...] = ()
     """The cluster's shared storage."""
     node_counts: NodeCounts | None = None
     """Compute nodes only, always exact. Idle, powered-down dynamic nodes count towards max alone."""

@@ -9,7 +9,7 @@ from pydantic import ConfigDict
 from trainingclusters.model.base import LineText, Model, ShortText, Size, Time, to_second
 from trainingclusters.model.identity import Identity
 
-UNRECORDED = "Incidents"
+INCIDENTS_DETAIL = "Incidents"
 """The entry in a source's `unavailable` while records cannot be kept."""
 MAX_CLOSED = 10_000
 """In one namespace."""
@@ -93,14 +93,14 @@ class IncidentSpec(Model):
     """True if this goes on from the node's last record, which closed as Untracked. They are one outage."""
 
     @property
-    def subject(self) -> Identity:
+    def identity(self) -> Identity:
         return Identity(
             self.provider, self.project, self.location, self.cluster_id, self.node_name, self.fingerprint
         )
 
-    def about(self, subject: Identity) -> "IncidentSpec":
+    def with_identity(self, identity: Identity) -> "IncidentSpec":
         """The same record, with its subject spelled in another way."""
-        return self if subject == self.subject else self.replace(**subject._asdict())
+        return self if identity == self.identity else self.replace(**identity._asdict())
 
     @property
     def is_open(self) -> bool:

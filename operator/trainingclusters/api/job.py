@@ -33,7 +33,7 @@ class Job:
     hold: Hold
     clusters: tuple[str, ...]
     """The names in the label and in the fallbacks, in order of preference. They need not be valid names."""
-    too_many: bool
+    too_many_fallbacks: bool
     released_to: str | None
     queued: bool
     """Kueue owns its `suspend`."""
@@ -74,7 +74,7 @@ class Job:
             meta=meta,
             hold=hold,
             clusters=tuple(clusters),
-            too_many=len(fallbacks) > MAX_FALLBACKS,
+            too_many_fallbacks=len(fallbacks) > MAX_FALLBACKS,
             released_to=(released := annotations.get(names.RELEASED_TO_ANNOTATION)) and clip(released, 253),
             queued=queued,
             other_gates=",".join(each for each in gates if each != names.READY_GATE) if gated else None,

@@ -71,10 +71,10 @@ def _joined(*parts: str) -> str:
     return "-".join(filter(None, parts)).lower()
 
 
-def incident_name(subject: Identity, start: datetime) -> str:
+def incident_name(identity: Identity, start: datetime) -> str:
     """Two leaders that see one outage give it one name, and a restored backup takes none that is in use."""
-    readable = subject.node_name or f"unobserved-{subject.cluster_id or subject.location}"
-    key = "/".join(each or "" for each in subject[:5]) + (subject.fingerprint or "")
+    readable = identity.node_name or f"unobserved-{identity.cluster_id or identity.location}"
+    key = "/".join(each or "" for each in identity[:5]) + (identity.fingerprint or "")
     return f"{_hashed(readable.lower()[:39], key).lstrip('-')}-{start:%Y%m%d%H}"
 
 

@@ -237,7 +237,7 @@ class Network(Model):
     """The subnetwork."""
 
 
-class Store(Model):
+class SharedStorage(Model):
     kind: ShortText
     """Filestore, Lustre or Bucket."""
     name: LineText

@@ -94,13 +94,13 @@ class Aliases:
             self.version += identity.fingerprint not in known
             known.add(identity.fingerprint)
 
-    def spelled(self, identity: Identity) -> Identity:
+    def with_project_id(self, identity: Identity) -> Identity:
         """The part of `resolve` that no later read can overturn, and that may therefore be stored."""
         id_ = self._ids.get((identity.provider, identity.project or ""))
         return identity._replace(project=id_) if id_ else identity
 
     def resolve(self, identity: Identity) -> Identity:
-        identity = self.spelled(identity)
+        identity = self.with_project_id(identity)
         if identity.fingerprint is None and len(known := self._fingerprints.get(_bare(identity), ())) == 1:
             return identity._replace(fingerprint=next(iter(known)))
         return identity

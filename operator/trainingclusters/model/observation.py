@@ -22,8 +22,8 @@ from trainingclusters.model.facts import (
     Placement,
     Pool,
     Remote,
+    SharedStorage,
     State,
-    Store,
     Usage,
     Workload,
 )
@@ -69,7 +69,7 @@ class Snapshot(Model):
     """With `desired` and `max` in their counts; `reconcile` counts the nodes."""
     orchestrator: Annotated[Orchestrator, AfterValidator(_ordered)] | None = None
     network: Network | None = None
-    storage: Ordered[Store] = ()
+    storage: Ordered[SharedStorage] = ()
     nodes: Annotated[tuple[Node, ...], AfterValidator(_by_name)] | None = None
     """Every node but the idle, powered-down dynamic ones. None when nodes cannot be seen."""
     lists_no_nodes: bool = False
@@ -80,21 +80,21 @@ class Snapshot(Model):
     """The nodes that this read has as usable in Slurm, and whether each runs a job or is kept for one."""
     desired_from_nodes: bool = False
     """Each pool's desired count was made by counting its nodes, so a node that goes is never missing."""
-    asleep: tuple[ShortText, ...] = ()
+    powered_down: tuple[ShortText, ...] = ()
     """Sound nodes that Slurm has powered down, or is powering down. They are not desired."""
-    dormant: tuple[Node, ...] = ()
+    powered_down_samples: tuple[Node, ...] = ()
     """Of the powered-down nodes, which `nodes` leaves out: each that has maintenance announced, and one of
     the rest for each pool and set of partitions."""
     has_maintenance: bool = False
     """The nodes come with their maintenance, so that it takes no detail."""
-    presumed_asleep: tuple[ShortText, ...] = ()
+    presumed_powered_down: tuple[ShortText, ...] = ()
     """Dynamic nodes that are left out for having no VM, though Slurm does not say that they are idle."""
     static_first: bool = False
     """Each node's name ends in its number, and a pool's static nodes have those below its desired count."""
     node_source: ShortText | None = None
-    health_unseen: bool = False
+    vms_only: bool = False
     """The nodes came from an API that knows only VMs: nothing of health, nor of a node without a VM."""
-    slurm_unseen: LineText | None = None
+    slurm_state_missing: LineText | None = None
     """Set where the cluster runs Slurm and this read lacks its state: a sentence on how to read it."""
     failed_update: LineText | None = None
     """Why the last update failed, on a cluster that still runs."""
@@ -110,7 +110,7 @@ class Snapshot(Model):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Entry:
+class ListedCluster:
     """One cluster in a listing."""
 
     labels: dict[str, str] | None
@@ -121,11 +121,11 @@ class Entry:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Listing:
-    entries: Mapping[str, Entry]
+    entries: Mapping[str, ListedCluster]
     """By cluster ID. Each one matches `api.names.CLUSTER_ID`, or is the only one and `UNNAMED`."""
     unnamed: int = 0
     """Items that had no usable ID."""
-    gap: Fault | None = None
+    fault: Fault | None = None
     """Why the listing may be incomplete. The entries are good, but absence from it proves nothing."""
 
 

@@ -147,7 +147,7 @@ def is_outdated(detail: Detail, last: DetailObservation | None, old: Snapshot, n
     """Whether a detail that was read for `old` has to be read again, ahead of its turn, for `new`."""
     if detail is Detail.HEALTH and old.state != new.state == State.RUNNING:
         return True  # An update may have drained nodes.
-    if detail is Detail.INSTANCES or (detail is Detail.HEALTH and new.slurm_unseen):
+    if detail is Detail.INSTANCES or (detail is Detail.HEALTH and new.slurm_state_missing):
         return bool(_running(new) - _running(old))
     # Health is billed, so beside a nodes list it is read early only to clear a node that has recovered.
     recovered = new.busy.keys() - old.busy.keys()

@@ -55,7 +55,7 @@ class ListState:
 
     def after(self, result: Listing | Fault, existed: ExistedSince) -> Self:
         """The state once the running poll has ended with `result`."""
-        listing, fault = (None, result) if isinstance(result, Fault) else (result, result.gap)
+        listing, fault = (None, result) if isinstance(result, Fault) else (result, result.fault)
         time = self.observation.time if fault else self.started
         peers = (since for each, since in existed.items() if listing and each in listing.entries)
         observation = Observation(time=time, fault=fault, attempted=self.started)

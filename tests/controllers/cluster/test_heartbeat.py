@@ -16,7 +16,7 @@ from trainingclusters.model.observation import Absent, NodeData
 SNAPSHOTS = [
     snapshot(),
     snapshot([failed(0), node(1)]),
-    snapshot(slurm_unseen="Add Health."),
+    snapshot(slurm_state_missing="Add Health."),
     snapshot([], lists_no_nodes=True),
     snapshot(None),
     snapshot(state="Updating"),

@@ -11,7 +11,7 @@ from trainingclusters.providers import slurm_states
 
 
 def vertex(nodes=2, **fields):
-    return snapshot(nodes, slurm_unseen="Add Health.", **fields)
+    return snapshot(nodes, slurm_state_missing="Add Health.", **fields)
 
 
 def series(*states):

@@ -75,7 +75,7 @@ class World:
             rows = [nodes.vm_row(Vm(*vm)) for vm in vms if vm[2]]
         found = nodes.with_nodes("llm", outline, rows).replace(state=State.RUNNING)
         if freshness in ("only VMs", "not even VMs"):
-            found = found.replace(health_unseen=True, slurm_unseen="Grant it.", busy={})
+            found = found.replace(vms_only=True, slurm_state_missing="Grant it.", busy={})
         return found.replace(nodes=None) if freshness == "not even VMs" else found
 
     def series(self, *, present):
@@ -146,7 +146,7 @@ def test_taking_information_away_never_turns_ready_on(world, contract, health, l
 def through_vms(*found, desired=2):
     """Without the signals of a nodes list."""
     vms = [each.replace(health="Unknown", unready_signals=None if each.ready else ("VM",)) for each in found]
-    return snapshot(vms, desired=desired, health_unseen=True)
+    return snapshot(vms, desired=desired, vms_only=True)
 
 
 def test_a_failed_node_without_a_vm_is_kept_until_its_pool_has_no_room_for_it():
@@ -218,7 +218,7 @@ def test_losing_a_machine_type_does_not_lower_a_share():
 
 
 def test_a_stored_verdict_stands_in_for_health_only_so_long():
-    seen = snapshot(1, slurm_unseen="Add Health.")
+    seen = snapshot(1, slurm_state_missing="Add Health.")
     rig = Rig(details=["Health"]).detail(Detail.HEALTH, nodes={"n0": {"slurm": {}}}).see(seen).restart()
     rig.observation = replace(rig.observation, first_seen=rig.now)
     assert (rig.see(seen).says()[1], rig.writes) == ("Running", 1)
@@ -229,7 +229,9 @@ DYNAMIC = (pool().replace(node_counts=NodeCounts(desired=0, max=4)),)
 
 
 def only_vms(*found):
-    return through_vms(*found).replace(pools=DYNAMIC, slurm_unseen="Grant it.", lists_no_nodes=not found)
+    return through_vms(*found).replace(
+        pools=DYNAMIC, slurm_state_missing="Grant it.", lists_no_nodes=not found
+    )
 
 
 def test_health_shows_a_down_node_that_has_no_vm_until_slurm_lets_go_of_it():

@@ -96,8 +96,8 @@ STORIES = {
         None,
     ),
     "sight is lost while down": ([BROKEN, snapshot([], desired=3, lists_no_nodes=True)], "Failure Open"),
-    "only the VM is seen": ([BROKEN, last(health_unseen=True, node_source="VMs")], "Failure Open"),
-    "a list of VMs lacks it": ([WELL, snapshot(2, desired=3, health_unseen=True, node_source="VMs")], None),
+    "only the VM is seen": ([BROKEN, last(vms_only=True, node_source="VMs")], "Failure Open"),
+    "a list of VMs lacks it": ([WELL, snapshot(2, desired=3, vms_only=True, node_source="VMs")], None),
     "updated": ([WELL, last("Updating"), last("Preparing"), WELL], "Maintenance Recovered"),
     "the cluster is updated": ([WELL, in_state(GONE, "Updating"), last("Preparing")], "Maintenance Open"),
     "an update breaks it": ([WELL, last("Updating"), BROKEN], "Failure Open"),
@@ -150,7 +150,7 @@ def test_a_login_node_has_no_record():
 
 
 def test_a_drain_ends_only_when_health_says_so():
-    cluster = snapshot(3, slurm_unseen="Add Health.")
+    cluster = snapshot(3, slurm_state_missing="Add Health.")
     replay = Replay(details=["Health"]).detail(Detail.HEALTH, n2=DRAINED).see(cluster)
     replay.detail(Detail.HEALTH).see(cluster).detail(Detail.HEALTH, DENIED).see(cluster)
     replay.baseline, replay.details = None, {}  # A restart.
@@ -164,7 +164,7 @@ def test_a_drain_ends_only_when_health_says_so():
     ("then", "outcome"), [({"n2": DRAINED}, "Open"), ({"n2": IDLE}, "Replaced"), ({}, "Replaced")]
 )
 def test_a_new_vm_ends_a_drain_only_once_health_has_been_read_for_it(meanwhile, then, outcome):
-    old, new = (each.replace(slurm_unseen="Add Health.") for each in (WELL, NEW_VM))
+    old, new = (each.replace(slurm_state_missing="Add Health.") for each in (WELL, NEW_VM))
     replay = Replay(details=["Health"]).detail(Detail.HEALTH, n2=DRAINED).see(old)
     assert replay.detail(Detail.HEALTH, **meanwhile).see(new).see(new).summary == [("n2", "Failure", "Open")]
     assert replay.detail(Detail.HEALTH, **then).see(new).summary == [("n2", "Failure", outcome)]

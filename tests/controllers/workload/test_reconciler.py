@@ -87,7 +87,7 @@ async def test_health_is_read_again_where_ready_rests_on_it(scene, news):
     def refuse(*_):
         raise ProviderUnavailable("It is down.")
 
-    scene.remote["a"], scene.provider.details = snapshot(slurm_unseen="Add Health."), details({})
+    scene.remote["a"], scene.provider.details = snapshot(slurm_state_missing="Add Health."), details({})
     await scene.start(details=["Health"], detailsInterval="1h")
     assert scene.controller.status("a")["ready"]
     scene.provider.details = {"drain": details({"unhealthy": True}), "refusal": refuse, None: details({})}[
@@ -246,7 +246,7 @@ async def test_a_cluster_that_goes_during_its_write_and_comes_back(scene):
 
 async def test_health_is_not_paid_for_while_the_state_alone_holds_a_job(scene):
     asked = []
-    scene.remote["a"] = snapshot(state="Creating", slurm_unseen="Add Health.")
+    scene.remote["a"] = snapshot(state="Creating", slurm_state_missing="Add Health.")
     await scene.start(details=["Health"], detailsInterval="1h")
     scene.provider.details = lambda *_: asked.append(1) or {}
     await scene.submit("a", wait=10)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tests.providers.acme.descriptor import AcmeOptions
 from trainingclusters.model.base import pack
 from trainingclusters.model.facts import Node, NodeCounts, Pool, Remote
-from trainingclusters.model.observation import Entry, Listing, Snapshot
+from trainingclusters.model.observation import ListedCluster, Listing, Snapshot
 from trainingclusters.model.providers import PROVIDERS
 from trainingclusters.providers.http import Http, Request
 from trainingclusters.providers.protocol import Reader
@@ -23,7 +23,9 @@ class AcmeReader(Reader):
     async def list(self):
         reply = await self.http.send(Request(service="acme", operation="list", budget=None, url=self.url))
         return Listing(
-            entries={key: Entry(labels={}, result=_cluster(key, n)) for key, n in reply.json().items()}
+            entries={
+                key: ListedCluster(labels={}, result=_cluster(key, n)) for key, n in reply.json().items()
+            }
         )
 
     async def read(self, cluster_id):

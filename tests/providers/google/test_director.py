@@ -101,7 +101,7 @@ async def test_a_refused_nodes_list_falls_back_cheaply_and_heals(sim, reader, st
         ("llm-gpu-1", "Compute", "Running", "Unknown"),
         ("llm-login-001", "Login", "Running", "Unknown"),
     ]
-    assert (found.health_unseen, found.node_source, found.pools[0].accelerator_count) == (
+    assert (found.vms_only, found.node_source, found.pools[0].accelerator_count) == (
         True,
         "ComputeEngine",
         8,
@@ -109,9 +109,7 @@ async def test_a_refused_nodes_list_falls_back_cheaply_and_heals(sim, reader, st
     assert [(each.detail, each.reason) for each in found.unavailable] == [("Nodes", reason)]
     sim.options.director_nodes_status = 200
     healed = [each.unpack() for each in (await poll(reader)).values()]
-    assert {(each.health_unseen, each.unavailable, each.node_source) for each in healed} == {
-        (False, (), DIRECTOR)
-    }
+    assert {(each.vms_only, each.unavailable, each.node_source) for each in healed} == {(False, (), DIRECTOR)}
 
 
 async def test_one_refused_cluster_does_not_blind_those_that_answer(sim, reader):
@@ -120,7 +118,7 @@ async def test_one_refused_cluster_does_not_blind_those_that_answer(sim, reader)
     await poll(reader)
     sim.fail(403, path="/a/nodes")
     for _ in range(2):
-        assert [each.unpack().health_unseen for each in (await poll(reader)).values()] == [True, False, False]
+        assert [each.unpack().vms_only for each in (await poll(reader)).values()] == [True, False, False]
 
 
 async def test_with_compute_refused_too_nodes_are_unseen(sim, reader):
@@ -155,7 +153,7 @@ async def test_a_cluster_deleted_after_the_listing_is_gone_and_no_refusal(sim, r
     await reader.list()
     sim.remove_cluster(doomed)
     assert await reader.read("doomed") is None
-    assert not (await reader.read("llm")).unpack().health_unseen
+    assert not (await reader.read("llm")).unpack().vms_only
 
 
 async def test_no_cluster_is_given_the_vms_of_another(sim, reader):

@@ -38,7 +38,11 @@ def gaps(cluster):
 async def test_a_cluster_without_slurm_is_mirrored(sim, reader):
     add(sim, BLOCK, Pool("cpu", 1, "n2-standard-8"))
     found = await snapshot(reader)
-    assert (found.orchestrator.type, found.slurm_unseen, found.unavailable) == ("ComputeEngine", None, ())
+    assert (found.orchestrator.type, found.slurm_state_missing, found.unavailable) == (
+        "ComputeEngine",
+        None,
+        (),
+    )
     assert [(p.id, p.zone, p.machine_type, p.node_counts.desired) for p in found.pools] == [
         ("cpu", "us-central1-a", "n2-standard-8", 1),
         ("gpu", ZONE, "a4-highgpu-8g", 2),

@@ -165,11 +165,11 @@ async def test_an_incomplete_listing_has_a_gap_or_fails(sim, connect, provider):
     reader = connect(provider)
     with sim.fail("partial", action="list"):
         listing = await reader.list()
-        assert (set(listing.entries), listing.gap.reason) == (set("abc"), "ProviderUnavailable")
+        assert (set(listing.entries), listing.fault.reason) == (set("abc"), "ProviderUnavailable")
     sim.options.page_size = 2
     with sim.fail(503, action="list", page=2):
         await failure(reader.list())
-    assert (await reader.list()).gap is None
+    assert (await reader.list()).fault is None
 
 
 async def test_strange_lists(sim, connect, provider):

@@ -78,7 +78,7 @@ async def test_a_poll_takes_one_list_and_one_call_for_each_cluster(sim, connect,
     sim.add_cluster("TIR", "43", location="Chennai")
     reader = connect()
     listing = await reader.list()
-    assert (list(listing.entries), listing.gap, listing.unnamed) == (["42"], None, 0)
+    assert (list(listing.entries), listing.fault, listing.unnamed) == (["42"], None, 0)
     found = (await reader.read("42")).unpack()
     assert found.state == "Running"
     assert [node.ready for node in found.nodes] == [True, False, True]
@@ -115,7 +115,7 @@ async def test_reads_may_overlap_a_listing_of_several_pages(sim, connect):
     reader = connect()
     await reader.list()
     listing, *found = await asyncio.gather(reader.list(), *map(reader.read, ids))
-    assert (list(listing.entries), listing.gap) == (ids, None)
+    assert (list(listing.entries), listing.fault) == (ids, None)
     assert [each.unpack().remote.uid for each in found] == ids
     assert sim.traffic.count(action="list") == 6
 
@@ -136,7 +136,7 @@ async def test_a_listing_that_does_not_add_up_has_a_gap(sim, connect, second_pag
     sim.fail(200, page=2, body=second_page)
     listing = await connect().list()
     assert list(listing.entries) == ids
-    assert "total_count" in listing.gap.message
+    assert "total_count" in listing.fault.message
 
 
 ONE, TWO = invented.cluster(id=1), invented.cluster(id=2)
@@ -156,26 +156,26 @@ async def test_a_listing_without_a_total_is_read_to_its_end(sim, connect, pages)
     for status, body in pages:
         sim.fail(status, times=1, body=body)
     listing = await connect().list()
-    assert (list(listing.entries), listing.gap, sim.traffic.count()) == (["1", "2"], None, len(pages))
+    assert (list(listing.entries), listing.fault, sim.traffic.count()) == (["1", "2"], None, len(pages))
 
 
 async def test_a_full_page_that_repeats_may_hide_more(sim, connect):
     sim.fail(200, body=success([{"id": number} for number in range(client.PAGE_SIZE)]))
-    assert (await connect().list()).gap
+    assert (await connect().list()).fault
 
 
 @pytest.mark.parametrize("data", [None, {}])
 async def test_empty_data_is_an_empty_list_only_with_a_total_of_zero(sim, connect, data):
     with sim.fail(200, body=success(data, total_count=0)):
         listing = await connect().list()
-        assert (listing.entries, listing.gap) == ({}, None)
+        assert (listing.entries, listing.fault) == ({}, None)
     with sim.fail(200, body=success(data)), pytest.raises(InvalidResponse, match="without a list"):
         await connect().list()
 
 
 async def test_paging_is_bounded(sim, connect):
     with sim.fail(200, body=success([invented.cluster()], total_count=900, total_page_number=900)):
-        assert (await connect().list()).gap
+        assert (await connect().list()).fault
     endless = success([invented.cluster()], total_page_number=limits.MAX_PAGES + 1)
     with sim.fail(200, body=endless), pytest.raises(InvalidResponse, match="1000 pages"):
         await connect().list()
@@ -189,7 +189,7 @@ async def test_a_malformed_cluster_affects_no_other(sim, connect):
     sim.fail(200, action="list", body=success(items, total_count=6, total_page_number=1))
     reader = connect()
     listing = await reader.list()
-    assert (list(listing.entries), listing.unnamed, listing.gap) == (["1", "2", "3"], 3, None)
+    assert (list(listing.entries), listing.unnamed, listing.fault) == (["1", "2", "3"], 3, None)
     assert (await reader.read("2")).unpack().pools[0].node_counts.desired == 5
     with pytest.raises(InvalidResponse, match="without its id or name"):
         await reader.read("1")

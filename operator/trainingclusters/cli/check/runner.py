@@ -112,7 +112,7 @@ class _SourceChecker:
     async def _location(self, location: str, new_reader: Callable[[], Reader]) -> None:
         reader = new_reader()
         listing = await _attempt(reader.list())
-        self._record("List", location, listing if isinstance(listing, Fault) else listing.gap)
+        self._record("List", location, listing if isinstance(listing, Fault) else listing.fault)
         if isinstance(listing, Fault) and listing.reason in _FAIL_EVERY_CALL:
             return
         snapshots = {} if isinstance(listing, Fault) else await self._read(reader, listing, location)

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from pydantic import ValidationError
 
-from trainingclusters.api.incident import MAX_CLOSED, UNRECORDED, IncidentSpec, IncidentType
+from trainingclusters.api.incident import INCIDENTS_DETAIL, MAX_CLOSED, IncidentSpec, IncidentType
 from trainingclusters.api.kinds import CLUSTER, EVERYWHERE, INCIDENT, SOURCE
 from trainingclusters.api.names import THINNED_ANNOTATION
 from trainingclusters.api.source import SourceSpec, SourceStatus
@@ -48,19 +48,19 @@ async def read(kube: Kube, selection: Selection, *, with_gaps: bool = False) -> 
     locations = None
     if selection.selector:
         scope = f"{scope}, labels {selection.selector}"
-        locations = {each.spec.subject.whole_location for each in records}
-        chosen = {each.spec.subject.whole_cluster for each in records} | locations
+        locations = {each.spec.identity.whole_location for each in records}
+        chosen = {each.spec.identity.whole_cluster for each in records} | locations
         have = {each[:2] for each in records}
         records += [
             each
             for each in gaps
-            if each[:2] not in have and (each.spec.subject in chosen if have else not each.spec.cluster_id)
+            if each[:2] not in have and (each.spec.identity in chosen if have else not each.spec.cluster_id)
         ]
     if selection.name:
         clusters = _named(selection.name, mirrors, records, aliases)
         scope, locations = f"{selection.name} in {scope}", {each.whole_location for each in clusters}
         chosen = clusters | locations
-        records = [each for each in records if each.spec.subject.whole_cluster in chosen]
+        records = [each for each in records if each.spec.identity.whole_cluster in chosen]
     sources = await _sources(kube, namespace, aliases, caveats)
     implied = []
     if sources is not None:
@@ -83,12 +83,14 @@ async def _mirrors(kube: Kube, namespace: str, now: datetime) -> list[StoredClus
 def _aliases(mirrors: Sequence[StoredCluster], records: Sequence[Record]) -> Aliases:
     aliases = aliases_of(mirrors)
     for each in records:
-        aliases.learn(each.spec.subject, each.spec.project_number)
+        aliases.learn(each.spec.identity, each.spec.project_number)
     return aliases
 
 
 def _respelled(records: Sequence[Record], aliases: Aliases) -> list[Record]:
-    return [each._replace(spec=each.spec.about(aliases.resolve(each.spec.subject))) for each in records]
+    return [
+        each._replace(spec=each.spec.with_identity(aliases.resolve(each.spec.identity))) for each in records
+    ]
 
 
 async def _list(kube: Kube, namespace: str, params: Mapping[str, str], caveats: list[Caveat]) -> list[Record]:
@@ -141,7 +143,7 @@ async def of_node(kube: Kube, cluster: StoredCluster, name: str, host: str | Non
     return [
         each
         for each in _respelled(found, aliases)
-        if each.spec.subject == own or (host and each.spec.host == host)
+        if each.spec.identity == own or (host and each.spec.host == host)
     ]
 
 
@@ -153,7 +155,7 @@ def _named(
         aliases.resolve(each.identity) for each in mirrors if each.meta.name == name and each.status.provider
     }
     clusters = clusters or {
-        each.spec.subject.whole_cluster for each in records if each.spec.cluster_id == name
+        each.spec.identity.whole_cluster for each in records if each.spec.cluster_id == name
     }
     if not clusters:
         known = (
@@ -185,7 +187,7 @@ async def _sources(
                 sources[body["metadata"]["namespace"], aliases.resolve(spec.identity(location))].append(
                     status
                 )
-            for entry in (each for each in status.unavailable if each.detail == UNRECORDED):
+            for entry in (each for each in status.unavailable if each.detail == INCIDENTS_DETAIL):
                 unrecorded = f"Source {body['metadata']['name']} says: {entry.message}"
     if unrecorded:
         caveats.append(Caveat(reason="NotRecorded", message=unrecorded))
@@ -215,7 +217,7 @@ def _unattended(
         message = f"No operator has read {where} since {last}. Nothing later is on record, or counts as lost."
         yield Caveat(reason="Expired", message=message)
     tended = {place for place, statuses in sources.items() if any(each.valid_until for each in statuses)}
-    places = ((each.namespace, each.spec.subject.whole_location) for each in records if each.spec.is_open)
+    places = ((each.namespace, each.spec.identity.whole_location) for each in records if each.spec.is_open)
     if number := sum(place not in tended for place in places):
         message = f"No source is watching {count(number, 'open incident')}. Each counts up to now."
         yield Caveat(reason="Unwatched", message=message)

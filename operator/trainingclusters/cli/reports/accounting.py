@@ -84,7 +84,7 @@ def outages(records: Iterable[Record], now: datetime) -> Iterator[Outage]:
     by_node: dict[Identity, list[Record]] = defaultdict(list)
     for record in records:
         if record.spec.node_name:
-            by_node[record.spec.subject].append(record)
+            by_node[record.spec.identity].append(record)
     for node, of_node in by_node.items():
         of_node.sort(key=lambda each: (each.spec.start_time, each.spec.end or now))
         group: list[Record] = []
@@ -137,7 +137,7 @@ class Account:
         self._merged: dict[tuple[str, Identity], list[Interval]] = {}
         for namespace, _, spec in records:
             if spec.type == IncidentType.UNOBSERVED:
-                self._blind[namespace, spec.subject.whole_cluster].append(self.inside(spec))
+                self._blind[namespace, spec.identity.whole_cluster].append(self.inside(spec))
 
     def inside(self, spec: IncidentSpec) -> Interval:
         since, until = self._window

@@ -91,7 +91,7 @@ def cost_report(found: Records, *, since: datetime, until: datetime) -> Report:
     namespaces: dict[Identity, set[str]] = defaultdict(set)
     for namespace, _, spec in records:
         if spec.cluster_id and account.touches(spec):
-            namespaces[cluster := spec.subject.whole_cluster].add(namespace)
+            namespaces[cluster := spec.identity.whole_cluster].add(namespace)
             if cluster not in with_rows:
                 rows[cluster, None] = []
     costs = (
@@ -170,7 +170,7 @@ def _gaps(records: Sequence[Record], account: Account) -> Iterator[Gap]:
     gaps = (each for each in records if each.spec.type == IncidentType.UNOBSERVED)
     for record in sorted(gaps, key=lambda each: each.spec.start_time):
         if account.touches(record.spec):
-            blind[record.namespace, record.spec.subject].append(record)
+            blind[record.namespace, record.spec.identity].append(record)
     for (namespace, subject), some in blind.items():
         periods = union(account.inside(each.spec) for each in some)
         yield Gap(

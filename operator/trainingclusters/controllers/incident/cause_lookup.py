@@ -81,7 +81,7 @@ class Causes:
             by_vm[event.vm].append(event)
         for entry in entries:
             entry.asked = asked
-            if (spec := entry.spec) and ledger.latest(spec.subject) is entry:
+            if (spec := entry.spec) and ledger.latest(spec.identity) is entry:
                 candidates = [
                     event for key in (spec.instance_id, spec.node_name) if key for event in by_vm[key]
                 ]

@@ -124,16 +124,16 @@ class Recorder:
                 self._tracking.look_soon((namespace, identity))
 
     def _edited(self, place: IncidentKey) -> None:
-        namespace, subject = place
+        namespace, identity = place
         ledger = self.storage.ledger(namespace)
         if self.storage.is_loaded(namespace):
             self._apply_aliases(namespace)
-            if ledger.aliases.spelled(subject) != subject:  # As after a restore from an old backup.
+            if ledger.aliases.with_project_id(identity) != identity:  # As after a restore from an old backup.
                 ledger.respell()
-        subject = ledger.aliases.resolve(subject)
-        self._tracking.review_soon((namespace, subject.whole_location))
-        if subject.node_name:
-            self._tracking.look_soon((namespace, subject.whole_cluster))
+        identity = ledger.aliases.resolve(identity)
+        self._tracking.review_soon((namespace, identity.whole_location))
+        if identity.node_name:
+            self._tracking.look_soon((namespace, identity.whole_cluster))
 
     def _loaded(self, scope: str) -> None:
         for namespace, ledger in self.storage.ledgers.items():
@@ -163,14 +163,14 @@ class Recorder:
         entries, resolve = ledger.entries.values(), ledger.aliases.resolve
         old = self.tallies.get(namespace, _NONE)
         briefs = (
-            each.brief._replace(subject=resolve(each.brief.subject)) for each in entries if each.version
+            each.brief._replace(identity=resolve(each.brief.identity)) for each in entries if each.version
         )
         new = self.tallies[namespace] = tally(briefs, clock.now())
         if new == old and not first:
             return
         hosts = {host for host, _ in old.by_host.items() ^ new.by_host.items()}
         changed: set[Identity] = {
-            each.brief.subject.whole_cluster for each in entries if each.brief.host in hosts
+            each.brief.identity.whole_cluster for each in entries if each.brief.host in hosts
         }
         changed |= {
             each for each in {*old.by_node, *new.by_node} if old.by_node.get(each) != new.by_node.get(each)

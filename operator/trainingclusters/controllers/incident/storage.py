@@ -48,7 +48,7 @@ _NO_RIGHT = (
 )
 
 IncidentKey = tuple[str, Identity]
-"""A subject, as one namespace sees it."""
+"""A identity, as one namespace sees it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,8 +92,8 @@ class Storage:
     def ledger(self, namespace: str) -> IncidentStore:
         if namespace not in self.ledgers:
             self.ledgers[namespace] = IncidentStore(
-                to_write=lambda subject: self._writes.add((namespace, subject)),
-                edited=lambda subject: _tell(self.on_edited, (namespace, subject)),
+                to_write=lambda identity: self._writes.add((namespace, identity)),
+                edited=lambda identity: _tell(self.on_edited, (namespace, identity)),
             )
         return self.ledgers[namespace]
 
@@ -195,14 +195,14 @@ class Storage:
 
     async def _write(self, place: IncidentKey) -> None:
         """In order, so that a node's last record is closed before its next one is opened."""
-        namespace, subject = place
+        namespace, identity = place
         ledger = self.ledger(namespace)
-        if subject not in ledger.unsaved:
+        if identity not in ledger.unsaved:
             return
         if wait := self._turn(namespace):
             self._writes.add_after(place, wait)
             return
-        entry = ledger.unsaved[subject][0]
+        entry = ledger.unsaved[identity][0]
         spec = entry.spec
         assert spec  # It is kept until it has been saved.
         request, began = partial(self._writer.send, INCIDENT.name), clock.monotonic()
@@ -228,7 +228,7 @@ class Storage:
             entry.uid, entry.version = reply["metadata"]["uid"], reply["metadata"]["resourceVersion"]
             if entry.spec is spec:
                 ledger.saved(entry)
-        if subject in ledger.unsaved:
+        if identity in ledger.unsaved:
             self._writes.add(place)
         self._accepted(namespace)
         await asyncio.sleep(min(REST * (clock.monotonic() - began), LONGEST_REST))

@@ -55,37 +55,37 @@ class IncidentStore:
         return list(self._latest)
 
     def at(self, location: Identity) -> Mapping[Identity, Mapping[str | None, Entry]]:
-        """The latest record of each subject, by cluster and node name. The location's own is among them."""
+        """The latest record of each identity, by cluster and node name. The location's own is among them."""
         return self._latest.get(location, {})
 
-    def latest(self, subject: Identity) -> Entry | None:
-        return self.at(subject.whole_location).get(subject.whole_cluster, {}).get(subject.node_name)
+    def latest(self, identity: Identity) -> Entry | None:
+        return self.at(identity.whole_location).get(identity.whole_cluster, {}).get(identity.node_name)
 
     def open_at(self, location: Identity) -> Iterator[IncidentSpec]:
         latest = (entry.spec for nodes in self.at(location).values() for entry in nodes.values())
         return (spec for spec in latest if spec and spec.is_open)
 
     def put(self, spec: IncidentSpec) -> None:
-        """Revises the subject's latest record, or else adds one."""
-        last = self.latest(spec.subject)
+        """Revises the identity's latest record, or else adds one."""
+        last = self.latest(spec.identity)
         if last and last.brief.start == spec.start_time and (last.brief.end is None or not spec.is_open):
             self._revise(last, spec)
             return
-        spec = spec.replace(project_number=self.aliases.project_number(spec.subject))
-        stem = incident_name(spec.subject, spec.start_time)
+        spec = spec.replace(project_number=self.aliases.project_number(spec.identity))
+        stem = incident_name(spec.identity, spec.start_time)
         names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
         name = next(each for each in names if each not in self.entries and each not in self.unreadable)
         entry = self.entries[name] = Entry(
             name, IncidentSummary.of(spec), spec, previous_end=last.brief.end if last else None
         )
-        self._slot(spec.subject)[spec.node_name] = entry
+        self._slot(spec.identity)[spec.node_name] = entry
         self._revise(entry, spec)
 
     def saved(self, entry: Entry) -> None:
         if self._is_unsaved(entry):
-            (waiting := self.unsaved[entry.brief.subject]).remove(entry)
+            (waiting := self.unsaved[entry.brief.identity]).remove(entry)
             if not waiting:
-                del self.unsaved[entry.brief.subject]
+                del self.unsaved[entry.brief.identity]
 
     def see(self, body: Mapping[str, Any], *, newest: bool = False) -> None:
         """Takes in a stored record. One known to be the `newest` wins even after etcd has been restored."""
@@ -99,18 +99,24 @@ class IncidentStore:
             self.unreadable.add(name)
             if old:
                 self.forget(old)
-                self._edited(old.brief.subject)
+                self._edited(old.brief.identity)
             return
         self.unreadable.discard(name)
-        self.aliases.learn(spec.subject, spec.project_number)
-        if old and self._is_unsaved(old) and spec.is_open and spec.subject == old.brief.subject and old.spec:
+        self.aliases.learn(spec.identity, spec.project_number)
+        if (
+            old
+            and self._is_unsaved(old)
+            and spec.is_open
+            and spec.identity == old.brief.identity
+            and old.spec
+        ):
             # It is this same outage, from an earlier leader or from a request whose reply was lost.
             old.uid, old.version = uid, version
             self._revise(old, old.spec.replace(start_time=spec.start_time))
             return
         if old:
             self.forget(old)
-            self._edited(old.brief.subject)
+            self._edited(old.brief.identity)
         entry = self.entries[name] = Entry(name, IncidentSummary.of(spec), spec, uid, version)
         earlier, later = self._file(entry)
         if earlier and earlier.spec and earlier.spec.is_open:  # As after a restore. Its end was not seen.
@@ -118,32 +124,32 @@ class IncidentStore:
         for each in filter(None, (earlier, later)):
             self.trim(each)
         if spec.is_open:
-            self._edited(spec.subject)
+            self._edited(spec.identity)
 
     def respell(self) -> None:
-        """Files each record under the spelling of its subject that `aliases` now gives."""
-        spelled = self.aliases.spelled
+        """Files each record under the spelling of its identity that `aliases` now gives."""
+        spelled = self.aliases.with_project_id
         if all(spelled(location) == location for location in self._latest):
             return
         for entry in sorted(self.entries.values(), key=lambda each: each.order):
-            if (subject := spelled(entry.brief.subject)) != entry.brief.subject:
-                self.move(entry, subject)
+            if (identity := spelled(entry.brief.identity)) != entry.brief.identity:
+                self.move(entry, identity)
 
-    def move(self, entry: Entry, subject: Identity) -> None:
-        """Files a record under another name for its subject."""
+    def move(self, entry: Entry, identity: Identity) -> None:
+        """Files a record under another name for its identity."""
         unsaved = self._is_unsaved(entry)
         self._unfile(entry)
-        entry.brief = entry.brief._replace(subject=subject)
+        entry.brief = entry.brief._replace(identity=identity)
         if entry.spec:
-            entry.spec = entry.spec.about(subject).replace(
-                project_number=self.aliases.project_number(subject)
+            entry.spec = entry.spec.with_identity(identity).replace(
+                project_number=self.aliases.project_number(identity)
             )
             if unsaved or entry.spec.is_open:
                 self._revise(entry, entry.spec)
         earlier, later = self._file(entry)
         if not (earlier and (going_on := earlier.spec) and going_on.is_open):
             return
-        # One outage had a record under each name. Only a subject's latest may be open, so that carries it on.
+        # One outage had a record under each name. Only the latest may be open, so that one continues it.
         self._revise(earlier, going_on.closed(later.brief.end or later.brief.start, Outcome.UNTRACKED))
         if later.brief.end:
             self.put(going_on.replace(start_time=later.brief.end, continued=True))
@@ -163,8 +169,8 @@ class IncidentStore:
         del self.entries[entry.name]
 
     def _file(self, entry: Entry) -> tuple[Entry | None, Entry]:
-        """Gives the earlier and the later of this record and its subject's latest. The later is kept."""
-        slot, node = self._slot(entry.brief.subject), entry.brief.subject.node_name
+        """Gives the earlier and the later of this record and its identity's latest. The later is kept."""
+        slot, node = self._slot(entry.brief.identity), entry.brief.identity.node_name
         earlier, later = slot.get(node), entry
         if earlier and earlier.order > later.order:
             earlier, later = later, earlier
@@ -173,33 +179,33 @@ class IncidentStore:
 
     def _unfile(self, entry: Entry) -> None:
         self.saved(entry)
-        if self.latest(subject := entry.brief.subject) is entry:
-            clusters = self._latest[subject.whole_location]
-            del clusters[subject.whole_cluster][subject.node_name]
-            if not clusters[subject.whole_cluster]:
-                del clusters[subject.whole_cluster]
+        if self.latest(identity := entry.brief.identity) is entry:
+            clusters = self._latest[identity.whole_location]
+            del clusters[identity.whole_cluster][identity.node_name]
+            if not clusters[identity.whole_cluster]:
+                del clusters[identity.whole_cluster]
             if not clusters:
-                del self._latest[subject.whole_location]
+                del self._latest[identity.whole_location]
 
     def trim(self, entry: Entry) -> None:
         if entry.spec and (end := entry.brief.end) and not self._is_unsaved(entry):
             matters = entry.spec.outcome == Outcome.UNTRACKED or clock.now() - end <= CAUSE_LOOKUP_WINDOW
-            if not (matters and self.latest(entry.brief.subject) is entry):
+            if not (matters and self.latest(entry.brief.identity) is entry):
                 entry.spec = None
 
-    def release(self, subject: Identity) -> None:
-        """Stops weighing the subject's last record, if that is closed and saved."""
-        if (entry := self.latest(subject)) and entry.brief.end and not self._is_unsaved(entry):
+    def release(self, identity: Identity) -> None:
+        """Stops weighing the identity's last record, if that is closed and saved."""
+        if (entry := self.latest(identity)) and entry.brief.end and not self._is_unsaved(entry):
             entry.spec = None
 
     def _is_unsaved(self, entry: Entry) -> bool:
-        return entry in self.unsaved.get(entry.brief.subject, ())
+        return entry in self.unsaved.get(entry.brief.identity, ())
 
-    def _slot(self, subject: Identity) -> dict[str | None, Entry]:
-        return self._latest.setdefault(subject.whole_location, {}).setdefault(subject.whole_cluster, {})
+    def _slot(self, identity: Identity) -> dict[str | None, Entry]:
+        return self._latest.setdefault(identity.whole_location, {}).setdefault(identity.whole_cluster, {})
 
     def _revise(self, entry: Entry, spec: IncidentSpec) -> None:
         entry.spec, entry.brief = spec, IncidentSummary.of(spec)
         if not self._is_unsaved(entry):
-            self.unsaved.setdefault(entry.brief.subject, []).append(entry)
-        self._to_write(entry.brief.subject)
+            self.unsaved.setdefault(entry.brief.identity, []).append(entry)
+        self._to_write(entry.brief.identity)

@@ -74,7 +74,7 @@ class Tracking:
         for cluster in {
             *watched.clusters,
             *watched.tracked(),
-            *(each.subject.whole_cluster for each in opened),
+            *(each.identity.whole_cluster for each in opened),
         }:
             if cluster.cluster_id is not None:
                 self._review_cluster(ledger, watched, cluster)
@@ -85,24 +85,24 @@ class Tracking:
             ]:
                 self._deadlines.add_after(place, min(waits).total_seconds() + 0.05)
 
-    def _review_cluster(self, ledger: IncidentStore, watched: WatchedLocation, subject: Identity) -> None:
-        location, covering, now = watched.location, list(watched.covering(subject)), clock.now()
-        if watched.aliases.has_fingerprints(subject) and not hand_over(ledger, watched, subject):
+    def _review_cluster(self, ledger: IncidentStore, watched: WatchedLocation, identity: Identity) -> None:
+        location, covering, now = watched.location, list(watched.covering(identity)), clock.now()
+        if watched.aliases.has_fingerprints(identity) and not hand_over(ledger, watched, identity):
             return
-        entries = ledger.at(location).get(subject, {}).values()
+        entries = ledger.at(location).get(identity, {}).values()
         opened = [entry.spec for entry in entries if entry.spec and entry.spec.is_open]
         if not covering:
-            gone = watched.clusters.pop(subject, None) or WatchedCluster(now)
-            ledger.aliases.forget(subject)
+            gone = watched.clusters.pop(identity, None) or WatchedCluster(now)
+            ledger.aliases.forget(identity)
             # An Unobserved record starts at the last read, which may have been an earlier leader's.
-            gaps = (ledger.latest(location), ledger.latest(subject))
+            gaps = (ledger.latest(location), ledger.latest(identity))
             read = gone.read or _latest((gone.recalled, *(each.brief.start for each in gaps if each)))
             for each in opened:
                 ledger.put(
                     each.closed((read or each.start_time) if each.node_name else now, Outcome.UNTRACKED)
                 )
             return
-        cluster, stale_after = watched.cluster(subject), watched.stale_after
+        cluster, stale_after = watched.cluster(identity), watched.stale_after
         shown = (
             seen.time
             for key, _, seen in covering
@@ -118,33 +118,33 @@ class Tracking:
             cluster.seen = max(cluster.seen, blind.brief.end or now)
         observations = [seen for _, _, seen in covering]
         why = _why(observations) or (_NO_NODES if any(each.result for each in observations) else _NOT_READ)
-        cluster.seen = _account(ledger, subject, cluster.seen, cluster.read, stale_after, why)
+        cluster.seen = _account(ledger, identity, cluster.seen, cluster.read, stale_after, why)
 
     async def _look(self, place: IncidentKey) -> None:
-        namespace, subject = place
-        location = subject.whole_location
+        namespace, identity = place
+        location = identity.whole_location
         watched = self._locations.get((namespace, location))
         if watched is None or not self._storage.is_loaded(namespace):
             return
         if not watched.in_use:
             self.review((namespace, location))
         ledger, now = self._storage.ledger(namespace), clock.now()
-        if subject.fingerprint:
-            hand_over(ledger, watched, subject._replace(fingerprint=None))
-        entries = ledger.at(location).get(subject, {}).items()
+        if identity.fingerprint:
+            hand_over(ledger, watched, identity._replace(fingerprint=None))
+        entries = ledger.at(location).get(identity, {}).items()
         records = {name: entry.spec for name, entry in entries if name and entry.spec}
-        covering = list(watched.covering(subject))
+        covering = list(watched.covering(identity))
         health_is_read = any(Detail.HEALTH in poller.source.spec.polled_details for _, poller, _ in covering)
         sights: list[NodeDiff] = []
         for key, poller, seen in covering:
             spec = poller.source.spec
             if seen.result is None or seen.time is None or now - seen.time > spec.effective_stale_after:
                 continue
-            view = watched.cluster(subject).views.setdefault(key, View())
+            view = watched.cluster(identity).views.setdefault(key, View())
             sight = look(
-                subject,
+                identity,
                 spec,
-                poller.observation(polled_id(poller, subject)),
+                poller.observation(polled_id(poller, identity)),
                 baseline=view.baseline,
                 records=records,
                 health_is_read=health_is_read,
@@ -152,12 +152,12 @@ class Tracking:
             )
             view.baseline, view.with_nodes = sight.baseline, seen.result if sight.sees_nodes else None
             sights.append(sight)
-        self._review_cluster(ledger, watched, subject)
+        self._review_cluster(ledger, watched, identity)
         for record in decide_outages(records, sights):
             ledger.put(record)
             self._on_record((namespace, location))
         for name in {name for sight in sights for name in sight.back}:
-            ledger.release(subject._replace(node_name=name))
+            ledger.release(identity._replace(node_name=name))
         if (again := any(each.again for each in sights)) or is_disputed(sights):
             shortest = min(duration(poller.source.spec.interval).total_seconds() for _, poller, _ in covering)
             self._looks.add_after(place, max(LOOK_AGAIN_SECONDS, shortest / 10) if again else shortest)
@@ -173,17 +173,17 @@ def _why(observations: Iterable[Observation]) -> str | None:
 
 def _account(
     ledger: IncidentStore,
-    subject: Identity,
+    identity: Identity,
     seen: datetime,
     read: datetime | None,
     stale_after: timedelta,
     why: str,
 ) -> datetime:
-    """Opens or closes the subject's `Unobserved` record, and gives the new value for `seen`."""
-    last, now = ledger.latest(subject), clock.now()
+    """Opens or closes the identity's `Unobserved` record, and gives the new value for `seen`."""
+    last, now = ledger.latest(identity), clock.now()
     seen = min(now, max(seen, (last and last.brief.end) or seen))
     record = last.spec if last and last.brief.end is None else None
-    if new := decide_gap(subject, record, seen=seen, read=read, stale_after=stale_after, why=why, now=now):
+    if new := decide_gap(identity, record, seen=seen, read=read, stale_after=stale_after, why=why, now=now):
         ledger.put(new)
     return max(seen, read or seen)
 

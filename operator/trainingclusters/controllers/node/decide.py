@@ -31,7 +31,7 @@ class NodeSet:
             empty_list_trusted_at(snapshot, observation, source) if snapshot else None
         )
         self.cluster_name = snapshot.remote.name if snapshot else ""
-        self.named_by_vms = snapshot is not None and snapshot.health_unseen
+        self.named_by_vms = snapshot is not None and snapshot.vms_only
         self.nodes: dict[str, Node] = {node.name: node for node in snapshot.nodes or ()} if snapshot else {}
 
     def proves_gone(self, name: str, meta: Meta, previous: NodeStatus) -> bool:

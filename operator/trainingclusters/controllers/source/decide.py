@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from trainingclusters.api.incident import UNRECORDED
+from trainingclusters.api.incident import INCIDENTS_DETAIL
 from trainingclusters.api.meta import Source
 from trainingclusters.api.source import ClusterCounts, SourceStatus
 from trainingclusters.controllers.common import freshness
@@ -68,7 +68,7 @@ def decide_source(
         degraded = NOT_OBSERVED
 
     unavailable = _unavailable(source, locations, kept=() if settled else previous.unavailable)
-    for detail, fault in (("Instances/Causes", causes_fault), (UNRECORDED, incidents_fault)):
+    for detail, fault in (("Instances/Causes", causes_fault), (INCIDENTS_DETAIL, incidents_fault)):
         if fault:
             unavailable += (Unavailable(detail=detail, reason=fault.reason, message=fault.message),)
     attempted = _oldest(each.listing.attempted for each in locations.values())

@@ -13,7 +13,7 @@ def exposition(recorder: Recorder, aliases: Aliases) -> Iterator[bytes]:
     opened: Counter[tuple[str, Identity, str]] = Counter()
     for namespace, ledger in recorder.storage.ledgers.items():
         for spec in (each for location in ledger.locations() for each in ledger.open_at(location)):
-            opened[namespace, aliases.resolve(spec.subject.whole_cluster), spec.type] += 1
+            opened[namespace, aliases.resolve(spec.identity.whole_cluster), spec.type] += 1
     lost: dict[tuple[str, Identity, str], float] = defaultdict(float)
     for (namespace, _), watched in recorder.coverage.locations.items():
         for identity, cluster in watched.clusters.items():

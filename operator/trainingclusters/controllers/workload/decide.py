@@ -87,7 +87,7 @@ class Decision:
 
 
 def decide_job(job: Job, wait: Wait, candidates: Sequence[Candidate], now: datetime) -> Decision:
-    if job.too_many:
+    if job.too_many_fallbacks:
         why = f"It stays held: the limit is {MAX_FALLBACKS} names in {names.FALLBACKS_ANNOTATION}."
         return _tell(wait, why, warning=True)
     for rank, each in enumerate(candidates):

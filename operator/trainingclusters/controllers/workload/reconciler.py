@@ -72,7 +72,7 @@ class JobReconciler(Reconciler):
             self._queue.add_after(key, pause)
             return
 
-        if (clusters := () if job.too_many else job.clusters) != tracked.clusters:
+        if (clusters := () if job.too_many_fallbacks else job.clusters) != tracked.clusters:
             self._withdraw(key, tracked)
             for name in clusters:
                 self._verdicts.enrol(key, (key[0], name))

@@ -8,7 +8,7 @@ from functools import partial
 from trainingclusters import clock
 from trainingclusters.api.names import CLUSTER_ID
 from trainingclusters.model.base import Packed, pack
-from trainingclusters.model.observation import Entry, Listing, Snapshot
+from trainingclusters.model.observation import ListedCluster, Listing, Snapshot
 from trainingclusters.pacing import yield_to_loop
 from trainingclusters.providers.errors import InvalidResponse, NotFound
 from trainingclusters.providers.google.calls import Call
@@ -34,15 +34,15 @@ class Collection:
     """Orders an item's lists in place, so that one which has only been shuffled is not parsed again."""
 
 
-def entry(collection: Collection, cluster_id: str, item: Json) -> Entry:
+def entry(collection: Collection, cluster_id: str, item: Json) -> ListedCluster:
     labels = None
     try:
         with fields.parsing(f"Cluster {cluster_id}"):
             labels = clusters.labels(item)
             complete = collection.is_complete(item)
-            return Entry(labels=labels, result=pack(collection.parse(item)) if complete else None)
+            return ListedCluster(labels=labels, result=pack(collection.parse(item)) if complete else None)
     except InvalidResponse as error:
-        return Entry(labels=labels, result=error.fault)
+        return ListedCluster(labels=labels, result=error.fault)
 
 
 class Catalog:
@@ -51,11 +51,11 @@ class Catalog:
         self._collection = collection
         self._path = f"{collection.version}/{client.parent}/{collection.name}"
         self._pages: Pages[Listing] = Memo()
-        self._listed: Memo[str, Entry] = Memo()
+        self._listed: Memo[str, ListedCluster] = Memo()
         self._fetched: Memo[str, Packed[Snapshot]] = Memo()
 
     async def list(self) -> Listing:
-        entries: dict[str, Entry] = {}
+        entries: dict[str, ListedCluster] = {}
         unnamed, gap = 0, None
         async for page in self._client.pages(
             self._collection.list_call,
@@ -66,10 +66,10 @@ class Catalog:
         ):
             entries |= page.entries
             unnamed += page.unnamed
-            gap = gap or page.gap
+            gap = gap or page.fault
         self._listed.keep(entries)
         self._fetched.keep(entries)
-        return Listing(entries=entries, unnamed=unnamed, gap=gap)
+        return Listing(entries=entries, unnamed=unnamed, fault=gap)
 
     async def _page(self, page: Json) -> Listing:
         entries, unnamed = {}, 0
@@ -84,7 +84,7 @@ class Catalog:
             entries[cluster_id] = self._listed.get(cluster_id, content_of(item), parse)
             await yield_to_loop(began)
         gap = incomplete(self._collection.list_call).fault if page.get("unreachable") else None
-        return Listing(entries=entries, unnamed=unnamed, gap=gap)
+        return Listing(entries=entries, unnamed=unnamed, fault=gap)
 
     async def get(self, cluster_id: str) -> Packed[Snapshot] | None:
         if not re.fullmatch(CLUSTER_ID, cluster_id):

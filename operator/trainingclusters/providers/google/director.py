@@ -10,7 +10,7 @@ from typing import Any
 
 from trainingclusters.model.base import Packed, pack
 from trainingclusters.model.faults import Reason, Unavailable
-from trainingclusters.model.observation import Entry, Listing, Snapshot
+from trainingclusters.model.observation import ListedCluster, Listing, Snapshot
 from trainingclusters.providers.errors import ApiDisabled, NotFound, PermissionDenied
 from trainingclusters.providers.google import calls
 from trainingclusters.providers.google.catalog import PAGE_SIZE, Collection
@@ -90,7 +90,7 @@ class DirectorReader(GoogleReader):
         for cluster_id in self._caches.keys() - bases.keys():
             del self._caches[cluster_id]
         self._snapshots.keep(bases)
-        pending = {key: Entry(labels=listing.entries[key].labels, result=None) for key in bases}
+        pending = {key: ListedCluster(labels=listing.entries[key].labels, result=None) for key in bases}
         return replace(listing, entries={**listing.entries, **pending})
 
     async def _new_poll(self, bases: Mapping[str, Packed[Snapshot]]) -> _Poll:
@@ -211,8 +211,8 @@ class DirectorReader(GoogleReader):
                 cluster = cluster.replace(node_source=node_source, unavailable=unavailable)
                 if refusal:
                     cluster = cluster.replace(
-                        health_unseen=True,
-                        slurm_unseen=_HOW_TO_SEE_SLURM if director.has_slurm(cluster) else None,
+                        vms_only=True,
+                        slurm_state_missing=_HOW_TO_SEE_SLURM if director.has_slurm(cluster) else None,
                         unavailable=(refusal, *unavailable),
                     )
                 return pack(operations.with_state(cluster, history))

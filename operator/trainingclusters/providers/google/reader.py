@@ -61,8 +61,8 @@ class GoogleReader(Reader):
         nodes, needs_slurm = {}, False
         for cluster_id, cluster in clusters.items():
             nodes[cluster_id] = targets(snapshot := cluster.unpack(), self._vm_refs(cluster_id))
-            needs_slurm |= snapshot.slurm_unseen is not None
-            if snapshot.health_unseen:
+            needs_slurm |= snapshot.slurm_state_missing is not None
+            if snapshot.vms_only:
                 by_vms[cluster_id] = pools_by_prefix(cluster_id, snapshot)
             await asyncio.sleep(0)
         if detail == Detail.HEALTH:

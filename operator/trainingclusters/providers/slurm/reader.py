@@ -10,7 +10,7 @@ from trainingclusters.api.names import UNNAMED
 from trainingclusters.api.source import SourceSpec
 from trainingclusters.model.base import Packed, pack
 from trainingclusters.model.facts import Detail
-from trainingclusters.model.observation import DetailData, Entry, Listing, Snapshot
+from trainingclusters.model.observation import DetailData, ListedCluster, Listing, Snapshot
 from trainingclusters.model.providers.slurm import SLURM
 from trainingclusters.providers.errors import InvalidCredentials, InvalidResponse
 from trainingclusters.providers.http import Http
@@ -34,7 +34,7 @@ class SlurmReader(Reader):
 
     async def list(self) -> Listing:
         """The cluster is never absent from it, so nothing that Slurm answers can get an object pruned."""
-        return Listing(entries={UNNAMED: Entry(labels={}, result=await self.read(UNNAMED))})
+        return Listing(entries={UNNAMED: ListedCluster(labels={}, result=await self.read(UNNAMED))})
 
     async def read(self, cluster_id: str) -> Packed[Snapshot]:
         # One at a time, as ssh may ask for a password. Nodes go first, as only their errors name a cause.

@@ -8,7 +8,7 @@ from trainingclusters import clock
 from trainingclusters.api.source import SourceSpec
 from trainingclusters.model.base import Packed, clip, pack
 from trainingclusters.model.facts import Detail
-from trainingclusters.model.observation import DetailData, Entry, Listing, Snapshot
+from trainingclusters.model.observation import DetailData, ListedCluster, Listing, Snapshot
 from trainingclusters.model.providers.tir import TIR, TirOptions
 from trainingclusters.providers.errors import InvalidResponse, NotFound, NotOffered, ProviderError
 from trainingclusters.providers.http import Http
@@ -60,9 +60,9 @@ class TirReader(Reader):
         self._clusters.keep(listed)
         self._snapshots.keep(listed)
         return Listing(
-            entries={cluster_id: Entry(labels={}, result=None) for cluster_id in listed},
+            entries={cluster_id: ListedCluster(labels={}, result=None) for cluster_id in listed},
             unnamed=len(items) - len(listed),
-            gap=None if complete else InvalidResponse(calls.miscounted(calls.CLUSTERS)).fault,
+            fault=None if complete else InvalidResponse(calls.miscounted(calls.CLUSTERS)).fault,
         )
 
     async def read(self, cluster_id: str) -> Packed[Snapshot] | None:

@@ -149,7 +149,7 @@ def test_require_healthy_needs_the_health_detail_where_it_is_asked_for(source, f
 
 def test_a_node_last_seen_unhealthy_stays_so_until_it_is_replaced():
     def through_vms(instance_id):
-        return snapshot([node(0, health="Unknown", instance_id=instance_id)], health_unseen=True)
+        return snapshot([node(0, health="Unknown", instance_id=instance_id)], vms_only=True)
 
     rig = Rig().see(snapshot([failed(0, instance_id=None)]))
     assert rig.see(through_vms("old")).says()[1] == "InsufficientCapacity"

@@ -95,7 +95,7 @@ def evaluate(
     ready = [node for node in members if node.ready]
     eligible, changes_at = _eligible(ready, contract, now)
     if not (eligible or any(each.needed for each in minimums)) and (
-        dormant := scope.members(snapshot.dormant)
+        dormant := scope.members(snapshot.powered_down_samples)
     ):
         # No node need be up, but a job must be able to wake one.
         clear, changes_at = _eligible(dormant, contract.replace(require_healthy=None), now)
@@ -197,7 +197,9 @@ def _certain(
             certain = freshness.stored_vms(certain)
         elif detail is Detail.INSTANCES:
             certain = [node for node in certain if details.about(detail, node.name, node.instance_id)]
-        elif snapshot.slurm_unseen and (lacking := list(filterfalse(details.has_slurm_state, certain))):
+        elif snapshot.slurm_state_missing and (
+            lacking := list(filterfalse(details.has_slurm_state, certain))
+        ):
             certain = list(filter(details.has_slurm_state, certain))
             why_unknown = why_unknown if seen.fault else no_slurm_state(lacking)
     return certain, why_unknown, expires

@@ -116,7 +116,7 @@ def enrich(
 
     checked = details.about(Detail.HEALTH, node.name, vm)
     # The last values of a failing detail must not outweigh a nodes list that is still read.
-    outdated = details.failing(Detail.HEALTH) and not snapshot.slurm_unseen
+    outdated = details.failing(Detail.HEALTH) and not snapshot.slurm_state_missing
     node = unready.with_signals(
         node,
         before=same if before else assumed,
@@ -155,7 +155,7 @@ def join(
     stored = known.nodes_status or ()
     lost = (
         snapshot.lists_no_nodes
-        and not snapshot.health_unseen
+        and not snapshot.vms_only
         and (
             _should_have_nodes(snapshot)
             or (empty_list_unconfirmed and any(node.computes and not node.ready for node in stored))
@@ -165,7 +165,7 @@ def join(
         return None
     by_name = {node.name: node for node in stored}
     # A list of VMs names each node after its VM, which may differ from its stored name. So match by ID too.
-    by_vm = {node.instance_id: node for node in stored if node.instance_id and snapshot.health_unseen}
+    by_vm = {node.instance_id: node for node in stored if node.instance_id and snapshot.vms_only}
     assumed = unready.for_omitted(known)
     nodes = [
         enrich(
@@ -179,7 +179,7 @@ def join(
         )
         for node in snapshot.nodes
     ]
-    if snapshot.health_unseen or snapshot.presumed_asleep:
+    if snapshot.vms_only or snapshot.presumed_powered_down:
         gaps = details.listing_gaps(snapshot)
         lacking = (
             node for node in by_name.values() if gaps.still_reported(node) and not gaps.has_vm_of(node)

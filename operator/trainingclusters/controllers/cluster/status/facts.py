@@ -78,7 +78,9 @@ def _with_nodes(
         or (details.carried(Detail.INSTANCES) and known.maintenance is not None)
     )
     maintenance = (
-        rollups.maintenance(snapshot.pools, [*nodes, *snapshot.dormant]) if maintenance_seen else None
+        rollups.maintenance(snapshot.pools, [*nodes, *snapshot.powered_down_samples])
+        if maintenance_seen
+        else None
     )
     topology = rollups.topology([node for node in nodes if node.computes], maintenance_seen=maintenance_seen)
     if lost(Detail.INSTANCES) and maintenance_seen:

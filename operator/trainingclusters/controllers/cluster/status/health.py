@@ -31,19 +31,19 @@ def health_observed(
         message = info.not_offered.get(Detail.HEALTH, f"{info.vendor} reports only the state of each node.")
         return ConditionValue("False", Reason.NOT_OFFERED, message)
     if Detail.HEALTH not in details.wanted:
-        return _unseen(snapshot, snapshot.slurm_unseen or _ADD)
+        return _unseen(snapshot, snapshot.slurm_state_missing or _ADD)
     if details.pending(Detail.HEALTH):
         return stored(known, HEALTH_OBSERVED) or NOT_OBSERVED
     if fault := details.observations[Detail.HEALTH].fault:
         return _unseen(snapshot, f"The Health detail cannot be read. {fault.message}")
-    ready = (node for node in nodes if node.computes and node.ready and snapshot.slurm_unseen)
+    ready = (node for node in nodes if node.computes and node.ready and snapshot.slurm_state_missing)
     if lacking := [node for node in ready if not details.has_slurm_state(node)]:
         return _unseen(snapshot, no_slurm_state(lacking))
     return _OBSERVED
 
 
 def _unseen(snapshot: Snapshot, why: str) -> ConditionValue:
-    if snapshot.slurm_unseen:
+    if snapshot.slurm_state_missing:
         return ConditionValue("False", Reason.DRAINS_UNSEEN, sentences("Drained nodes are not seen.", why))
     message = sentences("A node whose accelerator has failed is not seen until it is drained.", why)
     return ConditionValue("False", Reason.ACCELERATORS_UNSEEN, message)

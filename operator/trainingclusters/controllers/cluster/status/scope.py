@@ -81,7 +81,7 @@ def _in_partition(name: str, snapshot: Snapshot) -> Scope | Refusal:
     if not snapshot.desired_from_nodes:
         return scope
     # A partition may hold only part of a pool.
-    asleep = set(snapshot.asleep)
+    asleep = set(snapshot.powered_down)
     desired = Counter(node.pool for node in scope.members(snapshot.nodes or ()) if node.name not in asleep)
     counted = [pool.replace(node_counts=pool.node_counts.replace(desired=desired[pool.id])) for pool in pools]
     return replace(scope, pools=counted)

@@ -68,7 +68,7 @@ def with_signals(
     # Where both readings of Slurm had the node as unready, either one shows its recovery.
     both = {Signal.SLURM, Signal.HEALTH} <= earlier
     unread = {
-        Signal.NODES: snapshot.health_unseen,
+        Signal.NODES: snapshot.vms_only,
         Signal.SLURM: not (usable_in_list or (both and metric and metric.usable)),
         Signal.HEALTH: wants_health and metric is None and not (both and usable_in_list),
         Signal.ACCELERATOR: wants_health and checked is None,
@@ -130,11 +130,11 @@ class ListingGaps:
 
     def __init__(self, snapshot: Snapshot, health: Mapping[str, NodeData] | None) -> None:
         """`health` is what that detail last found, or None where the source does not ask for it."""
-        nodes = snapshot.nodes or () if snapshot.health_unseen else ()
-        self._pools = {pool.id: pool.node_counts for pool in snapshot.pools if snapshot.health_unseen}
+        nodes = snapshot.nodes or () if snapshot.vms_only else ()
+        self._pools = {pool.id: pool.node_counts for pool in snapshot.pools if snapshot.vms_only}
         self._present = Counter(node.pool for node in nodes)
         self._vms = {node.instance_id for node in nodes} - {None}
-        self._presumed_asleep = set(snapshot.presumed_asleep)
+        self._presumed_asleep = set(snapshot.presumed_powered_down)
         self._health = health
 
     def has_vm_of(self, node: Node) -> bool:

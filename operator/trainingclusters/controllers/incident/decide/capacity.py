@@ -16,7 +16,7 @@ def only_slurm_says(node: Node) -> bool:
 class Pools:
     def __init__(self, snapshot: Snapshot) -> None:
         self._numbered, self._never_short = snapshot.static_first, snapshot.desired_from_nodes
-        self._asleep = set(snapshot.asleep)
+        self._asleep = set(snapshot.powered_down)
         self._pools: dict[str | None, Pool] = {pool.id: pool for pool in compute_pools(snapshot.pools)}
         if len(self._pools) == 1:  # It also holds the nodes that name no pool.
             self._pools[None] = next(iter(self._pools.values()))

@@ -8,7 +8,7 @@ from trainingclusters.model.identity import Identity
 
 
 def decide_gap(
-    subject: Identity,
+    identity: Identity,
     record: IncidentSpec | None,
     *,
     seen: datetime,
@@ -27,7 +27,7 @@ def decide_gap(
 
     def since(start: datetime) -> IncidentSpec:
         return IncidentSpec(
-            **subject._asdict(), type=IncidentType.UNOBSERVED, state="Open", start_time=start, detail=why
+            **identity._asdict(), type=IncidentType.UNOBSERVED, state="Open", start_time=start, detail=why
         )
 
     if read and read - seen > stale_after:  # It was over before anyone noticed, as after a freeze.

@@ -17,7 +17,7 @@ RECENT = timedelta(days=28)
 class IncidentSummary(NamedTuple):
     """All that the operator keeps of an old record."""
 
-    subject: Identity
+    identity: Identity
     start: datetime
     end: datetime | None
     host: str | None
@@ -25,9 +25,9 @@ class IncidentSummary(NamedTuple):
 
     @classmethod
     def of(cls, spec: IncidentSpec) -> Self:
-        subject = Identity._make(each and intern(each) for each in spec.subject)
+        identity = Identity._make(each and intern(each) for each in spec.identity)
         failure = spec.type == IncidentType.FAILURE and spec.node_name is not None and not spec.continued
-        return cls(subject, spec.start_time, spec.end, spec.host, failure)
+        return cls(identity, spec.start_time, spec.end, spec.host, failure)
 
 
 def to_delete(records: Mapping[str, IncidentSummary], *, retention: timedelta, now: datetime) -> list[str]:
@@ -56,13 +56,13 @@ def tally(records: Iterable[IncidentSummary], now: datetime) -> FailureCounts:
     recent = (each for each in records if each.new_failure and now - each.start <= RECENT)
     down_until: dict[Identity, datetime] = {}
     for each in sorted(recent, key=lambda each: each.start):
-        until = down_until.get(each.subject, each.start)
-        down_until[each.subject] = max(until, each.end or now)
+        until = down_until.get(each.identity, each.start)
+        down_until[each.identity] = max(until, each.end or now)
         if each.start < until:
             continue  # The same outage, recorded under the project's ID and again under its number.
-        if (cluster := each.subject.whole_cluster) not in result.by_node:
+        if (cluster := each.identity.whole_cluster) not in result.by_node:
             result.by_node[cluster] = Counter()
-        result.by_node[cluster][each.subject.node_name or ""] += 1
+        result.by_node[cluster][each.identity.node_name or ""] += 1
         if each.host:
             starts[each.host].append(each.start)
     for host, times in starts.items():

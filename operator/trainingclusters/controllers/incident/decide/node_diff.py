@@ -118,12 +118,7 @@ def look(
 
 def _all_is_well(snapshot: Snapshot) -> bool:
     nodes = snapshot.nodes or ()
-    if (
-        not nodes
-        or snapshot.health_unseen
-        or snapshot.lists_no_nodes
-        or not all(each.ready for each in nodes)
-    ):
+    if not nodes or snapshot.vms_only or snapshot.lists_no_nodes or not all(each.ready for each in nodes):
         return False
     pools = [node.pool for node in nodes]
     return all(pools.count(pool.id) >= (pool.node_counts.desired or 0) for pool in snapshot.pools)
@@ -175,7 +170,7 @@ def _as_node(name: str, record: IncidentSpec) -> Node:
 
 def _under_known_names(snapshot: Snapshot, known: Mapping[str, Node]) -> Snapshot:
     """A list of VMs names each node after its VM, which must not give it a second record."""
-    if not (snapshot.health_unseen and snapshot.nodes):
+    if not (snapshot.vms_only and snapshot.nodes):
         return snapshot
     listed = {node.name for node in snapshot.nodes}
     names = {
@@ -218,7 +213,9 @@ class _Comparison:
                 elif self._opens(node):
                     leaving.append(node)
         if same_listing and self.snapshot.state not in _UNSETTLED:
-            unlisted = self.before.keys() - self.nodes.keys() - {*opened, *self.snapshot.presumed_asleep}
+            unlisted = (
+                self.before.keys() - self.nodes.keys() - {*opened, *self.snapshot.presumed_powered_down}
+            )
             leaving += [self.before[name] for name in unlisted if self.before[name].ready]
         recorded = [
             _as_node(name, record)
@@ -348,7 +345,7 @@ class _Comparison:
     def _awaits_health(self, node: Node) -> bool:
         """Whether Slurm's state is yet to be read for a new VM. A drain may outlast the old one."""
         details = self.details
-        if not (self.snapshot.slurm_unseen and Detail.HEALTH in details.wanted):
+        if not (self.snapshot.slurm_state_missing and Detail.HEALTH in details.wanted):
             return False
         of_any_vm = details.about(Detail.HEALTH, node.name, None)
         return details.failing(Detail.HEALTH) or of_any_vm != details.about(

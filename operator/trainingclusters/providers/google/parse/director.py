@@ -4,7 +4,16 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from trainingclusters.model.facts import Consumption, Node, NodeCounts, Orchestrator, Pool, Role, State, Store
+from trainingclusters.model.facts import (
+    Consumption,
+    Node,
+    NodeCounts,
+    Orchestrator,
+    Pool,
+    Role,
+    SharedStorage,
+    State,
+)
 from trainingclusters.model.observation import Snapshot
 from trainingclusters.providers.accelerators import model_of
 from trainingclusters.providers.google.parse import clusters, fields, machines
@@ -187,14 +196,14 @@ def _first_network(cluster: Json) -> Json:
     return next(filter(None, networks), {})
 
 
-def _storage(resources: Json, specs: list[Json]) -> tuple[Store, ...]:
+def _storage(resources: Json, specs: list[Json]) -> tuple[SharedStorage, ...]:
     mounts: dict[str | None, set[str]] = defaultdict(set)
     for spec in specs:
         for config in fields.children(spec, "storageConfigs"):
             if mount := fields.text(config, "localMount"):
                 mounts[fields.text(config, "id")].add(mount)
     return tuple(
-        Store(
+        SharedStorage(
             kind=kind,
             name=fields.text(found, kind.lower()) or store_id,
             mount=", ".join(sorted(mounts[store_id])) or None,

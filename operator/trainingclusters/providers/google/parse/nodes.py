@@ -177,8 +177,8 @@ def with_nodes(cluster_id: str, base: Snapshot, found: Sequence[Row]) -> Snapsho
         "lists_no_nodes": not found,
         "busy": busy,
         "static_first": runs_slurm,
-        "presumed_asleep": sorted(presumed),
-        "slurm_unseen": clusters.ADD_HEALTH if unseen else None,
+        "presumed_powered_down": sorted(presumed),
+        "slurm_state_missing": clusters.ADD_HEALTH if unseen else None,
     }
     return Snapshot.model_validate(dict(base) | changes)
 

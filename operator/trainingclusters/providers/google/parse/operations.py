@@ -72,7 +72,7 @@ def with_state(cluster: Snapshot, history: Iterable[Operation]) -> Snapshot:
         verb = next((each.verb for each in newest_first if each.in_flight), "")
         return cluster.replace(state=_IN_FLIGHT.get(verb, State.UPDATING), reconciling=True)
     # A VM can run while its node is broken, so only a node of known health may clear an Error.
-    works = not cluster.health_unseen and any(node.computes and node.ready for node in cluster.nodes or ())
+    works = not cluster.vms_only and any(node.computes and node.ready for node in cluster.nodes or ())
     failed_update = unknown = None
     for operation in (each for each in newest_first if not each.in_flight):
         if not operation.failure:

@@ -13,8 +13,8 @@ from trainingclusters.model.facts import (
     Origin,
     Pool,
     Role,
+    SharedStorage,
     State,
-    Store,
 )
 from trainingclusters.model.faults import Reason, Unavailable
 from trainingclusters.model.observation import Snapshot
@@ -93,7 +93,7 @@ def snapshot(cluster: Json) -> Snapshot:
         ),
         node_source="Vertex",
         # A cluster whose reply names no orchestrator may still run Slurm.
-        slurm_unseen=None if orchestrator and orchestrator.type != "Slurm" else clusters.ADD_HEALTH,
+        slurm_state_missing=None if orchestrator and orchestrator.type != "Slurm" else clusters.ADD_HEALTH,
         events=_events(cluster),
         unavailable=(_UNNAMED,) if len(named) < len(listed) else (),
     )
@@ -165,7 +165,7 @@ def _orchestrator(spec: Json) -> Orchestrator | None:
     return Orchestrator(type="Kubernetes") if spec.get("kubernetesSpec") is not None else None
 
 
-def _storage(pools: list[Json], *, home: str | None) -> tuple[Store, ...]:
+def _storage(pools: list[Json], *, home: str | None) -> tuple[SharedStorage, ...]:
     stores = {
         (kind, path)
         for key, kind in (("filestores", "Filestore"), ("lustres", "Lustre"))
@@ -176,7 +176,7 @@ def _storage(pools: list[Json], *, home: str | None) -> tuple[Store, ...]:
         # Filestore and Lustre paths look alike, so the path does not tell the kind.
         stores.add(("Unknown", home))
     return tuple(
-        Store(kind=kind, name=path, mount="/home" if path == home else None) for kind, path in stores
+        SharedStorage(kind=kind, name=path, mount="/home" if path == home else None) for kind, path in stores
     )
 
 
