@@ -22,7 +22,7 @@ test-fast: .venv/.installed-dev ## Run the tests that need no control plane
 lint: .venv/.installed-dev ## Check style, types and the layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy operator/trainingclusters $(wildcard benchmarks)
+	$(BIN)/mypy operator/trainingclusters tests/support $(wildcard benchmarks)
 	$(BIN)/lint-imports
 
 crds: .venv/.installed-sandbox ## Regenerate crds/ and the chart's copy from the models

@@ -16,12 +16,12 @@ import httpx
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.simulator import Simulator
 from trainingclusters.api import crds
 from trainingclusters.api.kinds import Kind
 from trainingclusters.sandbox.controlplane import ControlPlane
 from trainingclusters.sandbox.operator import OperatorProcess, confined_env
 from trainingclusters.sandbox.processes import Process
-from trainingclusters.sandbox.simulator.server import Simulator
 
 Row = tuple[str, str]
 """A figure's name, and its value."""

@@ -11,12 +11,12 @@ from functools import partial
 from benchmarks import sources
 from benchmarks.stage import Stage, new_stage, wait_for
 from benchmarks.trial import GRACE_SECONDS, MOST_SECONDS, NOISY, Result, Trial
+from tests.support.webhook import Webhook, hang
 from trainingclusters.api.kinds import CLUSTER, SOURCE
 from trainingclusters.model.base import GROUP
 from trainingclusters.sandbox import manifests
 from trainingclusters.sandbox.simulator import vertex
 from trainingclusters.sandbox.simulator.wire import encode, listing
-from trainingclusters.sandbox.webhook import Webhook, hang
 
 MIB = 2**20
 PAGE_BYTES = 32 * MIB

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import yaml
 
+from tests.support.tools import tool
 from trainingclusters.model.base import GROUP
-from trainingclusters.sandbox.tools import tool
 
 ROOT = Path(__file__).parents[1]
 CHART = ROOT / "charts" / "trainingclusters"

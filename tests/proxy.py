@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from trainingclusters.sandbox.controlplane import ControlPlane
+from tests.support.controlplane import ControlPlane
 from trainingclusters.sandbox.processes import LOOPBACK, free_port
 
 

@@ -5,11 +5,11 @@ import os
 import pytest
 
 from tests.e2e.site import Site, eventually
+from tests.support.controlplane import ControlPlane
+from tests.support.simulator import Simulator
 from trainingclusters.api import crds
-from trainingclusters.sandbox.controlplane import ControlPlane
 from trainingclusters.sandbox.operator import OperatorProcess
 from trainingclusters.sandbox.processes import free_port
-from trainingclusters.sandbox.simulator.server import Simulator
 from trainingclusters.sandbox.slurm.programs import Unsupported, programs
 
 

@@ -6,9 +6,10 @@ import time
 
 from tests.faults.timeline import Place, Truth
 from tests.slurm import MEASURED
+from tests.support.simulator import Simulator
 from trainingclusters.sandbox.simulator.compute import vm_status
 from trainingclusters.sandbox.simulator.model import Slurm
-from trainingclusters.sandbox.simulator.server import SERVICES, Simulator
+from trainingclusters.sandbox.simulator.server import SERVICES
 
 PROVIDERS = {"vertex": "Vertex", "director": "ClusterDirector", "tir": "TIR"}
 # Google's two share a project, where VM names must differ. TIR's IDs are numbers.
@@ -31,7 +32,6 @@ class Remote(Simulator):
         self._revisions = itertools.count(1)
         self._present = {}
         self._versions = {}  # the place and truth of each revision
-        self._answer, self._gateway.answer = self._gateway.answer, self._answer_and_note
         for place in PLACES:
             self._add(place, "running")
             self._note(place)
@@ -114,20 +114,20 @@ class Remote(Simulator):
         )
         self._versions[revision] = place, truth
 
-    def _answer_and_note(self, method, path, query, *request):
+    def answer(self, call):
         with self.lock:
-            service = path.split("/")[1].rpartition("-")[2]
+            service, selector = call.service, call.param("filter")
             source = SOURCE_OF.get(service)
             self.options.page_size = PAGE_SIZE if source else None
-            reply, fault = self._answer(method, path, query, *request)
+            reply, fault = super().answer(call)
             honest = fault is None or fault.how == "delay"
             if source and (honest or (fault.how == "empty" and fault.action == "nodes")):
-                self._note_reply(source, path.rstrip("/"), reply, honest=honest)
+                self._note_reply(source, call.path.rstrip("/"), reply, honest=honest)
             elif honest and reply.status == 200 and service == "compute":
                 self._note_part("director", "vms")
-            elif honest and reply.status == 200 and "node_state" in query:
+            elif honest and reply.status == 200 and "node_state" in selector:
                 # The filter names the clusters, and so tells which source asks.
-                self._note_part("vertex" if re.search(r"%22v\d%22", query) else "director", "slurm")
+                self._note_part("vertex" if re.search(r'"v\d"', selector) else "director", "slurm")
             return reply, fault
 
     def _note_part(self, source, part):

@@ -18,8 +18,8 @@ from tests.faults.history import History
 from tests.faults.remote import SOURCE_OF, Remote
 from tests.faults.timeline import Timeline
 from tests.proxy import Proxy
+from tests.support.controlplane import ControlPlane
 from trainingclusters.api import crds
-from trainingclusters.sandbox.controlplane import ControlPlane
 
 FAULTS = (*outages.OUTAGES, outages.TOKEN_EXPIRY, *outages.BLINDINGS, *DISRUPTIONS, *scheduler.FAULTS)
 ALL_CHECKS = (*CHECKS, *scheduler.CHECKS)

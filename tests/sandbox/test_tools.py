@@ -6,9 +6,9 @@ import tarfile
 
 import pytest
 
+from tests.support.tools import tool
 from trainingclusters.sandbox import tools
 from trainingclusters.sandbox.processes import SandboxError
-from trainingclusters.sandbox.tools import tool
 
 ARCHIVE = "noarch/etcd-3.4.16-0.tar.bz2"
 

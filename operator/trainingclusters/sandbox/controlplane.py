@@ -28,18 +28,14 @@ Document = Mapping[str, Any]
 
 
 class ControlPlane:
-    """Runs while entered. Its data, keys and logs are kept in `directory`.
+    """Runs while entered. Its data, keys and logs are kept in `directory`."""
 
-    `version` overrides the pinned Kubernetes version of the servers, but not of kubectl.
-    """
-
-    def __init__(self, directory: Path, *, controllers: bool = True, version: str | None = None) -> None:
+    def __init__(self, directory: Path, *, controllers: bool = True) -> None:
         self.directory = directory.absolute()
         self.kubeconfig = self.directory / "kubeconfig"
         self.port = free_port()
         self.url = f"https://{LOOPBACK}:{self.port}"
         self._controllers = controllers
-        self._versions = dict.fromkeys(("kube-apiserver", "kube-controller-manager"), version)
         self._etcd_url = f"https://{LOOPBACK}:{free_port()}"
         self._token = secrets.token_urlsafe()
         self._ca = trustme.CA()
@@ -113,15 +109,6 @@ class ControlPlane:
             timeout=60,
         )
 
-    def kubeconfig_for(self, namespace: str, service_account: str) -> Path:
-        """A kubeconfig that acts as an existing ServiceAccount for a day."""
-        token = self.kubectl(
-            "create", "token", f"--namespace={namespace}", "--duration=24h", service_account
-        ).stdout.strip()
-        return self.write_kubeconfig(
-            f"kubeconfig_{namespace}_{service_account}", token=token, namespace=namespace
-        )
-
     def write_kubeconfig(
         self, name: str, *, url: str | None = None, token: str | None = None, namespace: str = "default"
     ) -> Path:
@@ -142,7 +129,7 @@ class ControlPlane:
         return _write_private(self.directory / name, yaml.safe_dump(config).encode())
 
     def start_apiserver(self) -> None:
-        """Start the API server, on the same port and data as before, and wait until it is ready."""
+        """Start or restart the API server, always on the same port and data, and wait until it is ready."""
         apiserver = self._start(
             "kube-apiserver",
             f"--etcd-servers={self._etcd_url}",
@@ -170,10 +157,6 @@ class ControlPlane:
             # The default namespace is created in the background, and /readyz does not wait for it.
             for path in ("/readyz", "/api/v1/namespaces/default"):
                 apiserver.wait_until(partial(_responds, client, path))
-
-    def stop_apiserver(self) -> None:
-        """End the API server as a crash would. etcd keeps the data."""
-        self._stop("kube-apiserver")
 
     def start_controllers(self) -> None:
         """Start or restart the controller manager. Does not wait until it is ready."""
@@ -229,7 +212,7 @@ class ControlPlane:
         self.write_kubeconfig(self.kubeconfig.name)
 
     def _program(self, name: str) -> Path:
-        return tool(name, version=self._versions.get(name))
+        return tool(name)
 
     def _start(self, name: str, *flags: str) -> Process:
         self._stop(name)

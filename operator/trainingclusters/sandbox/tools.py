@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
@@ -23,12 +23,8 @@ PACKAGES = {
     "kube-controller-manager": ("kubernetes-server", "1.34.3"),
     "kubectl": ("kubernetes-client", "1.34.3"),
     "etcd": ("etcd", "3.4.16"),
-    "helm": ("kubernetes-helm", "4.2.0"),
-    "argocd": ("argocd-cli", "3.4.3"),
-    "prometheus": ("prometheus", "2.34.0"),
 }
-# A build of the oldest release that the chart's kubeVersion admits.
-OLDEST_KUBERNETES = "1.31.4"
+"""The package and the version that each program comes from."""
 INSTALL_TIMEOUT = 1800
 PROGRESS_INTERVAL = 5
 
@@ -47,15 +43,11 @@ def cache_directory() -> Path:
     return Path(override or platformdirs.user_cache_dir("trainingclusters")).expanduser().absolute()
 
 
-def tool(name: str, *, version: str | None = None) -> Path:
-    """The path of a program in `PACKAGES`, by default at its pinned version.
-
-    Only the first call on a machine uses the network.
-    """
-    if name not in PACKAGES:
-        raise SandboxError(f"Unknown tool {name!r}. The sandbox has {', '.join(PACKAGES)}.")
-    package, pinned = PACKAGES[name]
-    version = version or pinned
+def tool(name: str, packages: Mapping[str, tuple[str, str]] = PACKAGES) -> Path:
+    """The path of one of the programs in `packages`. Only the first call on a machine uses the network."""
+    if name not in packages:
+        raise SandboxError(f"Unknown tool {name!r}. The sandbox has {', '.join(packages)}.")
+    package, version = packages[name]
     try:
         prefix = cached(package, version, partial(_install, package, version), proof=f"bin/{name}")
     except InstallError as error:

@@ -13,9 +13,9 @@ import yaml
 
 from tests import servers
 from tests.e2e.site import eventually
+from tests.support.controlplane import ControlPlane
 from trainingclusters.api import crds
 from trainingclusters.api.kinds import SOURCE
-from trainingclusters.sandbox.controlplane import ControlPlane
 
 LLM = "s-us-central1-llm"
 

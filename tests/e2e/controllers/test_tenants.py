@@ -1,8 +1,8 @@
 """What admission or an object's metadata does in one namespace is that namespace's alone."""
 
 from tests.e2e.site import eventually
+from tests.support.webhook import Webhook
 from trainingclusters.api.kinds import CLUSTER, SOURCE
-from trainingclusters.sandbox.webhook import Webhook
 
 # Each of these is also how the API server tells of a fault of the installation, or of a race.
 DENIALS = {

@@ -9,12 +9,12 @@ import pytest
 from tests.e2e.deploy.release import HOME, RELEASE, Pod, allowed, install
 from tests.e2e.site import Site, eventually
 from tests.programs import EXAMPLES, argocd_health, example, helm, only, refusal
+from tests.support.controlplane import ControlPlane
+from tests.support.simulator import Simulator
+from tests.support.tools import tool
 from trainingclusters.api.kinds import ALL_KINDS, CLUSTER, KINDS, SOURCE
-from trainingclusters.sandbox.controlplane import ControlPlane
 from trainingclusters.sandbox.operator import confined_env
 from trainingclusters.sandbox.processes import Process
-from trainingclusters.sandbox.simulator.server import Simulator
-from trainingclusters.sandbox.tools import tool
 
 EXPIRED = ("Unknown", "Expired")
 

@@ -11,11 +11,11 @@ import pytest
 
 from tests.e2e.site import Site, eventually
 from tests.programs import EXAMPLES, ROOT, argocd_health, documents, example, helm, refusal
+from tests.support.controlplane import ControlPlane
+from tests.support.tools import tool
 from trainingclusters.api.kinds import CLUSTER, INCIDENT, NODE
 from trainingclusters.model.base import API_VERSION, GROUP, duration
-from trainingclusters.sandbox.controlplane import ControlPlane
 from trainingclusters.sandbox.processes import Process
-from trainingclusters.sandbox.tools import tool
 
 HELM_GATE = ("upgrade", "--install", "llm", EXAMPLES / "helm", "--wait", "--set=source=s")
 

@@ -10,13 +10,13 @@ from tests.e2e.api.test_validation import INVALID, try_to_create
 from tests.e2e.deploy.release import HOME, RELEASE, VERBS, allowed, install, running
 from tests.e2e.site import Site, eventually
 from tests.programs import CHART, documents, example, helm, only, refusal
+from tests.support.controlplane import ControlPlane
+from tests.support.simulator import Simulator
+from tests.support.tools import OLDEST_KUBERNETES
 from trainingclusters.api.kinds import ALL_KINDS, CLUSTER, KINDS, NODE, SOURCE
 from trainingclusters.model.base import GROUP
 from trainingclusters.sandbox import manifests
-from trainingclusters.sandbox.controlplane import ControlPlane
-from trainingclusters.sandbox.simulator.server import Simulator
 from trainingclusters.sandbox.simulator.world import PROJECT
-from trainingclusters.sandbox.tools import OLDEST_KUBERNETES
 
 ACCOUNT = f"system:serviceaccount:{HOME}:{RELEASE}"
 READ, WRITE = set(VERBS[:3]), set(VERBS[3:])

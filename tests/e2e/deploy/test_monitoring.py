@@ -16,10 +16,10 @@ import yaml
 
 from tests.e2e.site import Site, eventually
 from tests.programs import CHART, ROOT, only, render
+from tests.support.simulator import Simulator
+from tests.support.tools import tool
 from trainingclusters.api.kinds import CLUSTER, SOURCE
 from trainingclusters.sandbox.processes import LOOPBACK, Process, free_port
-from trainingclusters.sandbox.simulator.server import Simulator
-from trainingclusters.sandbox.tools import tool
 
 # What a ServiceMonitor adds, and what other kinds of service discovery do.
 TARGET_LABELS = {"namespace": "ops"} | dict.fromkeys(

@@ -7,8 +7,8 @@ import httpx
 import psutil
 import pytest
 
+from tests.support.controlplane import ControlPlane
 from trainingclusters.sandbox import controlplane
-from trainingclusters.sandbox.controlplane import ControlPlane
 from trainingclusters.sandbox.processes import SandboxError
 from trainingclusters.sandbox.tools import tool
 

@@ -2,7 +2,7 @@ import httpx
 import pytest
 
 from tests.proxy import Proxy
-from trainingclusters.sandbox.controlplane import ControlPlane
+from tests.support.controlplane import ControlPlane
 
 CONFIGMAPS = "/api/v1/namespaces/default/configmaps"
 

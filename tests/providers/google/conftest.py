@@ -3,12 +3,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.support.simulator import Simulator
 from trainingclusters.api.source import SourceSpec
 from trainingclusters.providers.google.director import DirectorReader
 from trainingclusters.providers.google.reader import GoogleProvider
 from trainingclusters.providers.google.vertex import VertexReader
 from trainingclusters.providers.http import Http
-from trainingclusters.sandbox.simulator.server import Simulator
 from trainingclusters.sandbox.simulator.world import PROJECT, REGION
 
 READERS = {"Vertex": VertexReader, "ClusterDirector": DirectorReader}

@@ -9,6 +9,7 @@ import pytest
 
 from tests.providers.tir import invented
 from tests.providers.tir.invented import success
+from tests.support.simulator import Simulator
 from trainingclusters.api.source import SourceSpec
 from trainingclusters.model.facts import Detail
 from trainingclusters.providers import bodies, limits
@@ -17,7 +18,6 @@ from trainingclusters.providers.errors import InvalidResponse, NotOffered, Permi
 from trainingclusters.providers.protocol import load
 from trainingclusters.providers.tir import client
 from trainingclusters.sandbox.simulator.model import MARKER, Plan, Workload
-from trainingclusters.sandbox.simulator.server import Simulator
 
 HOUR = timedelta(hours=1)
 

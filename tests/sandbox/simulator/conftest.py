@@ -7,7 +7,7 @@ import pytest
 from google.auth.transport.requests import Request
 
 from tests.sandbox.simulator.calls import credentials
-from trainingclusters.sandbox.simulator.server import Simulator
+from tests.support.simulator import Simulator
 
 
 class Clock:

@@ -9,7 +9,7 @@ import pytest
 from google.auth.transport.requests import Request
 
 from tests.sandbox.simulator import calls
-from trainingclusters.sandbox.simulator.server import Simulator
+from tests.support.simulator import Simulator
 
 
 def test_each_error_has_its_own_request_id_and_the_rule_runs_out(sim, google):

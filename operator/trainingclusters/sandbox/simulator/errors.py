@@ -3,7 +3,6 @@
 from http import HTTPStatus
 
 from trainingclusters.sandbox.simulator.wire import Call, Json, Reply, encode, sparse
-from trainingclusters.sandbox.simulator.world import project_number
 
 GRPC_NAMES = {
     400: "INVALID_ARGUMENT",
@@ -54,12 +53,6 @@ def permission_denied(call: Call, permission: str) -> Reply:
         return error(call, 403, f"Required '{permission}' permission for '{resource}'")
     message = f"Permission '{permission}' denied on resource '{resource}' (or it may not exist)."
     return error(call, 403, message, "IAM_PERMISSION_DENIED", permission=permission, resource=resource)
-
-
-def api_disabled(call: Call) -> Reply:
-    service, number = f"{call.service}.googleapis.com", project_number(call.project)
-    message = f"{service} has not been used in project {number} before or it is disabled."
-    return error(call, 403, message, "SERVICE_DISABLED", service=service, consumer=f"projects/{number}")
 
 
 def throttled(call: Call, message: str) -> Reply:

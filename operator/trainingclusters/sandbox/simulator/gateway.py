@@ -1,7 +1,6 @@
-"""From a raw request to its reply: routing, faults, access and the request log."""
+"""Routes each request to the simulated service that answers it, once the caller is authenticated."""
 
 import json
-import time
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qs, parse_qsl
@@ -9,19 +8,17 @@ from urllib.parse import parse_qs, parse_qsl
 from trainingclusters.sandbox.simulator import compute, director, errors, monitoring, tir, vertex
 from trainingclusters.sandbox.simulator.access import Access
 from trainingclusters.sandbox.simulator.audit import Logging
-from trainingclusters.sandbox.simulator.faults import InjectedFault
 from trainingclusters.sandbox.simulator.resources import REGIONS
-from trainingclusters.sandbox.simulator.traffic import LoggedRequest, Traffic
 from trainingclusters.sandbox.simulator.wire import ApiError, Backend, Call, Reply, Route
 
 
 class Gateway:
-    def __init__(self, backend: Backend, access: Access, traffic: Traffic) -> None:
-        self.faults: list[InjectedFault] = []
+    def __init__(self, backend: Backend, access: Access) -> None:
+        self.unavailable: set[str] = set()
+        """The services that answer every request with a 503."""
         self._backend = backend
         self._access = access
-        self._traffic = traffic
-        self._routes = [
+        routes = [
             *vertex.ROUTES,
             *director.ROUTES,
             *compute.ROUTES,
@@ -30,42 +27,14 @@ class Gateway:
             Logging().route,
             Route("oauth2", "token", "/token", access.exchange, method="POST"),
         ]
+        self._routes = {(route.service, route.action): route for route in routes}
 
-    def answer(
-        self, method: str, path: str, query: str, headers: Mapping[str, str], body: bytes
-    ) -> tuple[Reply, InjectedFault | None]:
-        with self._backend.world.lock:
-            call, route = self._route(method, path, query, headers, body)
-            mutation = not route and method not in ("GET", "HEAD")
-            fault = None if mutation else self._fault(call)
-            if mutation:
-                reply = errors.error(call, 405, "The simulator serves reads only.")
-            elif fault:
-                reply = fault.reply(call, lambda: self._serve(call, route))
-            else:
-                reply = self._serve(call, route)
-            request = LoggedRequest(
-                time=time.monotonic(),
-                method=method,
-                service=call.service,
-                action=call.action,
-                project=call.project,
-                path=call.path,
-                query={name: values for name, values in call.query.items() if name != "apikey"},
-                body=call.body if call.service == "logging" else {},
-                identity=self._access.identity(call),
-                status=0 if fault and fault.how in ("hang", "disconnect") else reply.status,
-            )
-            self._traffic.record(request, mutation=mutation)
-            return reply, fault
-
-    def _route(
-        self, method: str, url_path: str, query: str, headers: Mapping[str, str], body: bytes
-    ) -> tuple[Call, Route | None]:
+    def parse(self, method: str, url_path: str, query: str, headers: Mapping[str, str], body: bytes) -> Call:
+        """The first segment of `url_path` stands for the host, as in `/us-east5-aiplatform/v1beta1/...`."""
         host, _, rest = url_path.removeprefix("/").partition("/")
         region, _, service = host.rpartition("-")
         path, route, parts = f"/{rest}", None, {}
-        for candidate in self._routes:
+        for candidate in self._routes.values():
             if (candidate.service, candidate.method) == (service, method):
                 found = candidate.match(path)
                 if found is not None:
@@ -80,7 +49,8 @@ class Gateway:
         else:
             project = self._backend.world.project_id(parts.get("project") or _logging_project(document))
         scheme, _, token = headers.get("Authorization", "").partition(" ")
-        call = Call(
+        return Call(
+            method=method,
             service=service,
             region=region,
             path=path,
@@ -91,22 +61,19 @@ class Gateway:
             parts=parts,
             project=project,
         )
-        return call, route
 
-    def _fault(self, call: Call) -> InjectedFault | None:
-        self.faults = [fault for fault in self.faults if not fault.cleared]
-        for fault in self.faults:
-            if fault.matches(call):
-                fault.hits += 1
-                return fault
-        return None
-
-    def _serve(self, call: Call, route: Route | None) -> Reply:
+    def serve(self, call: Call) -> Reply:
+        if call.is_write:
+            return errors.error(call, 405, "The simulator serves reads only.")
+        if call.service in self.unavailable:
+            return errors.error(call, 503, "The service is currently unavailable.")
+        route = self._routes.get((call.service, call.action))
         if not route or (call.service == "aiplatform" and not self._region_exists(call.region)):
             return errors.html(404)
         try:
-            self._access.check(call, route.permission)
-            return Reply(route.handle(self._backend, call))
+            with self._backend.world.lock:
+                self._access.check(call, route.permission)
+                return Reply(route.handle(self._backend, call))
         except ApiError as error:
             return error.reply
         except ValueError as problem:

@@ -1,4 +1,4 @@
-"""The simulator: HTTP from a background thread, scripted by plain calls from any other.
+"""The simulator of Google's and TIR's APIs. It serves HTTP from its own thread, and any other can script it.
 
     with Simulator() as sim:
         key = sim.access.google_key()                   # a key.json; tir_key() for TIR
@@ -8,51 +8,45 @@
         llm.fail_node(3)                                # by position or name, one or several
         llm.replace_node(3)
         llm.set_phase("updating", "Resizing the pool")
-        sim.options.page_size = 2
-
-        sim.fail(429, service="aiplatform", retry_after=2, times=1)
         with sim.outage("Vertex"):
             ...
-        assert sim.traffic.count(service="aiplatform", action="get") == 0
-        assert not sim.traffic.mutations
 
-`world` adds and removes clusters and lists the options, `cluster` changes one, `access` holds credentials and
-permissions, `faults` lists what can go wrong, and `traffic` records the requests.
+`world` adds and removes clusters, `cluster` changes one, and `access` issues credentials. `gateway` routes
+each request to the module of its service, such as `vertex` or `tir`, which renders the clusters as that API
+would. None of this shares code with the providers' parsers, so that each is a check on the other.
 """
 
 import asyncio
 import socket
 import threading
-from contextlib import suppress
+from contextlib import AbstractContextManager, ExitStack
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Self
 
 from aiohttp import web
 
 from trainingclusters.sandbox.simulator.access import Access
-from trainingclusters.sandbox.simulator.faults import FaultKind, InjectedFault, Service
 from trainingclusters.sandbox.simulator.gateway import Gateway
 from trainingclusters.sandbox.simulator.model import Clock, Provider
-from trainingclusters.sandbox.simulator.traffic import Traffic
-from trainingclusters.sandbox.simulator.wire import Backend, Reply
+from trainingclusters.sandbox.simulator.wire import Backend, Call, Reply
 from trainingclusters.sandbox.simulator.world import World
 
-SERVICES: dict[Provider, Service] = {
+SERVICES: dict[Provider, str] = {
     "Vertex": "aiplatform",
     "ClusterDirector": "hypercomputecluster",
     "TIR": "tir",
 }
 MAX_URL_LENGTH = 16 * 1024
-PADDING = b" " * 2**20
 
 
 class Simulator(World):
+    access_type = Access
+
     def __init__(self, *, port: int = 0, clock: Clock = lambda: datetime.now(UTC)) -> None:
         super().__init__(clock)
         self.port = port
-        self.access = Access(self, lambda: self.google_endpoint.format(service="oauth2") + "/token")
-        self.traffic = Traffic()
-        self._gateway = Gateway(Backend(self), self.access, self.traffic)
+        self.access = self.access_type(self, lambda: self.google_endpoint.format(service="oauth2") + "/token")
+        self._gateway = Gateway(Backend(self), self.access)
 
     @property
     def google_endpoint(self) -> str:
@@ -62,21 +56,12 @@ class Simulator(World):
     def tir_endpoint(self) -> str:
         return self.google_endpoint.format(service="tir")
 
-    def fail(self, how: int | FaultKind = 503, **rule: Any) -> InjectedFault:
-        """Inject a fault. Keywords are fields of `InjectedFault`; the oldest matching rule wins."""
-        fault = InjectedFault(how=how, **rule)
-        with self.lock:
-            self._gateway.faults.append(fault)
-        return fault
-
-    def outage(self, provider: Provider, how: int | FaultKind = 503) -> InjectedFault:
-        """Fail every request to a provider's cluster API, until the returned fault is cleared."""
-        return self.fail(how, service=SERVICES[provider])
-
-    def clear_faults(self) -> None:
-        with self.lock:
-            for fault in self._gateway.faults:
-                fault.clear()
+    def outage(self, provider: Provider) -> AbstractContextManager[object]:
+        """Answer every request to a provider's cluster API with a 503, to the end of a `with` block."""
+        self._gateway.unavailable.add(SERVICES[provider])
+        outage = ExitStack()
+        outage.callback(self._gateway.unavailable.discard, SERVICES[provider])
+        return outage
 
     def __enter__(self) -> Self:
         listener = socket.create_server(("127.0.0.1", self.port))
@@ -107,40 +92,15 @@ class Simulator(World):
         await runner.cleanup()
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        reply, fault = self._gateway.answer(
-            request.method,
-            request.path,
-            request.rel_url.raw_query_string,
-            request.headers,
-            await request.read(),
-        )
-        if fault:
-            await asyncio.sleep(fault.delay)
-            if fault.how in ("hang", "disconnect", "cut", "oversized"):
-                return await _send_broken_response(request, reply, fault)
-        return web.Response(
-            body=reply.body, status=reply.status, content_type=reply.content_type, headers=reply.headers
-        )
+        query, body = request.rel_url.raw_query_string, await request.read()
+        call = self._gateway.parse(request.method, request.path, query, request.headers, body)
+        return await self._respond(request, call)
+
+    async def _respond(self, request: web.BaseRequest, call: Call) -> web.StreamResponse:
+        return response(self._gateway.serve(call))
 
 
-async def _send_broken_response(
-    request: web.BaseRequest, reply: Reply, fault: InjectedFault
-) -> web.StreamResponse:
-    headers = {"Content-Type": reply.content_type, **reply.headers}
-    response = web.StreamResponse(status=reply.status, headers=headers)
-    if fault.how == "oversized":
-        await response.prepare(request)
-        await response.write(reply.body)
-        with suppress(ConnectionError):  # The client may close the connection at its size limit.
-            for sent in range(len(reply.body), fault.size, len(PADDING)):
-                await response.write(PADDING[: fault.size - sent])
-        return response
-    if fault.how == "cut":
-        response.content_length = len(reply.body)
-        await response.prepare(request)
-        await response.write(reply.body[: len(reply.body) // 2])
-    while fault.how == "hang" and not fault.cleared:
-        await asyncio.sleep(0.05)
-    if request.transport:
-        request.transport.close()
-    return response
+def response(reply: Reply) -> web.Response:
+    return web.Response(
+        body=reply.body, status=reply.status, content_type=reply.content_type, headers=reply.headers
+    )

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from random import Random
 from typing import Any, TypeVar
 
-from trainingclusters.sandbox.simulator.paging import Pager, page_number
+from trainingclusters.sandbox.simulator.paging import Pager
 from trainingclusters.sandbox.simulator.world import World
 
 T = TypeVar("T")
@@ -32,6 +32,9 @@ class ApiError(Exception):
 
 @dataclass(frozen=True)
 class Call:
+    """A parsed request."""
+
+    method: str
     service: str  # "aiplatform" for every region
     region: str  # of the Vertex host
     path: str
@@ -53,9 +56,9 @@ class Call:
         return int(text) or default
 
     @property
-    def page(self) -> int:
-        text = self.param("page_no")
-        return int(text) if text.isdecimal() else page_number(self.param("pageToken"))
+    def is_write(self) -> bool:
+        """Whether it could change something. A POST that has a route is a log search or a token exchange."""
+        return not self.action and self.method not in ("GET", "HEAD")
 
 
 @dataclass(frozen=True)

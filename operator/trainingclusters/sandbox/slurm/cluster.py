@@ -19,7 +19,7 @@ from typing import Self
 import httpx
 
 from trainingclusters.sandbox.processes import LOOPBACK, Process, SandboxError, free_port
-from trainingclusters.sandbox.slurm.programs import PLUGINS, SUITE, programs
+from trainingclusters.sandbox.slurm.programs import PLUGINS, programs
 
 READER = "trainingclusters"
 """A user without privileges, who exists only for Slurm's programs."""
@@ -69,10 +69,9 @@ class Slurm:
         files: Mapping[str, str] = FILES,
         *,
         name: str = "lab",
-        suite: str = SUITE,
     ) -> None:
         self._nodes, self._settings, self._files, self.name = nodes, settings, files, name
-        self._prefix, self._port = programs(suite), free_port()
+        self._prefix, self._port = programs(), free_port()
         self.url = f"http://{LOOPBACK}:{self._port}"
         self._processes: dict[str, Process] = {}
 

@@ -32,9 +32,9 @@ class Unsupported(SandboxError):
     """This machine cannot run the sandbox's Slurm."""
 
 
-def programs(suite: str = SUITE) -> Path:
+def programs() -> Path:
     """The directory that holds the packages, with the programs in `bin`. The first call downloads them."""
-    return cached("slurm", suite, partial(_install, _mirror(), suite), proof="bin/slurmrestd")
+    return cached("slurm", SUITE, partial(_install, _mirror()), proof="bin/slurmrestd")
 
 
 def _mirror() -> str:
@@ -47,12 +47,12 @@ def _mirror() -> str:
     raise Unsupported("The sandbox's Slurm comes from Debian's packages, so it needs Debian on x86-64.")
 
 
-def _install(mirror: str, suite: str, prefix: Path) -> None:
+def _install(mirror: str, prefix: Path) -> None:
     state, log = prefix / "apt", prefix / "install.log"
     for folder in ("lists/partial", "archives/partial", "none"):
         (state / folder).mkdir(parents=True)
     (state / "status").touch()
-    (state / "sources.list").write_text(f"deb [signed-by={_KEYRING}] {mirror} {suite} main\n", "utf-8")
+    (state / "sources.list").write_text(f"deb [signed-by={_KEYRING}] {mirror} {SUITE} main\n", "utf-8")
     options = {
         "Dir::State": state,
         "Dir::State::status": state / "status",

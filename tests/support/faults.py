@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Self, get_args
 
 from trainingclusters.sandbox.simulator import errors, tir
+from trainingclusters.sandbox.simulator.paging import page_number
 from trainingclusters.sandbox.simulator.wire import Call, Reply, encode
 
 Service = Literal["aiplatform", "hypercomputecluster", "compute", "monitoring", "logging", "oauth2", "tir"]
@@ -28,11 +29,11 @@ FaultKind = Literal[
 
 @dataclass(eq=False, kw_only=True)
 class InjectedFault:
-    """Lasts for `times` requests, until `clear`, or to the end of a `with` block."""
+    """A rule that lasts for `times` requests, until `clear`, or to the end of a `with` block."""
 
     how: int | FaultKind = 503
 
-    # NodeRefs requests. The token exchange matches only with service="oauth2".
+    # Which requests it applies to. The token exchange matches only with service="oauth2".
     service: Service | None = None
     action: str | None = None  # a route's name: "list", "get", "nodes", "operations" and so on
     path: str = ""  # a substring of the path, or of Monitoring's or Logging's filter
@@ -40,7 +41,7 @@ class InjectedFault:
     page: int | None = None  # from 1
     times: int | None = None
 
-    # What they get.
+    # What those requests get.
     reason: str = ""  # of Google's ErrorInfo, such as CONSUMER_INVALID
     body: object = None  # bytes, text or JSON, in place of the usual body
     headers: Mapping[str, str] = field(default_factory=dict)  # added to the reply, such as Content-Encoding
@@ -74,11 +75,11 @@ class InjectedFault:
             and self.action in (None, call.action)
             and (self.path in call.path or self.path in call.param("filter"))
             and self.project in (None, call.project)
-            and self.page in (None, call.page)
+            and self.page in (None, _page_number(call))
         )
 
     def reply(self, call: Call, normal_reply: Callable[[], Reply]) -> Reply:
-        """What to send. Faults of the connection itself are left to the server."""
+        """The reply to send. `Simulator` carries out the faults of the connection itself."""
         reply = self._reply(call, normal_reply)
         if self.body is not None:
             body = self.body.encode() if isinstance(self.body, str) else self.body
@@ -115,6 +116,11 @@ class InjectedFault:
                     return reply
                 return replace(reply, body=encode(json.loads(reply.body) | _incomplete(call)))
         return normal_reply()
+
+
+def _page_number(call: Call) -> int:
+    text = call.param("page_no")
+    return int(text) if text.isdecimal() else page_number(call.param("pageToken"))
 
 
 def _incomplete(call: Call) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""A record of the requests that arrived."""
+"""The log of the requests that the simulator has received."""
 
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence

@@ -28,7 +28,7 @@ PROPAGATION_SECONDS = 30
 
 Document = dict[str, Any]
 Review = Callable[[Document], Mapping[str, Any] | None]
-"""From an AdmissionReview's `request` to its `response`, less the `uid`. None leaves it unanswered."""
+"""Maps an AdmissionReview's `request` to its `response`, without the `uid`. None leaves it unanswered."""
 
 
 def hang(_: Document) -> None:
