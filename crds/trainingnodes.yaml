@@ -283,7 +283,7 @@ spec:
                     type: string
               recentFailures:
                 description: Failure incidents in the last 28 days, of the node's host or, where that is not known,
-                  of its name. Absent for none. It is a warning, and changes no verdict.
+                  of its name. Absent for none. It is a warning, and does not affect readiness.
                 type: integer
               observedGeneration:
                 description: The generation of the spec that this status answers; -1 until the first status is written.

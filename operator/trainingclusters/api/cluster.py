@@ -48,7 +48,7 @@ class ClusterRef(Model):
 
     @property
     def polled_as(self) -> tuple[str, str]:
-        """The location and the cluster ID under which the source's pollers have it."""
+        """The location and cluster ID that the pollers use for it. Behind an endpoint both are `UNNAMED`."""
         return (self.location, self.cluster_id or UNNAMED) if self.location else (UNNAMED, UNNAMED)
 
 
@@ -65,11 +65,11 @@ class AcceleratorCounts(Model):
     total: Count
     """GPUs or TPU chips on the compute nodes that exist."""
     ready: Count
-    """Those on ready nodes."""
+    """GPUs or TPU chips on ready nodes."""
     allocated: Count | None = None
-    """Those claimed by workloads, where reported."""
+    """GPUs or TPU chips claimed by workloads, where reported."""
     free: Count | None = None
-    """Those that a new job could have now, where reported."""
+    """GPUs or TPU chips that a new job could have now, where reported."""
 
 
 class UsageRange(Model):
@@ -87,11 +87,11 @@ class TopologyGroup(Model):
     slice: ShortText | None = None
     """The TPU slice."""
     node_counts: NodeCounts
-    """The compute nodes here."""
+    """The compute nodes in this group."""
     maintenance_nodes: Count | None = None
-    """Those with maintenance ahead or under way. Absent when maintenance cannot be seen."""
+    """Nodes with maintenance ahead or under way. Absent when maintenance cannot be seen."""
     usage: UsageRange | None = None
-    """How evenly the nodes here are used."""
+    """How evenly the nodes in this group are used."""
 
 
 class MaintenanceWindow(Model):
@@ -148,7 +148,8 @@ class ClusterStatus(CommonStatus):
     endpoint: ShortText | None = None
     """The source's endpoint."""
     source_uid: ShortText | None = Field(default=None, alias="sourceUID")
-    """The source that these facts came through. Those of an earlier source of its name are discarded."""
+    """The UID of the source that this status was read through. If the source is deleted and created again,
+    the status is discarded."""
     remote: Remote | None = None
     """The identity of the remote cluster."""
     pools: tuple[Pool, ...] = ()

@@ -19,8 +19,9 @@ class Event:
     message: str
     warning: bool = False
     node: str | None = None
+    """The remote node that the event is about, if any."""
     identity: str | None = None
-    """If set, the object gets no second event with this identity, not even from a later leader."""
+    """A key for deduplication: the object gets one event with this key, even across a change of leader."""
 
 
 Truth = Literal["True", "False", "Unknown"]

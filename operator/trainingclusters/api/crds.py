@@ -56,6 +56,7 @@ def definition(kind: Kind[Any, Any]) -> Schema:
 
 
 def schema(kind: Kind[Any, Any], generator: type[GenerateJsonSchema] = GenerateJsonSchema) -> Schema:
+    """The OpenAPI schema of a kind. It has the fields' docstrings only with the generator `Described`."""
     root: Schema = {
         "type": "object",
         "description": kind.description,
@@ -82,6 +83,7 @@ def schema(kind: Kind[Any, Any], generator: type[GenerateJsonSchema] = GenerateJ
 
 
 def field_paths(node: Schema, prefix: str = "") -> Iterator[str]:
+    """The dotted path of every field in a schema, such as `spec.sourceRef.name`."""
     for name, child in node.get("properties", {}).items():
         yield f"{prefix}{name}"
         yield from field_paths(child.get("items", child), f"{prefix}{name}.")
@@ -92,7 +94,7 @@ def _schema_of(model: type[Model], generator: type[GenerateJsonSchema], *, is_sp
     named = source.pop("$defs", {})
 
     def structural(node: Schema) -> Schema:
-        """Kubernetes wants no references and no null alternatives."""
+        """Makes a structural schema, as Kubernetes requires: without references or null alternatives."""
         node = dict(node)
         if options := node.pop("anyOf", None):
             (only,) = (each for each in options if each != {"type": "null"})

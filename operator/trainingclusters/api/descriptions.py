@@ -1,6 +1,7 @@
 """Puts the docstring under each field of a model into its JSON Schema.
 
-pydantic's `use_attribute_docstrings` would read them at each import, for a fifth of a command's time.
+pydantic's `use_attribute_docstrings` would parse the source at each import, which would take a fifth of a
+command's time. This generator parses it only when the CRDs are generated.
 """
 
 import ast
@@ -26,7 +27,7 @@ class Described(GenerateJsonSchema):
 
 @cache
 def _docstrings(module: str) -> dict[str, dict[str, str]]:
-    """By class and field."""
+    """The docstrings under the fields of a module's classes, by class name and then by field name."""
     classes = (
         each
         for each in ast.parse(inspect.getsource(sys.modules[module])).body

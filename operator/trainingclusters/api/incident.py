@@ -1,4 +1,4 @@
-"""`TrainingIncident`: the lasting record of one outage of one node, or of a time without sight."""
+"""`TrainingIncident`: the lasting record of one outage of one node, or of a gap in observation."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -10,9 +10,9 @@ from trainingclusters.model.base import LineText, Model, ShortText, Size, Time, 
 from trainingclusters.model.identity import Identity
 
 INCIDENTS_DETAIL = "Incidents"
-"""The entry in a source's `unavailable` while records cannot be kept."""
+"""The `detail` under which a source's `status.unavailable` says that incidents cannot be recorded."""
 MAX_CLOSED = 10_000
-"""In one namespace."""
+"""The most closed incidents that one namespace keeps. Beyond that, the shortest are deleted."""
 
 
 class IncidentType(StrEnum):
@@ -94,12 +94,13 @@ class IncidentSpec(Model):
 
     @property
     def identity(self) -> Identity:
+        """The node, cluster or location that the incident is about."""
         return Identity(
             self.provider, self.project, self.location, self.cluster_id, self.node_name, self.fingerprint
         )
 
     def with_identity(self, identity: Identity) -> "IncidentSpec":
-        """The same record, with its subject spelled in another way."""
+        """The same incident under another spelling of its identity, such as the project's ID."""
         return self if identity == self.identity else self.replace(**identity._asdict())
 
     @property
@@ -108,7 +109,7 @@ class IncidentSpec(Model):
 
     @property
     def end(self) -> datetime | None:
-        """None while it is open. It is never before the start, whatever an edit or a clock has done."""
+        """The end time, or None while open. No edit or clock step can put it before the start."""
         return None if self.is_open else max(self.start_time, self.end_time or self.start_time)
 
     def closed(self, time: datetime, outcome: Outcome) -> "IncidentSpec":

@@ -16,15 +16,17 @@ _POD_COUNTS = ("active", "terminating", "succeeded", "failed")
 
 
 class Hold(Enum):
+    """Whether a Job with the `wait-for` label is held and, if it is not, why."""
+
     HELD = auto()
     OVER = auto()
-    """It has been released, or is being deleted."""
+    """The Job has been released, or is being deleted."""
     STARTED = auto()
-    """It is not suspended, or has run."""
+    """The Job is not suspended, or has already run."""
     UNGATED = auto()
-    """It is in a Kueue queue, without our gate."""
+    """The Job is in a Kueue queue, without our admission gate."""
     MARKED = auto()
-    """It looks held, but for the mark of a release: it is a copy, or was suspended again."""
+    """The Job is suspended but annotated as released: it is a copy, or was suspended again."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,9 +38,9 @@ class Job:
     too_many_fallbacks: bool
     released_to: str | None
     queued: bool
-    """Kueue owns its `suspend`."""
+    """Whether the Job is in a Kueue queue, in which case Kueue owns its `spec.suspend`."""
     other_gates: str | None
-    """Kueue's list of gates without ours. None if ours is not in it."""
+    """The value of Kueue's annotation of admission gates with ours removed, or None if ours is not in it."""
     finished: bool
 
     @classmethod
@@ -55,11 +57,11 @@ class Job:
         waits = body["spec"].get("suspend", False) and not has_run
         queued, gates = (
             names.KUEUE_QUEUE_LABEL in labels,
-            _items(annotations.get(names.KUEUE_GATES_ANNOTATION, "")),
+            _split_list(annotations.get(names.KUEUE_GATES_ANNOTATION, "")),
         )
         gated = names.READY_GATE in gates
         ungated = queued and not gated
-        meta = Meta.from_wire({**metadata, "labels": {}})  # They would only take up memory.
+        meta = Meta.from_wire({**metadata, "labels": {}})  # Labels would only take up memory.
         if meta.deleting:
             hold = Hold.OVER
         elif names.RELEASED_TO_ANNOTATION in annotations:
@@ -67,8 +69,8 @@ class Job:
         else:
             hold = Hold.UNGATED if ungated else Hold.HELD if waits else Hold.STARTED
         # An object's name is in lower case, so no other spelling can mean another object.
-        wanted = _items(labels.get(names.WAIT_FOR_LABEL, "").lower())
-        fallbacks = _items(annotations.get(names.FALLBACKS_ANNOTATION, "").lower())
+        wanted = _split_list(labels.get(names.WAIT_FOR_LABEL, "").lower())
+        fallbacks = _split_list(annotations.get(names.FALLBACKS_ANNOTATION, "").lower())
         clusters = dict.fromkeys(clip(each, 253) for each in (*wanted, *fallbacks[:MAX_FALLBACKS]))
         return cls(
             meta=meta,
@@ -82,5 +84,5 @@ class Job:
         )
 
 
-def _items(text: str) -> tuple[str, ...]:
+def _split_list(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(re.findall(r"[^\s,]+", text)))

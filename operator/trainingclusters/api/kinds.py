@@ -13,11 +13,13 @@ SpecT = TypeVar("SpecT", bound=Model)
 StatusT = TypeVar("StatusT", bound=Model)
 
 EVERYWHERE = ""
-"""In place of a namespace: all of them."""
+"""Stands in place of a namespace, for all namespaces."""
 
 
 @dataclass(frozen=True)
 class Column:
+    """One of a CRD's additionalPrinterColumns."""
+
     name: str
     path: str
     type: str = "string"
@@ -43,13 +45,16 @@ class Resource:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Kind(Resource, Generic[SpecT, StatusT]):
+    """One of our own kinds, with all that its CRD is generated from."""
+
     short_name: str
     description: str
     spec: type[SpecT]
     status: type[StatusT]
-    """The bare `Model` for a kind that has none."""
+    """The model of the status, or the base class `Model` for a kind that has no status."""
     columns: tuple[Column, ...]
     selectable: tuple[str, ...]
+    """The fields that `--field-selector` can use."""
     max_name_length: int | None = None
 
 
@@ -162,5 +167,5 @@ INCIDENT = Kind(
 )
 
 KINDS = (SOURCE, CLUSTER, NODE)
-"""Those that the operator cannot run without."""
+"""The kinds whose CRDs the operator cannot run without. That of incidents is optional."""
 ALL_KINDS = (*KINDS, INCIDENT)

@@ -11,25 +11,27 @@ from trainingclusters.api.source import SourceSpec
 from trainingclusters.model.base import GROUP
 
 Key = tuple[str, str]
-"""Namespace and name."""
+"""An object's namespace and name."""
 
-# Prefixes of labels and annotations, and of the names of field managers.
-_MARKS = (
+# How kubectl apply, Helm, Flux and Argo CD mark the objects that they manage: the prefixes of their labels
+# and annotations, and of their field managers' names.
+_DEPLOY_TOOL_KEYS = (
     "kubectl.kubernetes.io/last-applied-configuration",
     "meta.helm.sh/",
     "kustomize.toolkit.fluxcd.io/",
     "helm.toolkit.fluxcd.io/",
     "argocd.argoproj.io/tracking-id",
 )
-_MANAGERS = ("kubectl-client-side-apply", "helm", "kustomize-controller", "argocd")
+_DEPLOY_TOOL_MANAGERS = ("kubectl-client-side-apply", "helm", "kustomize-controller", "argocd")
 
 
 def _is_declared(metadata: Mapping[str, Any]) -> bool:
     keys = (*metadata.get("labels", ()), *metadata.get("annotations", ()))
     # Only managers of the spec count: one that merely annotates, as for a refresh, does not own the object.
     authors = (each for each in metadata.get("managedFields", ()) if "f:spec" in each.get("fieldsV1", ()))
-    return any(key.startswith(_MARKS) for key in keys) or any(
-        each.get("operation") == "Apply" or each.get("manager", "").startswith(_MANAGERS) for each in authors
+    return any(key.startswith(_DEPLOY_TOOL_KEYS) for key in keys) or any(
+        each.get("operation") == "Apply" or each.get("manager", "").startswith(_DEPLOY_TOOL_MANAGERS)
+        for each in authors
     )
 
 
@@ -42,14 +44,15 @@ class Meta:
     resource_version: str
     created: datetime
     requested_at: str | None = None
-    """The value of the annotation that forces a read."""
+    """The value of the refresh annotation. A new value forces a read."""
     owner_uid: str | None = None
-    """The source that created the object, if one did."""
+    """The UID of the source that owns the object, if one does."""
     deleting: bool = False
     declared: bool = False
-    """It is managed by `kubectl apply`, Helm, Flux or Argo CD, so the operator never adopts or prunes it."""
+    """Whether `kubectl apply`, Helm, Flux or Argo CD manages the object. If so, it is never adopted or
+    pruned."""
     orphan_labels: Mapping[str, str] | None = None
-    """The labels of an object that has no owner at all."""
+    """The object's labels, kept only if it has no owner reference. They decide whether a source adopts it."""
 
     @property
     def key(self) -> Key:

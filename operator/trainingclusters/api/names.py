@@ -28,7 +28,7 @@ KUEUE_GATES_ANNOTATION = "kueue.x-k8s.io/admission-gated-by"
 REFRESH_ANNOTATION = "reconcile.fluxcd.io/requestedAt"
 
 UNNAMED = ""
-"""A source with an endpoint is polled as one location with one cluster. This is the key of both."""
+"""The location and the cluster ID of a source with an endpoint, which is polled as if it had one of each."""
 
 DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 OBJECT_NAME = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*"
@@ -62,7 +62,7 @@ def generated_name(source: str, location: str, remote: str) -> str:
 
 
 def node_names(source: str, location: str, cluster_id: str, node: str) -> tuple[str, str]:
-    """The name of a node's object, and the one that it gets where another node has taken that."""
+    """The usual name of a node's object, and a unique one for when another node has taken the usual one."""
     unique = _hashed(_joined(source, location, node), f"{source}/{location}/{cluster_id}/{node}")
     return generated_name(source, location, node), unique
 
@@ -72,19 +72,25 @@ def _joined(*parts: str) -> str:
 
 
 def incident_name(identity: Identity, start: datetime) -> str:
-    """Two leaders that see one outage give it one name, and a restored backup takes none that is in use."""
+    """The name of an incident, made from what it is about and the hour in which it started.
+
+    Two leaders that see one outage thus give it one name, and an incident restored from a backup does not
+    take the name of a later one.
+    """
     readable = identity.node_name or f"unobserved-{identity.cluster_id or identity.location}"
     key = "/".join(each or "" for each in identity[:5]) + (identity.fingerprint or "")
     return f"{_hashed(readable.lower()[:39], key).lstrip('-')}-{start:%Y%m%d%H}"
 
 
 def label_value(text: str) -> str:
+    """The text itself if it is a valid label value, and otherwise a valid one that ends in its hash."""
     if len(text) <= 63 and re.fullmatch(LABEL_VALUE, text):
         return text
     return _hashed(text.lower(), text).lstrip("-")
 
 
 def _hashed(name: str, identity: str) -> str:
+    """The name, made valid and cut short, with a hash of `identity` to keep it unique."""
     # A dot is legal only between two letters or digits.
     legal = re.sub(r"[^a-z0-9.-]|(?<![a-z0-9])\.|\.(?![a-z0-9])", "-", name)
     digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()

@@ -1,4 +1,4 @@
-"""The capacity contract: what "ready" means to one consumer."""
+"""`spec.readiness`: what Ready means to the consumer of one `TrainingCluster`."""
 
 import re
 from typing import Annotated
@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, WithJsonSchema
 from trainingclusters.model.base import Duration, Model
 
 DEFAULT_SHARE = "75%"
-"""Of the accelerators, where a contract gives no minimum. A Deployment's default is the same."""
+"""The share of accelerators that must be ready if no minimum is given. A Deployment's default is the same."""
 
 _SHARE = "(100|[1-9][0-9]?)%"
 _COUNT_OR_SHARE = "must be a number without quotes, such as 16, or a share from 1% to 100%"

@@ -61,7 +61,7 @@ class Discovery(Model):
     """What new objects start with. Existing objects are never rewritten."""
 
 
-def _offered(provider: str) -> str:
+def _known_provider(provider: str) -> str:
     if provider not in PROVIDERS:
         raise ValueError(f"must be one of {', '.join(PROVIDERS)}")
     return provider
@@ -86,6 +86,7 @@ def _block_message(name: str, block: str) -> str:
 
 
 def _spec_rules() -> list[Any]:
+    """The CEL rules with which the API server checks a source's spec. `SourceSpec._check` repeats them."""
     rules = immutable("provider", "project", "endpoint")
     for name, info in PROVIDERS.items():
         other = f"self.provider != '{name}'"
@@ -117,6 +118,7 @@ def _spec_rules() -> list[Any]:
     ]
 
 
+# A base class with one field for each provider that has options of its own, such as `spec.tir`.
 if TYPE_CHECKING:
     _ProviderBlocks = Model
 else:
@@ -133,7 +135,9 @@ else:
 class SourceSpec(_ProviderBlocks):
     model_config = ConfigDict(json_schema_extra={"x-kubernetes-validations": _spec_rules()})
 
-    provider: Annotated[str, AfterValidator(_offered), Field(json_schema_extra={"enum": list(PROVIDERS)})]
+    provider: Annotated[
+        str, AfterValidator(_known_provider), Field(json_schema_extra={"enum": list(PROVIDERS)})
+    ]
     """Whose clusters to read. Immutable."""
     project: (
         Annotated[
@@ -207,11 +211,16 @@ class SourceSpec(_ProviderBlocks):
 
     @property
     def polled_locations(self) -> tuple[str, ...]:
+        """The locations that get a poller. A source with an endpoint has one, which is `UNNAMED`."""
         return self.locations or (UNNAMED,)
 
     @property
     def polled_details(self) -> tuple[Detail, ...]:
-        """Those of `details` that take reads of their own."""
+        """The details that need reads of their own.
+
+        A default detail that the provider lacks is skipped. One that the user asked for stays, so that the
+        status can say that it is not offered.
+        """
         if self.details == DEFAULT_DETAILS:
             return tuple(each for each in self.details if each in self.info.details)
         return tuple(each for each in self.details if each not in self.info.included_details)
@@ -241,6 +250,7 @@ class SourceSpec(_ProviderBlocks):
         return duration(self.details_interval) + self.effective_stale_after
 
     def selects(self, labels: dict[str, str] | None) -> bool:
+        """Whether a remote cluster with these labels satisfies `matchLabels`."""
         return self.match_labels.items() <= (labels or {}).items()
 
 
@@ -251,7 +261,7 @@ class ClusterCounts(Model):
     total: Count
     """Remote clusters that this source's TrainingCluster objects name, each counted once."""
     ready: Count
-    """Those for which an object is Ready."""
+    """Remote clusters for which at least one object is Ready."""
 
 
 class SourceStatus(CommonStatus):

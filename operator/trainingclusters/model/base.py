@@ -28,7 +28,7 @@ API_VERSION = f"{GROUP}/{VERSION}"
 
 
 class Model(BaseModel):
-    """Frozen, camelCase on the wire, and tolerant of fields that a later release adds."""
+    """The base of all models: frozen, camelCase on the wire, and tolerant of unknown fields."""
 
     model_config = ConfigDict(
         frozen=True,
@@ -115,7 +115,10 @@ SET = Field(json_schema_extra={"x-kubernetes-list-type": "set"})
 
 
 def immutable(*fields: str) -> list[dict[str, str]]:
-    """Rules for `spec`: one on the field itself would not run when the field is added or removed."""
+    """CEL rules that make fields of a spec immutable.
+
+    They go on the spec, because a rule on the field itself does not run when the field is added or removed.
+    """
     return [
         {
             "rule": f"has(self.{name}) == has(oldSelf.{name})"
@@ -128,6 +131,7 @@ def immutable(*fields: str) -> list[dict[str, str]]:
 
 @lru_cache(maxsize=256)
 def duration(text: str) -> timedelta:
+    """Parses a duration in Go's notation, such as 1h30m."""
     parsed: timedelta = durationpy.from_str(text)
     return parsed
 
@@ -156,6 +160,7 @@ Duration = Annotated[str, Field(max_length=64), duration_between("0s", "8760h")]
 
 
 def to_second(time: datetime) -> datetime:
+    """The time in UTC, rounded down to the second, as Kubernetes stores it."""
     try:
         return time.astimezone(UTC).replace(microsecond=0)
     except OverflowError as error:
@@ -166,6 +171,7 @@ Time = Annotated[AwareDatetime, AfterValidator(to_second)]
 
 
 def stamp(time: datetime) -> str:
+    """The time as an RFC 3339 timestamp, such as 2026-01-31T12:00:00Z."""
     return to_second(time).isoformat().replace("+00:00", "Z")
 
 
@@ -184,6 +190,8 @@ def clip(text: str, limit: int) -> str:
 
 @dataclass(frozen=True)
 class _Clipped:
+    """`Annotated` metadata that passes a string through `clip`, where a length limit would refuse it."""
+
     limit: int
 
     def __get_pydantic_core_schema__(self, source: object, handler: GetCoreSchemaHandler) -> CoreSchema:
@@ -218,7 +226,7 @@ Size = Annotated[int, Field(ge=0, le=MAX_SIZE)]
 
 
 def explain_spec(error: ValidationError) -> str:
-    """Each field at fault and why, on one line and without the values."""
+    """Lists each invalid field of a spec with the reason, on one line and without the values."""
     return "; ".join(
         f"{'.'.join(map(str, ('spec', *each['loc'])))}: {each['msg'].removeprefix('Value error, ')}"
         for each in error.errors()

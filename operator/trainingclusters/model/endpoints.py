@@ -16,7 +16,7 @@ _PARTS = re.compile(r"(\w+)://(\[.*\]|[^:/]+)(?::([0-9]+))?(.*?)/?")
 
 
 class Address(NamedTuple):
-    """A URL, spelled in one way."""
+    """The parts of a URL, normalised: the scheme and host in lower case, and the port always given."""
 
     scheme: str
     host: str
@@ -36,7 +36,7 @@ class Address(NamedTuple):
 
 
 def location_of(endpoint: str) -> str:
-    """What stands for the location of a cluster that has an endpoint: its host, port and path."""
+    """The host, port and path of an endpoint, which serve as the location of the cluster behind it."""
     address = Address.parse(endpoint)
     return f"{address.host}:{address.port}{address.path}" if address else endpoint
 
@@ -47,7 +47,7 @@ class AllowedEndpoint(NamedTuple):
     namespace: str
     address: Address
     subdomains: bool
-    """It allows the hosts below that of `address`, and not that host itself."""
+    """Whether the value began with `*.`, which allows the host's subdomains but not the host itself."""
 
     @classmethod
     def parse(cls, namespace: str, url: str) -> Self | None:
@@ -61,7 +61,8 @@ class AllowedEndpoint(NamedTuple):
     def allows(self, namespace: str, address: Address) -> bool:
         own = self.address
         host_fits = address.host.endswith(f".{own.host}") if self.subdomains else address.host == own.host
-        return self.namespace in ("*", namespace) and host_fits and address[::2] == own[::2]
+        same_scheme_and_port = (address.scheme, address.port) == (own.scheme, own.port)
+        return self.namespace in ("*", namespace) and host_fits and same_scheme_and_port
 
 
 def is_allowed(allowed: Iterable[AllowedEndpoint], namespace: str, endpoint: str) -> bool:

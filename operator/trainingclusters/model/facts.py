@@ -125,7 +125,7 @@ class NodeCounts(Model):
 
     @property
     def ratio(self) -> str:
-        """The ready nodes, of the larger of desired and total."""
+        """The ready nodes out of the larger of desired and total, such as `7/8`, with `?` for unknown."""
         sizes = [size for size in (self.desired, self.total) if size is not None]
         return f"{'?' if self.ready is None else self.ready}/{max(sizes, default='?')}"
 
@@ -176,7 +176,7 @@ class Pool(Model):
     """The plan and its price, where given."""
 
     def by_model(self) -> list["Pool"]:
-        """The pool once for each of its models, as if its nodes had no other."""
+        """Splits a pool with several accelerator models into one pool for each. Others stay as they are."""
         return [
             self.replace(accelerator_model=model, accelerator_count=number, accelerator_mix=None)
             for model, number in (self.accelerator_mix or {}).items()
@@ -184,7 +184,10 @@ class Pool(Model):
 
 
 def is_model(model: str | None, wanted: Collection[str]) -> bool:
-    """In any letter case. A name without a memory size, such as A100, also stands for A100-80GB."""
+    """Whether an accelerator model is one of those wanted, in any letter case.
+
+    A wanted name without a memory size, such as A100, also matches A100-80GB.
+    """
     names = {(name := (model or "").casefold()), re.sub("-[0-9]+gb$", "", name)} - {""}
     return any(each.strip().casefold() in names for each in wanted)
 
@@ -194,7 +197,7 @@ def compute_pools(pools: Sequence[Pool]) -> list[Pool]:
 
 
 def missing_nodes(pools: Sequence[Pool]) -> dict[str, int]:
-    """By compute pool, how many fewer nodes exist than are desired, where they can be seen."""
+    """How many desired nodes do not exist, for each compute pool that is known to be short of some."""
     counts = {pool.id: pool.node_counts for pool in compute_pools(pools)}
     return {
         id_: each.desired - each.total
@@ -348,15 +351,16 @@ class Node(Model):
     """How busy the node is. A figure without data is absent, never zero."""
     recent_failures: Count | None = None
     """Failure incidents in the last 28 days, of the node's host or, where that is not known, of its name.
-    Absent for none. It is a warning, and changes no verdict."""
+    Absent for none. It is a warning, and does not affect readiness."""
 
     @property
     def ready(self) -> bool:
-        """The one definition of a ready node. `reconcile/status/unready.py` decides state and health."""
+        """Whether the node is ready. `controllers/cluster/status/unready.py` decides its state and health."""
         return self.state == NodeState.RUNNING and self.health != Health.UNHEALTHY
 
     @property
     def computes(self) -> bool:
+        """Whether this is a compute node, which is any node but a login node."""
         return self.role != Role.LOGIN
 
 

@@ -49,7 +49,7 @@ def identify(
     cluster_id: str | None = None,
     remote: RemoteName | None = None,
 ) -> Identity:
-    """As one source has it. `Aliases.resolve` makes it the same for every source."""
+    """The identity as one source spells it. `Aliases.resolve` makes it the same for every source."""
     if endpoint:
         return Identity(provider, None, location_of(endpoint), remote.name if remote else None)
     fingerprint = remote.fingerprint if remote else None
@@ -57,20 +57,22 @@ def identify(
 
 
 class Aliases:
-    """Learns from reads and records which identities are the same, and gives each its one spelling.
+    """Learns which identities mean the same cluster, from reads and incidents, and picks one spelling.
 
-    That has the project's ID rather than its number, and the cluster's fingerprint if only one is known.
+    That spelling has the project's ID rather than its number, and has the cluster's fingerprint if only one
+    is known for it.
     """
 
     def __init__(self) -> None:
         self.version = 0
-        """Grows whenever `resolve` may give another answer than before."""
+        """A counter that grows whenever `resolve` may give another answer than before."""
         self._ids: dict[tuple[str, str], str] = {}
         self._numbers: dict[tuple[str, str | None], str] = {}
         self._fingerprints: dict[Identity, set[str]] = {}
         self._uids: dict[Identity, dict[str, str]] = {}
 
     def learn_from_read(self, cluster: Identity, remote: RemoteName | None) -> None:
+        """Learns the other spelling of a cluster's project from the name and UID that the provider gave."""
         info = PROVIDERS.get(cluster.provider)
         self.learn(cluster, info.project_in(remote.name) if info and remote else None)
         if cluster.project and remote and remote.uid:
@@ -82,7 +84,7 @@ class Aliases:
                     self.learn(cluster, project)
 
     def learn(self, identity: Identity, same_project: str | None) -> None:
-        """`same_project` is another spelling of the identity's project."""
+        """Notes the identity's fingerprint, and that `same_project` is another spelling of its project."""
         provider, project = identity.provider, identity.project
         if project and same_project and project.isdigit() != same_project.isdigit():
             id_, number = sorted((project, same_project), key=str.isdigit)
@@ -90,35 +92,42 @@ class Aliases:
                 self._ids[provider, number], self._numbers[provider, id_] = id_, number
                 self.version += 1
         if identity.fingerprint:
-            known = self._fingerprints.setdefault(_bare(identity), set())
+            known = self._fingerprints.setdefault(_without_fingerprint(identity), set())
             self.version += identity.fingerprint not in known
             known.add(identity.fingerprint)
 
     def with_project_id(self, identity: Identity) -> Identity:
-        """The part of `resolve` that no later read can overturn, and that may therefore be stored."""
+        """The identity with the project's ID in place of its number, if the ID is known.
+
+        Unlike the fingerprint that `resolve` adds, no later read can overturn this, so it may be stored.
+        """
         id_ = self._ids.get((identity.provider, identity.project or ""))
         return identity._replace(project=id_) if id_ else identity
 
     def resolve(self, identity: Identity) -> Identity:
+        """The one spelling of an identity, as far as it is known so far."""
         identity = self.with_project_id(identity)
-        if identity.fingerprint is None and len(known := self._fingerprints.get(_bare(identity), ())) == 1:
+        if (
+            identity.fingerprint is None
+            and len(known := self._fingerprints.get(_without_fingerprint(identity), ())) == 1
+        ):
             return identity._replace(fingerprint=next(iter(known)))
         return identity
 
     def has_fingerprints(self, cluster: Identity) -> bool:
-        """Whether this has none itself, and stands for one or more clusters that do."""
+        """Whether an identity without a fingerprint is that of one or more clusters that have one."""
         return cluster in self._fingerprints
 
     def project_number(self, identity: Identity) -> str | None:
         return self._numbers.get((identity.provider, identity.project))
 
     def forget(self, cluster: Identity) -> None:
-        """Of a cluster that is no longer watched, so that clusters which come and go leave nothing behind."""
+        """Drops what is known of a cluster that nothing watches, so that memory does not grow for ever."""
         self._uids.pop(cluster._replace(project=None), None)
-        known = self._fingerprints.get(_bare(cluster), set())
+        known = self._fingerprints.get(_without_fingerprint(cluster), set())
         if known == {cluster.fingerprint}:
-            del self._fingerprints[_bare(cluster)]
+            del self._fingerprints[_without_fingerprint(cluster)]
 
 
-def _bare(identity: Identity) -> Identity:
+def _without_fingerprint(identity: Identity) -> Identity:
     return Identity(*identity[:4])

@@ -1,4 +1,9 @@
-"""What providers hand to `reconcile`. None of this is stored."""
+"""What the providers return, and the observations that the pollers build from it. None of it is stored.
+
+A provider returns a `Listing` of a location, a `Snapshot` of each cluster, and `DetailData` for each detail.
+A poller keeps the latest of these for each cluster in an `Observation`, from which the controllers compute a
+status.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -58,7 +63,7 @@ ByNode = Annotated[dict[str, T], AfterValidator(_by_key)]
 
 
 class Snapshot(Model):
-    """One remote cluster. It orders its own lists, so that a shuffled reply gives an equal snapshot."""
+    """One remote cluster as it was read. It sorts its lists, so that a shuffled reply gives an equal one."""
 
     state: State
     remote: Remote
@@ -66,41 +71,46 @@ class Snapshot(Model):
     detail: LongText | None = None
     reconciling: bool | None = None
     pools: Ordered[Pool] = ()
-    """With `desired` and `max` in their counts; `reconcile` counts the nodes."""
+    """The pools. Their node counts have only `desired` and `max`: the controller counts the nodes."""
     orchestrator: Annotated[Orchestrator, AfterValidator(_ordered)] | None = None
     network: Network | None = None
     storage: Ordered[SharedStorage] = ()
     nodes: Annotated[tuple[Node, ...], AfterValidator(_by_name)] | None = None
-    """Every node but the idle, powered-down dynamic ones. None when nodes cannot be seen."""
+    """Every node except the dynamic ones that are idle and powered down, or None if nodes cannot be seen."""
     lists_no_nodes: bool = False
     """The reply had no node at all. The cluster may be empty, or the provider may have left them out."""
     unnamed_failures: bool = False
     """A compute node has failed, and is not in `nodes` because it has no name."""
     busy: ByNode[bool] = {}
-    """The nodes that this read has as usable in Slurm, and whether each runs a job or is kept for one."""
+    """For each node that Slurm has as usable in this read, whether it runs a job or is reserved for one."""
     desired_from_nodes: bool = False
     """Each pool's desired count was made by counting its nodes, so a node that goes is never missing."""
     powered_down: tuple[ShortText, ...] = ()
-    """Sound nodes that Slurm has powered down, or is powering down. They are not desired."""
+    """The names of the fault-free nodes that Slurm has powered down, or is powering down, to save power. They
+    do not count as desired."""
     powered_down_samples: tuple[Node, ...] = ()
-    """Of the powered-down nodes, which `nodes` leaves out: each that has maintenance announced, and one of
-    the rest for each pool and set of partitions."""
+    """Enough of the powered-down nodes, which `nodes` leaves out, to tell whether a job could start one: each
+    that has maintenance announced, and one of the rest for each pool and set of partitions."""
     has_maintenance: bool = False
-    """The nodes come with their maintenance, so that it takes no detail."""
+    """The nodes come with their maintenance windows, so the `Instances` detail is not needed for them."""
     presumed_powered_down: tuple[ShortText, ...] = ()
-    """Dynamic nodes that are left out for having no VM, though Slurm does not say that they are idle."""
+    """The names of dynamic nodes that `nodes` leaves out because they have no VM, and for which Slurm gives
+    no state. They are probably idle, but may have failed."""
     static_first: bool = False
     """Each node's name ends in its number, and a pool's static nodes have those below its desired count."""
     node_source: ShortText | None = None
+    """The API that the nodes came from."""
     vms_only: bool = False
-    """The nodes came from an API that knows only VMs: nothing of health, nor of a node without a VM."""
+    """The nodes came from a list of VMs, which says nothing of health and lacks any node without a VM."""
     slurm_state_missing: LineText | None = None
-    """Set where the cluster runs Slurm and this read lacks its state: a sentence on how to read it."""
+    """Set if the cluster runs Slurm and this read lacks Slurm's state of its nodes, so that a drained node
+    would look ready. The value is a sentence that tells the user how to get that state."""
     failed_update: LineText | None = None
     """Why the last update failed, on a cluster that still runs."""
     advice: LineText | None = None
     """A sentence for the Ready message, such as how to map a word that we do not know."""
     events: Ordered[HistoryEntry] = ()
+    """The provider's own events, for `status.history`."""
     unavailable: Ordered[Unavailable] = ()
 
     @cached_property
@@ -114,19 +124,21 @@ class ListedCluster:
     """One cluster in a listing."""
 
     labels: dict[str, str] | None
-    """None when the cluster is so malformed that its labels cannot be told."""
+    """The remote labels, or None if the item is too malformed to have them."""
     result: Packed[Snapshot] | Fault | None
-    """The whole cluster, or why it could not be parsed, or None when it takes a call to `Reader.read`."""
+    """The whole cluster; or why it could not be parsed; or None if `Reader.read` has to fetch it."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Listing:
+    """The clusters in one location."""
+
     entries: Mapping[str, ListedCluster]
-    """By cluster ID. Each one matches `api.names.CLUSTER_ID`, or is the only one and `UNNAMED`."""
+    """The clusters by ID. Each ID matches `api.names.CLUSTER_ID`, or is the only one and is `UNNAMED`."""
     unnamed: int = 0
-    """Items that had no usable ID."""
+    """The number of items that had no usable ID."""
     fault: Fault | None = None
-    """Why the listing may be incomplete. The entries are good, but absence from it proves nothing."""
+    """Why the listing may be incomplete. Its entries are good, but absence from it proves nothing."""
 
 
 class SlurmState(Model):
@@ -156,6 +168,8 @@ class SlurmState(Model):
 
 
 class NodeData(Model):
+    """What one detail adds to one node."""
+
     instance_id: ShortText | None = None
     """The VM that this data describes. It is ignored once the node has another."""
     internal_ip: ShortText | None = None
@@ -163,11 +177,12 @@ class NodeData(Model):
     topology: Placement | None = None
     maintenance: Maintenance | None = None
     suspicion: LineText | None = None
+    """Why the node is suspect, such as a predicted failure."""
     failure: LineText | None = None
     """Why an accelerator of the node is known to have failed."""
     slurm: SlurmState | None = None
     pool: ShortText | None = None
-    """Set for a node that Slurm has, and that a list of VMs lacked."""
+    """The node's pool. It is set only for a node that Slurm has and that a list of VMs lacked."""
     usage: Usage | None = None
 
 
@@ -175,8 +190,8 @@ class DetailData(Model):
     """What one detail adds to one cluster."""
 
     nodes: ByNode[NodeData] = {}
-    """`Instances` has an entry for exactly the nodes whose VM it saw. `Health` has one for each node that
-    has data, and an empty one for each that was running and has none."""
+    """The data by node name. `Instances` has an entry for exactly the nodes whose VM it saw. `Health` has one
+    for each node that has data, and an empty one for each that was running and has none."""
     history: Ordered[HistoryEntry] = ()
     workloads: Ordered[Workload] | None = None
     unavailable: Ordered[Unavailable] = ()
@@ -185,40 +200,44 @@ class DetailData(Model):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DetailObservation:
-    """The last success of one detail, and the fault if the latest attempt failed."""
+    """The data of a detail's last successful read, and the fault if the latest attempt failed."""
 
     data: Packed[DetailData] | None = None
     time: datetime | None = None
+    """When the last successful read began."""
     fault: Fault | None = None
     attempted: datetime | None = None
+    """When the latest attempt began."""
 
 
 @dataclass(frozen=True, slots=True)
 class Absent:
-    """Missing from a complete listing, and confirmed by a direct get."""
+    """The cluster is missing from a complete listing, and a direct read has confirmed that it is gone."""
 
     since: datetime | None = None
     """When the unbroken run of not-found answers began. None if the poller has seen nothing else."""
     last_seen: datetime | None = None
     """When the poller last saw the cluster, if it ever did."""
     oldest_peer_seen: datetime | None = None
-    """The earliest time at which an object first saw a cluster that is still listed."""
+    """The earliest time at which any cluster that is still listed was known to exist. `absence_is_proven`
+    uses it to tell a deleted cluster from credentials for another account."""
 
 
 @dataclass(frozen=True, slots=True)
 class Excluded:
-    """Listed, without the labels that the source requires."""
+    """The cluster is listed, but lacks labels that the source's `matchLabels` requires."""
 
 
 @dataclass(frozen=True, slots=True)
 class RecentFailures:
-    """How often the hosts of a namespace have failed of late, and the nodes of one cluster."""
+    """The recent Failure incidents: of each host in a namespace, and of each node name in one cluster."""
 
     by_host: Mapping[str, int]
     by_name: Mapping[str, int]
 
-    def of(self, name: str, place: Placement | None) -> int | None:
-        return self.by_host.get(place.host) if place and place.host else self.by_name.get(name)
+    def of(self, name: str, placement: Placement | None) -> int | None:
+        """The failures of a node's physical host or, if the host is not known, of its name."""
+        return self.by_host.get(placement.host) if placement and placement.host else self.by_name.get(name)
 
 
 ReadResult = Packed[Snapshot] | Absent | Excluded
@@ -233,16 +252,16 @@ class Observation:
     time: datetime | None = None
     """When that read began."""
     fault: Fault | None = None
-    """Set when the latest attempt failed."""
+    """Why the latest attempt failed, if it did."""
     attempted: datetime | None = None
     """When the latest attempt began."""
     first_seen: datetime | None = None
-    """When the poller first had the whole cluster, and so asked for its details."""
+    """When the poller first had a snapshot of the cluster, which is when it asked for the details."""
     unchanged_since: datetime | None = None
-    """When this very result first arrived, if every attempt has given it since."""
+    """When this result first arrived, if every attempt since has returned the same."""
     watched_since: datetime | None = None
-    """When the run of successful reads began that no long gap has broken since."""
+    """When the present run of successful reads began. A long gap between two reads starts a new run."""
     details: Mapping[Detail, DetailObservation] = field(default_factory=dict)
-    """Those that have been attempted."""
+    """The details whose read has been attempted."""
     recent_failures: RecentFailures | None = None
-    """None until the incidents have been loaded."""
+    """The counts of recent failures, or None until the stored incidents have been loaded."""

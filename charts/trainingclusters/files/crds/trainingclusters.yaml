@@ -304,8 +304,8 @@ spec:
                 description: The source's endpoint.
                 type: string
               sourceUID:
-                description: The source that these facts came through. Those of an earlier source of its name are
-                  discarded.
+                description: The UID of the source that this status was read through. If the source is deleted and
+                  created again, the status is discarded.
                 type: string
               remote:
                 description: The identity of the remote cluster.
@@ -540,13 +540,13 @@ spec:
                     description: GPUs or TPU chips on the compute nodes that exist.
                     type: integer
                   ready:
-                    description: Those on ready nodes.
+                    description: GPUs or TPU chips on ready nodes.
                     type: integer
                   allocated:
-                    description: Those claimed by workloads, where reported.
+                    description: GPUs or TPU chips claimed by workloads, where reported.
                     type: integer
                   free:
-                    description: Those that a new job could have now, where reported.
+                    description: GPUs or TPU chips that a new job could have now, where reported.
                     type: integer
               nodesStatus:
                 description: Up to 1,000 nodes, by name. Where there are more, it keeps the login nodes, then the
@@ -698,7 +698,7 @@ spec:
                           type: string
                     recentFailures:
                       description: Failure incidents in the last 28 days, of the node's host or, where that is not
-                        known, of its name. Absent for none. It is a warning, and changes no verdict.
+                        known, of its name. Absent for none. It is a warning, and does not affect readiness.
                       type: integer
                 type: array
               nodesOmitted:
@@ -724,7 +724,7 @@ spec:
                       description: The TPU slice.
                       type: string
                     nodeCounts:
-                      description: The compute nodes here.
+                      description: The compute nodes in this group.
                       type: object
                       properties:
                         desired:
@@ -751,11 +751,11 @@ spec:
                             at most.
                           type: integer
                     maintenanceNodes:
-                      description: Those with maintenance ahead or under way. Absent when maintenance cannot be
+                      description: Nodes with maintenance ahead or under way. Absent when maintenance cannot be
                         seen.
                       type: integer
                     usage:
-                      description: How evenly the nodes here are used.
+                      description: How evenly the nodes in this group are used.
                       required:
                       - min
                       - max

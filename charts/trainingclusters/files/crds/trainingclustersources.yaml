@@ -463,7 +463,7 @@ spec:
                     description: Remote clusters that this source's TrainingCluster objects name, each counted once.
                     type: integer
                   ready:
-                    description: Those for which an object is Ready.
+                    description: Remote clusters for which at least one object is Ready.
                     type: integer
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 63

@@ -1,4 +1,4 @@
-"""The series of incidents. Like those of clusters, they are made at each scrape."""
+"""The metrics of incidents. Like those of clusters, they are computed at each scrape."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -9,7 +9,10 @@ from trainingclusters.model.identity import Aliases, Identity
 
 
 def exposition(recorder: Recorder, aliases: Aliases) -> Iterator[bytes]:
-    """`aliases` are those of all namespaces, so that a cluster has the same labels in each."""
+    """Yields each metric family in Prometheus' text format.
+
+    `aliases` covers all namespaces, so that a cluster has the same labels in each.
+    """
     opened: Counter[tuple[str, Identity, str]] = Counter()
     for namespace, ledger in recorder.storage.ledgers.items():
         for spec in (each for location in ledger.locations() for each in ledger.open_at(location)):

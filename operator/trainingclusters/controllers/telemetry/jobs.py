@@ -1,4 +1,4 @@
-"""The series of held Jobs. They are summed by the cluster that the Jobs prefer."""
+"""The metrics of held Jobs, grouped by namespace and by the cluster in the Job's `wait-for` label."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator

@@ -84,7 +84,7 @@ class Metrics:
         self._writes.labels(kind, verb, result).inc()
 
     def render(self, cache: Cache, manager: Manager | None) -> Iterable[bytes]:
-        """In pieces, of the objects as they are now. `manager` is None on a replica that stands by."""
+        """The text of one scrape, in chunks. `manager` is None on a replica that is not the leader."""
         self._leader.set(manager is not None)
         self._tasks.set(len(asyncio.all_tasks()))
         self._refused.clear()
@@ -130,7 +130,7 @@ def _sources(cache: Cache, manager: Manager, now: datetime) -> Iterator[Row]:
                 "project": (spec and spec.project) or "",
             },
             summary=record.summary,
-            # That of the oldest location, and absent while any has never been read.
+            # A source is as old as its oldest location, and has no age until each has been read.
             age=None if None in reads else now - min(filter(None, reads)),
             stale_after=spec.effective_stale_after if spec else DEFAULT_STALE_AFTER,
             suspended=spec is not None and spec.suspend,

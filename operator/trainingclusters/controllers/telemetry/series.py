@@ -1,7 +1,7 @@
-"""The series of sources and clusters. They are made at each scrape, so they go when an object does.
+"""The metrics of sources and clusters. They are computed at each scrape, so they vanish with the object.
 
-No label is one that Kubernetes service discovery gives a target (`namespace`, `service`, `node`, `location`),
-because Prometheus would rename ours, and the rules would then match nothing.
+No label has a name that Kubernetes service discovery gives to a target (`namespace`, `service`, `node`,
+`location`), because Prometheus would rename ours, and the alerting rules would then match nothing.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -19,7 +19,7 @@ from trainingclusters.model.identity import Identity
 
 PREFIX = "trainingclusters"
 REMOTE_LABELS = ("provider", "project", "remote_location", "cluster_id", "cluster_fingerprint")
-"""Those that two mirrors of one cluster have in common."""
+"""The labels that identify a remote cluster. All objects that mirror it have the same values."""
 
 Labels = Mapping[str, str]
 Samples = Iterable[tuple[Labels, float | None]]
@@ -37,10 +37,12 @@ def remote_labels(cluster: Identity) -> dict[str, str]:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Row:
+    """What the metrics need to know of one source or cluster object."""
+
     labels: Labels
     summary: StatusSummary
     age: timedelta | None
-    """Since the last successful read. None if there has been none."""
+    """The time since the last successful read, or None if there has been none."""
     stale_after: timedelta
     suspended: bool = False
     failing_objects: int = 0
@@ -86,7 +88,7 @@ def _usage(name: str, field: str, help: str) -> Gauge:
     return _plain(name, f"{help}, averaged over the compute nodes.", value)
 
 
-_OF_BOTH = (
+_COMMON_GAUGES = (
     _plain(
         "ready",
         "1 when Ready is True and has not expired, else 0.",
@@ -111,8 +113,8 @@ _OF_BOTH = (
     ),
 )
 
-_OF_SOURCES = (
-    *_OF_BOTH,
+_SOURCE_GAUGES = (
+    *_COMMON_GAUGES,
     _plain("suspended", "1 when the source is suspended, else 0.", lambda row: row.suspended),
     _plain(
         "failing_objects",
@@ -126,12 +128,12 @@ _OF_SOURCES = (
     ),
 )
 
-_OF_CLUSTERS = (
-    *_OF_BOTH,
+_CLUSTER_GAUGES = (
+    *_COMMON_GAUGES,
     _plain("declared", "1 for an object that discovery did not make, else 0.", lambda row: row.declared),
 )
 
-_FACTS = (
+_FRESH_CLUSTER_GAUGES = (
     Gauge(
         "state",
         "1, with the cluster's state.",
@@ -176,39 +178,42 @@ _FACTS = (
 
 
 def exposition(*, sources: Sequence[Row], clusters: Sequence[Row]) -> Iterator[bytes]:
-    """Prometheus' text format, a family at a time.
+    """Yields each metric family of the sources and clusters in Prometheus' text format.
 
-    The client library sorts and escapes an object's labels anew for each of its series, which is slow.
+    The text is formatted here, because the client library sorts and escapes an object's labels again for each
+    of its series, which is slow.
     """
-    of_sources, of_clusters = (
-        [(row, pairs := _pairs(row.labels), ",".join(pairs)) for row in rows] for rows in (sources, clusters)
+    source_rows, cluster_rows = (
+        [(row, pairs := _label_pairs(row.labels), ",".join(pairs)) for row in rows]
+        for rows in (sources, clusters)
     )
-    # A graph cannot show a fact's age, so an old count would pass for a current one.
-    fresh = [each for each in of_clusters if not each[0].stale]
-    for subject, gauges, rows in (
-        ("source", _OF_SOURCES, of_sources),
-        ("cluster", _OF_CLUSTERS, of_clusters),
-        ("cluster", _FACTS, fresh),
+    # A stale cluster reports no counts: on a graph, an old count would pass for a current one.
+    fresh = [each for each in cluster_rows if not each[0].stale]
+    for kind, gauges, rows in (
+        ("source", _SOURCE_GAUGES, source_rows),
+        ("cluster", _CLUSTER_GAUGES, cluster_rows),
+        ("cluster", _FRESH_CLUSTER_GAUGES, fresh),
     ):
         for gauge in gauges:
             samples = (
-                (",".join(sorted(pairs + _pairs(labels))) if labels else joined, value)
+                (",".join(sorted(pairs + _label_pairs(labels))) if labels else joined, value)
                 for row, pairs, joined in rows
                 for labels, value in gauge.samples(row)
             )
-            yield _family(f"{subject}_{gauge.name}", gauge.help, samples)
+            yield _family(f"{kind}_{gauge.name}", gauge.help, samples)
     bad = _bad_nodes([row for row, _, _ in fresh])
     yield family("node_bad", "1 for each remote node that is Unhealthy or Suspect.", bad)
 
 
 def family(name: str, help: str, samples: Samples) -> bytes:
-    return _family(name, help, ((",".join(_pairs(labels)), value) for labels, value in samples))
+    """One metric family in Prometheus' text format. A sample whose value is None is left out."""
+    return _family(name, help, ((",".join(_label_pairs(labels)), value) for labels, value in samples))
 
 
-_number: Callable[[float], str] = lru_cache(maxsize=1024)(floatToGoString)
+_format_number: Callable[[float], str] = lru_cache(maxsize=1024)(floatToGoString)
 
 
-def _pairs(labels: Labels) -> list[str]:
+def _label_pairs(labels: Labels) -> list[str]:
     return [f'{name}="{_escape(value)}"' for name, value in sorted(labels.items())]
 
 
@@ -219,7 +224,7 @@ def _escape(value: str) -> str:
 def _family(name: str, help: str, samples: Iterable[tuple[str, float | None]]) -> bytes:
     name = f"{PREFIX}_{name}"
     lines = [
-        f"{name}{{{labels}}} {_number(value)}\n"
+        f"{name}{{{labels}}} {_format_number(value)}\n"
         for labels, value in samples
         if value is not None  # What cannot be seen has no series. It is never zero.
     ]
@@ -228,11 +233,14 @@ def _family(name: str, help: str, samples: Iterable[tuple[str, float | None]]) -
 
 
 def _bad_nodes(clusters: Sequence[Row]) -> Samples:
-    """One series for each node. Where mirrors disagree, the worse health wins, and then a known place."""
-    sightings = [(row, node) for row in clusters for node in row.summary.bad_nodes]
-    sightings.sort(key=lambda each: (each[1].health == Health.UNHEALTHY, each[1].block, each[1].subblock))
+    """One series for each Unhealthy or Suspect node.
+
+    If several objects mirror its cluster and disagree, the worse health wins, and then a known block.
+    """
+    reports = [(row, node) for row in clusters for node in row.summary.bad_nodes]
+    reports.sort(key=lambda each: (each[1].health == Health.UNHEALTHY, each[1].block, each[1].subblock))
     series = {}
-    for row, node in sightings:
+    for row, node in reports:
         identity = {name: row.labels[name] for name in REMOTE_LABELS if name in row.labels}
         identity["node_name"] = node.name
         facts = {"health": node.health, "pool": node.pool, "block": node.block, "subblock": node.subblock}

@@ -21,4 +21,5 @@ def by_vendor(text: Callable[[ProviderInfo], str | None]) -> str:
 
 
 def is_under_way(maintenance: Maintenance) -> bool:
+    """Whether the maintenance has begun, going by the providers' own words for that."""
     return any(maintenance.status in each.maintenance_under_way for each in PROVIDERS.values())

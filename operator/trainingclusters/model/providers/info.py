@@ -9,6 +9,8 @@ from trainingclusters.model.facts import Detail, Node
 
 
 class Locations(NamedTuple):
+    """The locations that a provider has: a pattern for them, and the same in words."""
+
     pattern: str
     message: str
 
@@ -18,7 +20,7 @@ class Endpoint(NamedTuple):
 
     name: str
     default: str
-    """If it holds `{service}`, so must any other value."""
+    """The URL used without the flag. If it holds `{service}`, so must any value given to the flag."""
     help: str
 
 
@@ -33,40 +35,43 @@ class DirectFlag(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class ProviderInfo:
     module: str
-    """It has a function `create(endpoint, http)` that returns a `providers.protocol.Provider`.
-    With a `direct_flag` it also has `direct_reader(value)`, which returns a `providers.protocol.Reader`."""
+    """The module of the client. Its `create(endpoint, http)` returns a `providers.protocol.Provider`. With a
+    `direct_flag` it also has `direct_reader(value)`, which returns a `providers.protocol.Reader`."""
     vendor: str
     locations: Locations | None = None
     endpoint: Endpoint | None = None
-    """Both are None where each source has an endpoint of its own, and is one cluster."""
+    """This and `locations` are None for a provider whose sources each give the endpoint of one cluster."""
     direct_flag: DirectFlag | None = None
     spec_block: tuple[str, type[Model]] | None = None
-    """A field of a source's spec that only this provider takes, and its model. It is None when omitted."""
+    """The name and model of a field in a source's spec that only this provider takes, such as `tir`."""
     needs_project: bool = True
     project_in: Callable[[str], str | None] = lambda remote_name: None
-    """The project as the provider itself spells it in a cluster's name."""
+    """Extracts the project from a cluster's remote name, in the provider's own spelling."""
     confirms_absence: bool = True
-    """Whether its not-found answer is documented. If not, deleting anything takes more evidence."""
+    """Whether the provider documents its not-found answer. If not, pruning takes more evidence."""
     details: Collection[Detail] = ()
+    """The details that the provider can read with requests of their own."""
     included_details: Collection[Detail] = ()
-    """What these would add comes with every read of the cluster, so to ask for them changes nothing."""
+    """The details whose data comes with every read of the cluster, so that asking for them changes nothing.
+    """
     maintenance_under_way: Collection[str] = ()
-    """Its words for maintenance that has begun."""
+    """The provider's words for the status of maintenance that has begun."""
     ssh: Callable[[Node, str, str | None], tuple[str, ...] | None] = lambda node, project, zone: None
-    """The words of the command that logs in to a node."""
+    """Gives the command that logs in to a node, from the node, its project and its zone."""
     sign_in: str | None = None
     """The command that signs a person in without a key. If None, no ambient identity is ever used."""
     secret_keys: str
-    """For messages, as are the fields below: the keys that its Secret holds."""
+    """The keys that the provider's Secret holds. This and the fields below are phrases for messages."""
     key_file: str
     """What `--key-file` takes."""
     details_cost: str | None = None
+    """What the provider charges for details, if anything."""
     not_offered: Mapping[Detail, str] = field(default_factory=dict)
-    """Why a detail is not among `details`."""
+    """For a detail that the provider lacks, the message that says so."""
 
     @property
     def scope_fields(self) -> dict[str, bool]:
-        """The fields of a source that say where to look. Each is either required or refused."""
+        """Maps each field that says where a source looks to True if it is required, or False if refused."""
         return {
             "project": self.needs_project,
             "locations": self.locations is not None,
