@@ -10,6 +10,8 @@ import json
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
+from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 from pydantic_core import to_json
@@ -22,6 +24,7 @@ from trainingclusters.controllers.incident.storage import Options
 from trainingclusters.controllers.manager import Manager
 from trainingclusters.errors import KubeError
 from trainingclusters.kube.cache import Cache
+from trainingclusters.kube.typed_client import TypedClient
 from trainingclusters.kube.writer import Writer
 from trainingclusters.model.base import pack, stamp
 from trainingclusters.model.observation import ListedCluster, Listing
@@ -30,6 +33,8 @@ from trainingclusters.sandbox import manifests
 
 
 class FakeApiServer:
+    server = "https://api.invalid"
+
     def __init__(self):
         self.cache, self.objects, self.events, self.writes = Cache(), {}, [], []
         self.reads, self.incidents, self.refusal = [], {}, None
@@ -75,6 +80,15 @@ class FakeApiServer:
         }
         self.incidents[name] = {"metadata": metadata, "spec": body["spec"]}
         return self.incidents[name]
+
+    async def call(self, send, *, timeout):
+        """Takes what the `kubernetes` library would send over an aiohttp session to `request`."""
+
+        async def request(method, url, data, **_):
+            reply = await self.request(method, urlsplit(url).path, body=json.loads(data))
+            return SimpleNamespace(status=200, reason="OK", reply=reply)
+
+        return (await send(SimpleNamespace(request=request), timeout)).reply
 
     async def request(self, method, path, *, body=None, **_):
         body = json.loads(to_json(body, exclude_none=True))
@@ -157,7 +171,9 @@ class Controller:
         api = self.api
         manager = Manager(
             cache=api.cache,
-            writer=Writer(api, leading=lambda: True, on_write=lambda *_: None, on_drop=lambda: None),
+            writer=Writer(
+                TypedClient(api), leading=lambda: True, on_write=lambda *_: None, on_drop=lambda: None
+            ),
             credentials=partial(
                 Credentials,
                 secrets=Secrets(api),

@@ -10,7 +10,7 @@ TIMERS = {
     "kube.leaderelection.LEASE_SECONDS": 5,
     "kube.leaderelection.RENEW_DEADLINE": 3.3,
     "kube.leaderelection.RENEW_EVERY": 0.7,
-    "kube.leaderelection.LOOK_EVERY": 0.3,
+    "kube.leaderelection.RETRY_SECONDS": 0.3,
     "kube.leaderelection.REQUEST_SECONDS": 1.3,
     "reconcile.polling.LONGEST_BACKOFF": 3,
     "kube.resync.RESYNC_SECONDS": 15,

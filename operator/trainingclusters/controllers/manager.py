@@ -65,16 +65,15 @@ class Manager:
             self._cache.sources.replay()
             self._cache.clusters.replay()
             self._jobs.start()
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._writer.run())
-                while True:
-                    await asyncio.sleep(CLOCK_CHECK_SECONDS)
-                    self._check_clock()
+            while True:
+                await asyncio.sleep(CLOCK_CHECK_SECONDS)
+                self._check_clock()
         finally:
             for store in self._cache.stores:
                 store.on_change.clear()
             self._cache.jobs.on_change.clear()
             self.pollers.close()
+            self._writer.close()
             for queue in self._queues:
                 queue.close()
 

@@ -25,6 +25,7 @@ from trainingclusters.kube.client import Kube
 from trainingclusters.kube.flags import ConnectionFlags
 from trainingclusters.kube.leaderelection import LeaderElector
 from trainingclusters.kube.resync import resync, resync_periodically
+from trainingclusters.kube.typed_client import TypedClient
 from trainingclusters.kube.writer import Writer
 from trainingclusters.model.endpoints import AllowedEndpoint
 from trainingclusters.polling.credentials import Credentials, Secrets
@@ -66,6 +67,7 @@ class Operator:
         for endpoint in options.endpoints.values():
             network.proxy_for(endpoint.replace("{service}", "service"))  # A bad variable stops the start.
         self._kube, self._cache, self._metrics = Kube(options.connection), Cache(), Metrics()
+        self._client = TypedClient(self._kube)
         self._http = Http(requests_per_second=options.requests_per_second, observer=self._metrics.on_request)
         load = functools.cache(partial(protocol.load, endpoints=options.endpoints, http=self._http))
         self._credentials = partial(
@@ -126,7 +128,7 @@ class Operator:
             logger.info("Serving %s.", ", ".join(options.namespaces) or "all namespaces")
             if options.leader_elect:
                 namespace = options.lease_namespace or kube.namespace
-                self._elector = LeaderElector(kube, namespace=namespace, name=options.lease_name)
+                self._elector = LeaderElector(self._client, namespace=namespace, name=options.lease_name)
                 await self._elector.run(self._lead)
             else:
                 await self._lead()
@@ -134,7 +136,7 @@ class Operator:
     async def _lead(self) -> None:
         leading = self._elector.leading if self._elector else lambda: True
         writer = Writer(
-            self._kube,
+            self._client,
             leading=leading,
             on_write=self._metrics.on_write,
             on_drop=self._metrics.dropped_events.inc,

@@ -1,10 +1,15 @@
-"""Runs kopf for the one thing that is asked of it: to watch, through any outage."""
+"""Runs kopf, which watches the objects and calls the handlers, and keeps it running through any outage.
+
+kopf sends its requests over a session of `Kube`'s, so it has the same credentials and proxy as the rest of
+the operator. If one of its watches fails all the same, kopf is stopped and started again.
+"""
 
 import asyncio
 import itertools
 import logging
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, cast
+from weakref import WeakSet
 
 import aiohttp
 import kopf
@@ -26,10 +31,14 @@ logger = logging.getLogger(__name__)
 async def watch(
     kube: Kube, cache: Cache, namespaces: Sequence[str], *, jobs: bool, on_start: Callable[[], None]
 ) -> None:
-    """Feeds the cache until cancelled. `on_start` can take back the signals that kopf claims."""
+    """Feeds the cache until cancelled.
+
+    kopf installs its own signal handlers each time it starts, so `on_start` is then called to restore ours.
+    """
     while True:
+        requesters = _RequestingTasks()
         tasks = await kopf.spawn_tasks(
-            registry=_registry(kube, cache, jobs=jobs),
+            registry=_registry(kube, cache, requesters, jobs=jobs),
             settings=_settings(),
             standalone=True,
             clusterwide=not namespaces,
@@ -39,8 +48,8 @@ async def watch(
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            await _stop(tasks)
-        # The `repr` of one of aiohttp's errors holds the request's credentials.
+            await requesters.stop_with(tasks)
+        # This avoids `repr`, which for some of aiohttp's errors shows the request's credentials.
         errors = [
             f"{type(task.exception()).__name__}: {task.exception()}" for task in done if not task.cancelled()
         ]
@@ -48,20 +57,37 @@ async def watch(
         await asyncio.sleep(1)
 
 
-async def _stop(roots: Collection[asyncio.Task[Any]]) -> None:
-    """kopf's own way of stopping would cancel every newer task of the process, ours too."""
-    watchers = [task for task in asyncio.all_tasks() if task.get_name().startswith("watcher for ")]
-    for task in (*roots, *watchers):
-        task.cancel()
-    await asyncio.gather(*roots, *watchers, return_exceptions=True)
+class _RequestingTasks:
+    """An aiohttp middleware that notes which tasks send kopf's requests, so that they can be stopped.
+
+    When one watch fails, kopf leaves the others running, and they are not among the tasks that it returns.
+    `kopf.run_tasks` would stop them, but by cancelling every task that is newer than kopf, ours too.
+    """
+
+    def __init__(self) -> None:
+        self._tasks: WeakSet[asyncio.Task[Any]] = WeakSet()
+
+    async def __call__(
+        self, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        if task := asyncio.current_task():
+            self._tasks.add(task)
+        return await handler(request)
+
+    async def stop_with(self, roots: Collection[asyncio.Task[Any]]) -> None:
+        """Cancels the noted tasks and kopf's root tasks, and waits until all have ended."""
+        tasks = {*roots, *self._tasks}
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def _as_outage(
+async def _retry_as_outage(
     request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """Has kopf wait for credentials that cannot be had, and for a CRD that has been deleted.
+    """Turns missing credentials, a proxy's refusal and a deleted CRD into a connection error.
 
-    On either, it would otherwise give that one watch up for good.
+    kopf retries a connection error. After the others it would give that watch up.
     """
     try:
         response = await handler(request)
@@ -78,21 +104,23 @@ async def _as_outage(
     return response
 
 
-async def _flatten(
+async def _flatten_replies(
     request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
+    """Keeps an object with deeply nested `managedFields` from breaking kopf's JSON decoder."""
     response = await handler(request)
     response.content = cast(aiohttp.StreamReader, FlattenedContent(response.content))
     return response
 
 
-def _registry(kube: Kube, cache: Cache, *, jobs: bool) -> kopf.OperatorRegistry:
+def _registry(kube: Kube, cache: Cache, requesters: _RequestingTasks, *, jobs: bool) -> kopf.OperatorRegistry:
     registry, pauses = kopf.OperatorRegistry(), itertools.chain([0], itertools.repeat(1))
 
     @kopf.on.login(registry=registry, backoff=1)
     async def login(**_: Any) -> kopf.AiohttpSession:
-        await asyncio.sleep(next(pauses))  # kopf logs in again at each 401, however many there are.
-        session = kube.new_session(_flatten, _as_outage)
+        # kopf logs in again after each 401, with no pause of its own.
+        await asyncio.sleep(next(pauses))
+        session = kube.new_session(requesters, _flatten_replies, _retry_as_outage)
         return kopf.AiohttpSession(aiohttp_session=session, server=kube.server)
 
     handlers.register(registry, cache)
@@ -102,7 +130,10 @@ def _registry(kube: Kube, cache: Cache, *, jobs: bool) -> kopf.OperatorRegistry:
 
 
 class _NoDiffs(kopf.DiffBaseStorage):
-    """kopf copies each object several times over to compute a diff, which `on.event` never looks at."""
+    """A diff-base storage that keeps nothing.
+
+    With the default one, kopf copies each object several times to compute a diff that `on.event` never uses.
+    """
 
     def build(self, **_: Any) -> kopf.BodyEssence:
         return {}
@@ -117,7 +148,8 @@ class _NoDiffs(kopf.DiffBaseStorage):
 def _settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
-    # kopf removes its finalizer wherever no handler needs it, and the default one is every kopf operator's.
+    # kopf removes its finalizer from any object whose handlers need none. Under the default name, it would
+    # remove the finalizers of other kopf operators.
     settings.persistence.finalizer = f"{GROUP}/never-added"
     settings.persistence.diffbase_storage = _NoDiffs()
     # Scanning would need the right to watch CRDs and namespaces. The CRDs are checked at start instead.

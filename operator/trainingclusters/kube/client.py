@@ -1,8 +1,12 @@
-"""Requests to the API server, as plain JSON. The typed client costs more to import and to call."""
+"""The connection to the API server, which the plugin, the operator, kopf and the typed client all share.
+
+`Kube` owns the aiohttp session, adds the current credentials to each request, and turns every failure into
+a `KubeError`. Its own `request`, `get` and `items` send and return plain JSON.
+"""
 
 import json
 import re
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -18,22 +22,34 @@ from trainingclusters.kube.flags import ConnectionFlags
 from trainingclusters.kube.nesting import flattened
 from trainingclusters.model.base import clip
 
-with network.no_default_authorities():  # That is half of the time that the import takes.
+with network.no_default_authorities():  # Loading them would be half of this import's time.
     import aiohttp
 
 Document = dict[str, Any]
+"""A Kubernetes object or list, as decoded JSON."""
 
+Send = Callable[[aiohttp.ClientSession, float], Awaitable[aiohttp.ClientResponse]]
+"""Sends one request over the given session, with the given timeout in seconds."""
+
+# The API server takes the name of the field manager from this.
+USER_AGENT = "trainingclusters"
+REQUEST_SECONDS = 30.0
+
+# These media types ask the API server for the metadata of objects alone.
 METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
-# The API server puts one of these before whatever a webhook or a policy has to say.
+# The API server puts one of these phrases before the message of a webhook or a policy that denies a request.
 _DENIAL = re.compile(rb'admission webhook \\"[^"]*" denied the request|[Pp]olicy \'.{1,600} denied request')
-# Webhooks and policies may add warnings of 4,096 characters in all: in one header, or each in its own.
+# Webhooks and policies may add warnings of 4,096 characters in all, in one header or in one header each.
+# Either can exceed aiohttp's default limits.
 _HEADER_BYTES = 2**16
 _HEADERS = 5000
 
 
 class Kube:
+    """A client for one API server. Use it in `async with`."""
+
     def __init__(self, flags: ConnectionFlags | None = None) -> None:
         flags = flags or ConnectionFlags()
         self._connection = connection = resolve(flags)
@@ -43,7 +59,7 @@ class Kube:
         self._session: aiohttp.ClientSession | None = None
         self.server = connection.cluster.server
         self.namespace = connection.namespace
-        """That of the kubeconfig's context, or of the pod."""
+        """The default namespace: that of the kubeconfig's context, or else of the pod."""
 
     async def __aenter__(self) -> "Kube":
         await self._credentials.current()
@@ -56,7 +72,7 @@ class Kube:
             await self._session.close()
 
     def new_session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
-        """Its requests carry the current credentials, or raise `KubeError` and are not sent."""
+        """Returns a session that adds the current credentials. Without any, a request raises `KubeError`."""
         proxy, tls = self._connection.proxy, self._credentials.tls
         if proxy and proxy.startswith("socks"):
             from trainingclusters.kube.socks import SocksConnector
@@ -68,8 +84,7 @@ class Kube:
         return aiohttp.ClientSession(
             connector=connector,
             middlewares=[*middlewares, self._authenticate],
-            # The API server takes the name of the field manager from this.
-            headers={"User-Agent": "trainingclusters", "Accept-Encoding": "identity"},
+            headers={"User-Agent": USER_AGENT, "Accept-Encoding": "identity"},
             proxy=proxy and network.for_latin1_client(proxy),
             max_field_size=_HEADER_BYTES,
             max_line_size=_HEADER_BYTES,
@@ -86,22 +101,22 @@ class Kube:
         credentials = self._credentials
         try:
             issued = await credentials.current()
-        except Fatal as error:  # Credentials were had at the start, so this failure may be temporary.
+        except Fatal as error:  # The credentials worked at the start, so this failure may be temporary.
             raise KubeError(401, str(error)) from None
         headers = credentials.headers(issued)
-        for name, _ in headers:  # aiohttp sends a request again if its connection had gone stale.
+        for name, _ in headers:  # They are already set if aiohttp is retrying after a closed connection.
             request.headers.popall(name, None)
         request.headers.extend(headers)
         request.server_hostname = self._connection.cluster.tls_server_name or None
         response = await handler(request)
-        rejected = response.status == 401 and not _DENIAL.search(await response.read())
+        rejected = response.status == 401 and _is_unauthorized(response, await response.read())
         if rejected and credentials is self._credentials:
             credentials.reject(issued)
-            self._reload()
+            self._reload_credentials()
         return response
 
-    def _reload(self) -> None:
-        """Takes up credentials that have been replaced in the kubeconfig, for the same server alone."""
+    def _reload_credentials(self) -> None:
+        """Reads the kubeconfig again, and uses its new credentials unless the server has changed too."""
         with suppress(Fatal):  # The file may be in the middle of a rewrite.
             fresh = resolve(self._flags)
             if fresh.user != self._credentials.connection.user and fresh.cluster.server == self.server:
@@ -115,38 +130,54 @@ class Kube:
         body: Mapping[str, object] | None = None,
         params: Mapping[str, str] | None = None,
         accept: str = "application/json",
-        timeout: float = 30,
+        timeout: float = REQUEST_SECONDS,
     ) -> Document:
+        """Sends one request. The body of a PATCH is a JSON merge patch."""
+        data = None if body is None else to_json(body, exclude_none=True)
         media_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        options: dict[str, Any] = {
-            "data": None if body is None else to_json(body, exclude_none=True),
-            "params": params,
-            "headers": {"Accept": accept, "Content-Type": media_type},
-            "timeout": aiohttp.ClientTimeout(total=self._flags.request_timeout or timeout),
-        }
-        session = self._session
-        status, content = await self._send(method, path, options)
-        if status == 401 and not _DENIAL.search(content):
+
+        def send(session: aiohttp.ClientSession, seconds: float) -> Awaitable[aiohttp.ClientResponse]:
+            return session.request(
+                method,
+                self.server + path,
+                data=data,
+                params=params,
+                headers={"Accept": accept, "Content-Type": media_type},
+                timeout=aiohttp.ClientTimeout(total=seconds),
+            )
+
+        return await self.call(send, timeout=timeout)
+
+    async def call(self, send: Send, *, timeout: float) -> Document:
+        """Makes a request with `send`, and returns the decoded reply or raises `KubeError`.
+
+        After a 401 it is sent once more, with new credentials. --request-timeout overrides `timeout`.
+        """
+        session, seconds = self._session, self._flags.request_timeout or timeout
+        response, content = await self._exchange(send, seconds)
+        if _is_unauthorized(response, content):
             await self._reconnect(session)
-            status, content = await self._send(method, path, options)
-        denied = status >= 300 and _DENIAL.search(content)
-        if status == 401 and not denied:
+            response, content = await self._exchange(send, seconds)
+        if _is_unauthorized(response, content):
             raise KubeError(
                 401, f"The API server rejected the credentials of {self._connection.origin}: Unauthorized"
             )
+        status = response.status
         with suppress(ValueError):
             if isinstance(document := json.loads(flattened(content)), dict):
                 if status < 300:
                     return document
                 message = clip(str(document.get("message", f"HTTP {status}")), 1000)
-                raise AdmissionDenied(message) if denied else KubeError(status, message)
+                raise AdmissionDenied(message) if _DENIAL.search(content) else KubeError(status, message)
+        path = response.url.path.removeprefix(URL(self.server).path.rstrip("/"))
         raise KubeError(
             status if status >= 300 else 0, f"The API server answered {path} with HTTP {status}, not JSON."
         )
 
     async def get(
-        self, path: str, *, accept: str = "application/json", timeout: float = 30
+        self, path: str, *, accept: str = "application/json", timeout: float = REQUEST_SECONDS
     ) -> Document | None:
+        """Returns None if there is no such object."""
         try:
             return await self.request("GET", path, accept=accept, timeout=timeout)
         except KubeError as error:
@@ -157,6 +188,7 @@ class Kube:
     async def items(
         self, path: str, *, params: Mapping[str, str] | None = None, accept: str = "application/json"
     ) -> AsyncIterator[Document]:
+        """Yields the objects of a list, which is fetched page by page."""
         query = {"limit": "500", **(params or {})}
         while True:
             page = await self.request("GET", path, params=query, accept=accept)
@@ -166,32 +198,36 @@ class Kube:
                 return
             query["continue"] = token
 
-    async def _send(self, method: str, path: str, options: Mapping[str, Any]) -> tuple[int, bytes]:
+    async def _exchange(self, send: Send, seconds: float) -> tuple[aiohttp.ClientResponse, bytes]:
         if self._session is None:
             raise RuntimeError("Kube is used outside its `async with`.")
         try:
-            async with self._session.request(method, self.server + path, **options) as response:
-                return response.status, await response.read()
+            async with await send(self._session, seconds) as response:
+                return response, await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise KubeError(0, self._unreachable(error)) from None
+            raise KubeError(0, self._explain_unreachable(error)) from None
 
-    def _unreachable(self, error: Exception) -> str:
+    def _explain_unreachable(self, error: Exception) -> str:
         connection = self._connection
         if fault := network.certificate_fault(error):
             return (
                 f"The certificate of the API server at {self.server} is not trusted: {fault}."
                 f" Check certificate-authority and tls-server-name in {connection.origin}."
             )
-        why = (
-            re.sub("//[^/ ]*@", "//", str(error)) or "no answer in time"
-        )  # A proxy's URL may hold a password.
+        # A proxy's URL may hold a password, which is cut out.
+        why = re.sub("//[^/ ]*@", "//", str(error)) or "no answer in time"
         if connection.proxy is None:
             return f"Cannot reach the API server at {self.server}: {why}"
         setting = "proxy-url" if connection.cluster.proxy_url else "HTTPS_PROXY and NO_PROXY"
         return f"Cannot reach the API server at {self.server} through a proxy: {why}. Check {setting}."
 
     async def _reconnect(self, rejected: aiohttp.ClientSession | None) -> None:
-        """Opens new connections, because each keeps the client certificate that it was opened with."""
+        """Replaces the session, because an open connection keeps its old client certificate."""
         if rejected is not None and rejected is self._session:
             self._session = self.new_session()
             await rejected.close()
+
+
+def _is_unauthorized(response: aiohttp.ClientResponse, content: bytes) -> bool:
+    """Whether the credentials were rejected. A webhook may choose the status 401 for a denial too."""
+    return response.status == 401 and not _DENIAL.search(content)

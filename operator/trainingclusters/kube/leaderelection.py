@@ -1,7 +1,11 @@
-"""One active replica, through a Lease.
+"""Elects one active replica through a Lease, by client-go's rules.
 
-The leader stops writing RENEW_DEADLINE after it last *began* a successful renewal. Others take over only
-when they have watched the Lease stand still for LEASE_SECONDS. Each measures on its own monotonic clock.
+The leader stops writing RENEW_DEADLINE seconds after it *began* its last successful renewal. A standby takes
+over only when it has seen no change in the Lease for LEASE_SECONDS, which is longer. Each replica measures
+on its own monotonic clock, so their wall clocks need not agree.
+
+The `kubernetes` library's elector is not used, because it goes on leading while a renewal hangs, and crashes
+when the API server is down. tests/kube/test_library_faults.py shows both.
 """
 
 import asyncio
@@ -13,118 +17,110 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
+from kubernetes.aio.client import V1Lease, V1LeaseSpec, V1ObjectMeta
+
 from trainingclusters import clock
 from trainingclusters.errors import KubeError
-from trainingclusters.kube.client import Document, Kube
+from trainingclusters.kube.lease import LEASE_SECONDS, RETRY_SECONDS
+from trainingclusters.kube.typed_client import TypedClient
 from trainingclusters.logs import warn_throttled
 
 logger = logging.getLogger(__name__)
 
-LEASE_SECONDS = 15
 RENEW_DEADLINE = 10.0
 RENEW_EVERY = 2.0
-LOOK_EVERY = 1.0
 REQUEST_SECONDS = 4.0
-
-
-def _leases(namespace: str) -> str:
-    return f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
-
-
-async def is_given_up(kube: Kube, namespace: str, name: str, *, seconds: float) -> bool:
-    """Waits for so long until a Lease is released, or has stood still for as long as a standby would wait."""
-    deadline, version, lapses = clock.monotonic() + seconds, None, math.inf
-    while (now := clock.monotonic()) < deadline:
-        lease = await kube.get(f"{_leases(namespace)}/{name}")
-        if not (lease and lease["spec"].get("holderIdentity")):
-            return True
-        if lease["metadata"]["resourceVersion"] != version:
-            version = lease["metadata"]["resourceVersion"]
-            lapses = clock.monotonic() + lease["spec"].get("leaseDurationSeconds", LEASE_SECONDS)
-        if now >= lapses:
-            return True
-        await asyncio.sleep(LOOK_EVERY)
-    return False
+RELEASE_SECONDS = 2.0
 
 
 class LeaderElector:
-    def __init__(self, kube: Kube, *, namespace: str, name: str) -> None:
-        self._kube, self._name = kube, name
-        self._collection = _leases(namespace)
-        self._path = f"{self._collection}/{name}"
+    def __init__(self, client: TypedClient, *, namespace: str, name: str) -> None:
+        self._client, self._key = client, (namespace, name)
         self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
-        self._until = -math.inf
-        self._rival_version: str | None = None
-        self._rival_until = -math.inf
+        self._leading_until = -math.inf
+        # The last version of the Lease that another replica held, and when that version lapses.
+        self._observed_version: str | None = None
+        self._observed_until = -math.inf
 
     def leading(self) -> bool:
-        return clock.monotonic() < self._until
+        return clock.monotonic() < self._leading_until
 
     async def run(self, lead: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """Runs `lead` whenever this replica holds the Lease, and gives the Lease up when cancelled."""
+        """Runs `lead` whenever this replica holds the Lease, and releases the Lease when cancelled."""
         try:
             while True:
-                await self._campaign()
+                await self._try_acquire_or_renew()
                 if not self.leading():
-                    await asyncio.sleep(LOOK_EVERY)
+                    await asyncio.sleep(RETRY_SECONDS)
                     continue
                 logger.info("This replica, %s, is now the leader.", self._identity)
                 async with asyncio.TaskGroup() as term:
                     work = term.create_task(lead())
-                    await self._hold()
+                    await self._renew_until_lost()
                     work.cancel()
                 logger.warning("This replica has lost the Lease, and stands by.")
         finally:
             await self._release()
 
-    async def _hold(self) -> None:
-        """Renews until a deadline is missed, so that a paused process never writes what it read before."""
+    async def _renew_until_lost(self) -> None:
+        """A missed deadline ends the term even if nobody has taken over.
+
+        A process that was paused therefore starts afresh, and never writes what it read before the pause.
+        """
         while self.leading():
-            await asyncio.sleep(min(RENEW_EVERY, self._until - clock.monotonic()))
-            if (left := self._until - clock.monotonic()) > 0:
+            await asyncio.sleep(min(RENEW_EVERY, self._leading_until - clock.monotonic()))
+            if (left := self._leading_until - clock.monotonic()) > 0:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(left):
-                        await self._campaign()
+                        await self._try_acquire_or_renew()
 
-    async def _campaign(self) -> None:
+    async def _try_acquire_or_renew(self) -> None:
         try:
-            lease = await self._kube.get(self._path, timeout=REQUEST_SECONDS)
-            spec = lease["spec"] if lease else {}
-            holder = spec.get("holderIdentity")
-            if lease and holder and holder != self._identity:
-                self._until = -math.inf
-                if (version := lease["metadata"]["resourceVersion"]) != self._rival_version:
-                    self._rival_version = version
-                    self._rival_until = clock.monotonic() + spec.get("leaseDurationSeconds", LEASE_SECONDS)
-            elif lease:
-                self._rival_until = -math.inf
-            # A Lease that was deleted is waited out too: its holder has not noticed yet.
-            if clock.monotonic() >= self._rival_until:
+            # If the Lease has been deleted, the last observation stands: its holder may not have noticed yet.
+            if lease := await self._client.read_lease(self._key, timeout=REQUEST_SECONDS):
+                self._observe(lease)
+            if clock.monotonic() >= self._observed_until:
                 began = clock.monotonic()
                 await self._claim(lease)
-                self._until = began + RENEW_DEADLINE
+                self._leading_until = began + RENEW_DEADLINE
         except KubeError as error:
             if error.status != 409:
                 warn_throttled(logger, f"Cannot take or renew the Lease: {error}", error.status)
 
-    async def _claim(self, lease: Document | None) -> None:
-        stamp = clock.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        spec = lease["spec"] if lease else {}
-        if spec.get("holderIdentity") != self._identity:
-            spec = {"acquireTime": stamp, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
-        spec = spec | {
-            "holderIdentity": self._identity,
-            "leaseDurationSeconds": LEASE_SECONDS,
-            "renewTime": stamp,
-        }
-        body = (lease or {"metadata": {"name": self._name}}) | {"spec": spec}
-        method, path = ("PUT", self._path) if lease else ("POST", self._collection)
-        await self._kube.request(method, path, body=body, timeout=REQUEST_SECONDS)
+    def _observe(self, lease: V1Lease) -> None:
+        """Notes whether another replica holds the Lease, and until when."""
+        spec = lease.spec
+        if not (spec and spec.holder_identity) or spec.holder_identity == self._identity:
+            self._observed_until = -math.inf
+            return
+        self._leading_until = -math.inf
+        if lease.metadata and lease.metadata.resource_version != self._observed_version:
+            self._observed_version = lease.metadata.resource_version
+            self._observed_until = clock.monotonic() + (spec.lease_duration_seconds or LEASE_SECONDS)
+
+    async def _claim(self, lease: V1Lease | None) -> None:
+        # The API server requires six decimals in these times, and the library writes none if all are zero.
+        now = clock.now()
+        now = now.replace(microsecond=now.microsecond or 1)
+        spec = (lease and lease.spec) or V1LeaseSpec()
+        if spec.holder_identity != self._identity:
+            transitions = 0 if spec.lease_transitions is None else spec.lease_transitions + 1
+            spec = V1LeaseSpec(
+                holder_identity=self._identity, acquire_time=now, lease_transitions=transitions
+            )
+        spec.lease_duration_seconds, spec.renew_time = LEASE_SECONDS, now
+        if lease:
+            lease.spec = spec
+            await self._client.replace_lease(self._key, lease, timeout=REQUEST_SECONDS)
+        else:
+            namespace, name = self._key
+            lease = V1Lease(metadata=V1ObjectMeta(name=name), spec=spec)
+            await self._client.create_lease(namespace, lease, timeout=REQUEST_SECONDS)
 
     async def _release(self) -> None:
-        self._until = -math.inf
+        self._leading_until = -math.inf
         with suppress(KubeError):
-            lease = await self._kube.get(self._path, timeout=2)
-            if lease and lease["spec"].get("holderIdentity") == self._identity:
-                del lease["spec"]["holderIdentity"]
-                await self._kube.request("PUT", self._path, body=lease, timeout=2)
+            lease = await self._client.read_lease(self._key, timeout=RELEASE_SECONDS)
+            if lease and lease.spec and lease.spec.holder_identity == self._identity:
+                lease.spec.holder_identity = None
+                await self._client.replace_lease(self._key, lease, timeout=RELEASE_SECONDS)

@@ -62,11 +62,6 @@ def _check_fields(schemas: Mapping[str, Any]) -> None:
             raise Fatal(f"The {kind.name} CRD is older than the operator: it lacks {missing[0]}. {CRD_FIX}")
 
 
-async def check_fields(kube: Kube) -> None:
-    """Raises `Fatal` if an installed CRD lacks a field that the operator writes."""
-    _check_fields(await _published(kube))
-
-
 async def check(kube: Kube, namespaces: Sequence[str]) -> None:
     schemas = await _published(kube)
     if absent := [kind.name for kind in KINDS if kind.name not in schemas]:

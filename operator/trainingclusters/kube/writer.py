@@ -1,9 +1,13 @@
-"""Every write to Kubernetes but the Lease's. Each is conditional, so an outdated one fails."""
+"""Makes every write of the operator except the Lease's, and keeps the cache in step with the replies.
 
-import asyncio
+Only the leader writes. Each change to an existing object names the UID and resourceVersion that it was
+computed from, so the API server refuses it if the object has changed since. The object is then fetched
+again, and the method returns False so that its caller can decide anew.
+"""
+
 import logging
-from collections.abc import Callable, Container, Mapping
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Container, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -13,61 +17,52 @@ from trainingclusters.api.conditions import Event
 from trainingclusters.api.kinds import JOB, Resource, SpecT, StatusT
 from trainingclusters.api.meta import Key, Meta
 from trainingclusters.errors import KubeError, NotLeader
-from trainingclusters.kube import startup
 from trainingclusters.kube.cache import Record, Store
-from trainingclusters.kube.client import METADATA, Document, Kube
+from trainingclusters.kube.client import METADATA, Document
 from trainingclusters.kube.events import EventRecorder
 from trainingclusters.kube.jobs import Jobs
 from trainingclusters.kube.resync import refetch
+from trainingclusters.kube.typed_client import FIELD_VALIDATION, SERVER_TIMEOUT, TypedClient
 from trainingclusters.model.base import API_VERSION, stamp
 
 logger = logging.getLogger(__name__)
 
-# Within the client's own timeout, so that a webhook that hangs does not pass for an unreachable API server.
-SERVER_TIMEOUT = "25s"
-CRD_CHECK_SECONDS = 10
+WHOLE_OBJECT = "application/json"
+# The HTTP statuses that mean that an object has gone, or has changed since it was read.
+CONFLICTS = (404, 409)
 _VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
 
 OnWrite = Callable[[str, str, str], None]
-"""Told the kind, the verb and the result of each write."""
+"""Is called with the kind, the verb and the result of each write."""
 
 
 class Writer:
     def __init__(
-        self, kube: Kube, *, leading: Callable[[], bool], on_write: OnWrite, on_drop: Callable[[], None]
+        self,
+        client: TypedClient,
+        *,
+        leading: Callable[[], bool],
+        on_write: OnWrite,
+        on_drop: Callable[[], None],
     ) -> None:
-        """`on_drop` is told of each event that is not posted."""
-        self._kube, self._leading, self._on_write = kube, leading, on_write
-        self._events = EventRecorder(partial(self.send, "Event", "POST"), on_drop=on_drop)
-        self._crd_doubted, self._crd_checked = asyncio.Event(), asyncio.Event()
+        """`on_drop` is called for each event that is not posted."""
+        self._kube, self._client = client.kube, client
+        self._leading, self._on_write = leading, on_write
+        self._events = EventRecorder(self._create_event, on_drop=on_drop)
 
-    async def run(self) -> None:
-        """Runs until cancelled, or raises `Fatal` if the CRDs turn out to lack our fields.
-
-        A refusal only raises the doubt, as others can have a hand in its text. The published schema decides.
-        """
-        try:
-            while True:
-                await self._crd_doubted.wait()
-                with suppress(KubeError):
-                    await startup.check_fields(self._kube)
-                self._crd_checked.set()
-                await asyncio.sleep(CRD_CHECK_SECONDS)
-                self._crd_doubted.clear()
-                self._crd_checked.clear()
-        finally:
-            self._events.close()
+    def close(self) -> None:
+        self._events.close()
 
     async def put_status(
         self, store: Store[SpecT, StatusT], record: Record[SpecT, StatusT], meta: Meta, status: StatusT
     ) -> bool:
-        """`meta` is the version that the status was computed from. False means: compute it again."""
+        """Replaces the status. Returns False if the object has gone or has changed since `meta`."""
         return await self._put(store, record, meta, status, stored=partial(record.set_status, status))
 
     async def renew(
         self, store: Store[Any, Any], record: Record[Any, Any], *, last_sync: datetime, valid_until: datetime
     ) -> bool:
-        """As `put_status`, for the stored status with two new times."""
+        """Writes a heartbeat: the stored status with two new times. It returns what `put_status` does."""
         times = {"lastSyncTime": stamp(last_sync), "validUntil": stamp(valid_until)}
         status = record.status.to_wire() | times
         packed = record.status.with_wire(status)
@@ -93,15 +88,17 @@ class Writer:
             "metadata": {"name": meta.name} | _version(meta),
             "status": status,
         }
+        # Watch events wait until the reply has come, as only then can this write's own event be recognised.
         held_back: list[Mapping[str, Any]] = []
         record.held_back = held_back
         try:
-            reply = await self.send(store.kind.name, "PUT", f"{store.kind.path(*record.key)}/status", body)
+            with self._writing(store.kind.name, "PUT", f"{store.kind.path(*record.key)}/status"):
+                reply = await self._client.replace_status(store.kind, record.key, body, accept=METADATA)
             store.wrote(record, reply["metadata"]["resourceVersion"])
             stored()
             return True
         except KubeError as error:
-            if error.status not in (404, 409):
+            if error.status not in CONFLICTS:
                 raise
         finally:
             record.held_back = None
@@ -111,55 +108,57 @@ class Writer:
         return False
 
     async def create(self, store: Store[SpecT, StatusT], manifest: Mapping[str, Any]) -> bool:
-        """False if the name is taken. Either way, the store then holds what has that name."""
+        """Returns False if the name is taken. Either way, the store then holds the object of that name."""
         key = manifest["metadata"]["namespace"], manifest["metadata"]["name"]
-        return await self._change(store, key, "POST", manifest, conflicts=(409,))
+        write = self.create_object(store.kind, manifest, accept=WHOLE_OBJECT)
+        return await self._store_reply(store, key, write, conflicts=(409,)) is not None
 
     async def adopt(self, store: Store[SpecT, StatusT], meta: Meta, owner: Mapping[str, Any]) -> bool:
-        """False if the object has gone or has changed since `meta`."""
-        body = {"metadata": _version(meta) | {"ownerReferences": [owner]}}
-        return await self._change(store, meta.key, "PATCH", body)
+        """Sets the object's owner. Returns False if the object has gone or has changed since `meta`."""
+        patch = {"metadata": _version(meta) | {"ownerReferences": [owner]}}
+        write = self.patch_object(store.kind, meta.key, patch, accept=WHOLE_OBJECT)
+        return await self._store_reply(store, meta.key, write) is not None
 
     async def delete(self, store: Store[SpecT, StatusT], meta: Meta) -> bool:
-        """False if the object has gone or has changed since `meta`."""
-        return await self._change(store, meta.key, "DELETE", {"preconditions": _version(meta)})
+        """Returns False if the object has gone or has changed since `meta`."""
+        write = self.delete_object(store.kind, meta.key, uid=meta.uid, resource_version=meta.resource_version)
+        reply = await self._store_reply(store, meta.key, write)
+        # While someone's finalizer holds the deletion up, the reply is the object and not a Status.
+        if reply and reply["kind"] == "Status":
+            store.remove(meta.key, meta.uid)
+        return reply is not None
 
     async def patch_job(self, jobs: Jobs, meta: Meta, patch: Mapping[str, Any]) -> bool:
-        """False if the Job has gone or has changed since `meta`."""
+        """Returns False if the Job has gone or has changed since `meta`."""
         body = {**patch, "metadata": patch["metadata"] | _version(meta)}
         try:
-            jobs.upsert(
-                await self.send(JOB.name, "PATCH", JOB.path(*meta.key), body, accept="application/json")
-            )
+            jobs.upsert(await self.patch_object(JOB, meta.key, body, accept=WHOLE_OBJECT))
         except KubeError as error:
-            if error.status not in (404, 409):
+            if error.status not in CONFLICTS:
                 raise
             await jobs.refetch(self._kube, meta.key)
             return False
         return True
 
-    async def _change(
+    async def _store_reply(
         self,
         store: Store[Any, Any],
         key: Key,
-        method: str,
-        body: Mapping[str, Any],
+        write: Awaitable[Document],
         *,
-        conflicts: Container[int] = (404, 409),
-    ) -> bool:
-        path = store.kind.path(key[0]) if method == "POST" else store.kind.path(*key)
+        conflicts: Container[int] = CONFLICTS,
+    ) -> Document | None:
+        """Stores the object that a write returns. After a conflict, fetches it and returns None."""
         try:
-            reply = await self.send(store.kind.name, method, path, body, accept="application/json")
+            reply = await write
         except KubeError as error:
             if error.status not in conflicts:
                 raise
             await self.refetch(store, key)
-            return False
-        if reply["kind"] == "Status":
-            store.remove(key, body["preconditions"]["uid"])
-        else:  # Also the reply to a deletion that someone's finalizer holds up.
+            return None
+        if reply["kind"] != "Status":
             store.upsert(reply)
-        return True
+        return reply
 
     async def refetch(self, store: Store[Any, Any], key: Key) -> None:
         await refetch(self._kube, store, key)
@@ -167,24 +166,41 @@ class Writer:
     def post(self, kind: Resource, meta: Meta, event: Event) -> None:
         self._events.record(kind, meta, event)
 
-    async def send(
-        self, kind: str, method: str, path: str, body: Mapping[str, object], *, accept: str = METADATA
+    # The next three leave the cache alone, and raise `KubeError` on a conflict too.
+
+    async def create_object(
+        self, kind: Resource, manifest: Mapping[str, Any], *, accept: str = METADATA
     ) -> Document:
+        with self._writing(kind.name, "POST", kind.path(manifest["metadata"]["namespace"])):
+            return await self._client.create(kind, manifest, accept=accept)
+
+    async def patch_object(
+        self, kind: Resource, key: Key, patch: Mapping[str, Any], *, accept: str = METADATA
+    ) -> Document:
+        with self._writing(kind.name, "PATCH", kind.path(*key)):
+            return await self._client.patch(kind, key, patch, accept=accept)
+
+    async def delete_object(self, kind: Resource, key: Key, *, uid: str, resource_version: str) -> Document:
+        with self._writing(kind.name, "DELETE", kind.path(*key)):
+            return await self._client.delete(kind, key, uid=uid, resource_version=resource_version)
+
+    async def _create_event(self, path: str, manifest: Document) -> None:
+        params = {"fieldValidation": FIELD_VALIDATION, "timeout": SERVER_TIMEOUT}
+        with self._writing("Event", "POST", path):
+            await self._kube.request("POST", path, body=manifest, params=params, accept=METADATA)
+
+    @contextmanager
+    def _writing(self, kind: str, method: str, path: str) -> Iterator[None]:
+        """Surrounds one write: refuses it unless this replica leads, and reports its result."""
         if not self._leading():
             raise NotLeader("This replica does not hold the Lease.")
         try:
-            # Strict, because an older CRD would drop fields in silence, and each poll would write them again.
-            params = {"fieldValidation": "Strict", "timeout": SERVER_TIMEOUT}
-            reply = await self._kube.request(method, path, body=body, params=params, accept=accept)
+            yield
         except KubeError as error:
-            self._on_write(kind, _VERBS[method], "conflict" if error.status in (404, 409) else "error")
-            if error.status in (400, 422) and "unknown field" in str(error):
-                self._crd_doubted.set()
-                await self._crd_checked.wait()  # If the operator stops, that is to be its only error.
+            self._on_write(kind, _VERBS[method], "conflict" if error.status in CONFLICTS else "error")
             raise
         self._on_write(kind, _VERBS[method], "success")
         logger.debug("%s %s", method, path)
-        return reply
 
 
 def _version(meta: Meta) -> dict[str, object]:

@@ -58,11 +58,13 @@ def test_missing_and_outdated_crds_give_one_clear_error(own_site):
     site.plane.install_crds(old)
     eventually(lambda: "summary" not in site.get(LLM).status)
     llm.set_phase("updating")
-    assert "The TrainingCluster CRD is older than the operator" in last_words(site.operator)
+    source = site.until("s", lambda found: found.says("Degraded")[0] == "True", SOURCE)
+    assert 'unknown field "status.summary"' in source.condition("Degraded")["message"]
+    assert site.operator.stop() == 0
 
     version = site.get(LLM).version
     error = last_words(site.start(wait=False))
-    assert "lacks status.summary" in error
+    assert "The TrainingCluster CRD is older than the operator: it lacks status.summary" in error
     assert "trainingclusters crds | kubectl apply" in error
     assert site.get(LLM).version == version
 

@@ -43,15 +43,15 @@ def expire(
     import asyncio
 
     from trainingclusters.cli.client.expiry import Sweep
-    from trainingclusters.kube import leaderelection
     from trainingclusters.kube.client import Kube
+    from trainingclusters.kube.lease import wait_until_free
     from trainingclusters.wording import count, join_truncated
 
     async def sweep() -> Sweep:
         async with Kube(connection) as kube:
             found = Sweep(kube, early=every)
             for lease in leases:
-                if not await leaderelection.is_given_up(kube, *lease.split("/"), seconds=LEASE_WAIT_SECONDS):
+                if not await wait_until_free(kube, *lease.split("/"), seconds=LEASE_WAIT_SECONDS):
                     typer.echo(f"An operator still holds the Lease {lease}, so its statuses stay.", err=True)
                     found.early = False
             await found.run(namespaces)

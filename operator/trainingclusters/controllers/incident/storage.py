@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import partial
 from typing import Any
 
 from trainingclusters import clock
@@ -205,14 +204,14 @@ class Storage:
         entry = ledger.unsaved[identity][0]
         spec = entry.spec
         assert spec  # It is kept until it has been saved.
-        request, began = partial(self._writer.send, INCIDENT.name), clock.monotonic()
+        began = clock.monotonic()
         try:
             if entry.version:
                 patch = {"metadata": {"uid": entry.uid, "resourceVersion": entry.version}, "spec": spec}
-                reply = await request("PATCH", INCIDENT.path(namespace, entry.name), patch)
+                reply = await self._writer.patch_object(INCIDENT, (namespace, entry.name), patch)
             else:
                 manifest = _manifest(namespace, entry.name, spec, thinned=len(ledger.entries) > MAX_CLOSED)
-                reply = await request("POST", INCIDENT.path(namespace), manifest)
+                reply = await self._writer.create_object(INCIDENT, manifest)
         except KubeError as error:
             if error.status == 409 or (error.status == 404 and entry.version):
                 await self._refetch(namespace, entry)
@@ -238,13 +237,12 @@ class Storage:
         ledger = self.ledger(namespace)
         if (entry := ledger.entries.get(name)) is None or entry.brief.end != end:
             return
-        if entry.version:
+        if entry.uid and entry.version:
             if self._turn(namespace):
                 return  # The next check finds it again.
-            body = {"preconditions": {"uid": entry.uid, "resourceVersion": entry.version}}
             try:
-                await self._writer.send(
-                    INCIDENT.name, "DELETE", INCIDENT.path(namespace, name), body, accept="application/json"
+                await self._writer.delete_object(
+                    INCIDENT, (namespace, name), uid=entry.uid, resource_version=entry.version
                 )
             except KubeError as error:
                 if error.status in (404, 409):
