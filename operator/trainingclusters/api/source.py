@@ -118,7 +118,7 @@ def _spec_rules() -> list[Any]:
     ]
 
 
-# A base class with one field for each provider that has options of its own, such as `spec.tir`.
+# A base class with one field for each provider that has options of its own.
 if TYPE_CHECKING:
     _ProviderBlocks = Model
 else:
