@@ -85,8 +85,8 @@ def _doubles():
     """A node that is down gets a new record, though it has an open one."""
     from trainingclusters.controllers.incident.decide.outages import decide_outages
 
-    def forgetful(_, sights):
-        for record in decide_outages({}, sights):
+    def forgetful(_, diffs):
+        for record in decide_outages({}, diffs):
             yield record.replace(start_time=datetime.now(UTC).replace(microsecond=0))
 
     return {"controller.incidents.tracking.decide_outages": forgetful}

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from tests.controllers.rig import START, source
-from trainingclusters.controllers.incident.decide.node_diff import look
+from trainingclusters.controllers.incident.decide.node_diff import diff_nodes
 from trainingclusters.controllers.incident.decide.outages import decide_outages
 from trainingclusters.model.base import pack
 from trainingclusters.model.identity import Identity
@@ -30,7 +30,7 @@ class Replay:
     def see(self, snapshot, *, at=None):
         self.now = at or self.now + timedelta(seconds=30)
         seen = Observation(result=pack(snapshot), time=self.now, details=dict(self.details))
-        sight = look(
+        diff = diff_nodes(
             CLUSTER,
             self.spec,
             seen,
@@ -39,8 +39,8 @@ class Replay:
             health_is_read=self.health_is_read,
             now=self.now,
         )
-        self.baseline = sight.baseline
-        for record in list(decide_outages(self.latest, [sight])):
+        self.baseline = diff.baseline
+        for record in list(decide_outages(self.latest, [diff])):
             if record.is_open and (last := self.latest.get(record.node_name)) and not last.is_open:
                 self.earlier.append(last)
             self.latest[record.node_name] = record

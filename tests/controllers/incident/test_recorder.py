@@ -155,7 +155,7 @@ async def test_an_outage_that_was_seen_to_be_over_is_not_continued(controller):
 
 
 async def test_recent_failures_count_the_host_survive_a_restart_and_lapse(controller, monkeypatch):
-    monkeypatch.setattr(history, "RECENT", timedelta(hours=1))
+    monkeypatch.setattr(history, "RECENT_WINDOW", timedelta(hours=1))
     await controller.start(nodeObjects=True)
     for down in ([], [2], [], [2], []):
         show(controller, *down)

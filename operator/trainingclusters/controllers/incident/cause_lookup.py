@@ -7,7 +7,7 @@ from datetime import datetime
 from trainingclusters import clock
 from trainingclusters.api.meta import Key
 from trainingclusters.controllers.incident.coverage import Coverage
-from trainingclusters.controllers.incident.decide.causes import NEAR, awaits_cause, with_cause
+from trainingclusters.controllers.incident.decide.causes import CAUSE_MARGIN, awaits_cause, with_cause
 from trainingclusters.controllers.incident.storage import IncidentKey, Storage, flow
 from trainingclusters.controllers.incident.store import Entry, IncidentStore
 from trainingclusters.kube.workqueue import WorkQueue
@@ -49,7 +49,11 @@ class Causes:
         by_zone: dict[str, list[Entry]] = defaultdict(list)
         for nodes in ledger.at(place[1]).values() if pollers else ():
             for entry in nodes.values():
-                if entry.spec and entry.spec.zone and awaits_cause(entry.spec, asked=entry.asked, now=now):
+                if (
+                    entry.spec
+                    and entry.spec.zone
+                    and awaits_cause(entry.spec, looked_up=entry.looked_up, now=now)
+                ):
                     by_zone[entry.spec.zone].append(entry)
         failed = None
         for zone, entries in by_zone.items():
@@ -69,18 +73,18 @@ class Causes:
             self._faults[place] = failed
         if by_zone:  # Less often as the youngest grows older: many an outage never gets a cause.
             age = min(now - entry.brief.start for entries in by_zone.values() for entry in entries)
-            wait = max(min(age, NEAR) / 2, duration(pollers[0].source.spec.interval))
+            wait = max(min(age, CAUSE_MARGIN) / 2, duration(pollers[0].source.spec.interval))
             self.queue.add_after(place, wait.total_seconds())
 
     def _explain(
-        self, ledger: IncidentStore, entries: list[Entry], events: Sequence[VmEvent], asked: datetime
+        self, ledger: IncidentStore, entries: list[Entry], events: Sequence[VmEvent], looked_up: datetime
     ) -> None:
         by_vm: dict[str | None, list[VmEvent]] = defaultdict(list)
         for event in events:
             by_vm[event.instance_id].append(event)
             by_vm[event.vm].append(event)
         for entry in entries:
-            entry.asked = asked
+            entry.looked_up = looked_up
             if (spec := entry.spec) and ledger.latest(spec.identity) is entry:
                 candidates = [
                     event for key in (spec.instance_id, spec.node_name) if key for event in by_vm[key]

@@ -8,7 +8,7 @@ from trainingclusters.api.kinds import EVERYWHERE
 from trainingclusters.api.meta import Key
 from trainingclusters.controllers.incident.cause_lookup import Causes
 from trainingclusters.controllers.incident.coverage import Coverage
-from trainingclusters.controllers.incident.decide.history import FailureCounts, tally
+from trainingclusters.controllers.incident.decide.history import FailureCounts, count_failures
 from trainingclusters.controllers.incident.storage import IncidentKey, Options, Storage
 from trainingclusters.controllers.incident.tracking import Tracking
 from trainingclusters.kube.cache import Cache, ClusterKey
@@ -165,7 +165,7 @@ class Recorder:
         briefs = (
             each.brief._replace(identity=resolve(each.brief.identity)) for each in entries if each.version
         )
-        new = self.tallies[namespace] = tally(briefs, clock.now())
+        new = self.tallies[namespace] = count_failures(briefs, clock.now())
         if new == old and not first:
             return
         hosts = {host for host, _ in old.by_host.items() ^ new.by_host.items()}

@@ -27,7 +27,7 @@ class Entry:
     """None until the object exists."""
     previous_end: datetime | None = None
     """Of the node's outage before this one."""
-    asked: datetime | None = None
+    looked_up: datetime | None = None
     """When the provider last answered about its cause."""
 
     @property

@@ -13,7 +13,7 @@ from trainingclusters.controllers.incident.coverage import (
     polled_id,
 )
 from trainingclusters.controllers.incident.decide.gaps import decide_gap
-from trainingclusters.controllers.incident.decide.node_diff import NodeDiff, look
+from trainingclusters.controllers.incident.decide.node_diff import NodeDiff, diff_nodes
 from trainingclusters.controllers.incident.decide.outages import decide_outages, is_disputed
 from trainingclusters.controllers.incident.fingerprints import hand_over
 from trainingclusters.controllers.incident.storage import IncidentKey, Storage, flow
@@ -135,13 +135,13 @@ class Tracking:
         records = {name: entry.spec for name, entry in entries if name and entry.spec}
         covering = list(watched.covering(identity))
         health_is_read = any(Detail.HEALTH in poller.source.spec.polled_details for _, poller, _ in covering)
-        sights: list[NodeDiff] = []
+        diffs: list[NodeDiff] = []
         for key, poller, seen in covering:
             spec = poller.source.spec
             if seen.result is None or seen.time is None or now - seen.time > spec.effective_stale_after:
                 continue
             view = watched.cluster(identity).views.setdefault(key, View())
-            sight = look(
+            diff = diff_nodes(
                 identity,
                 spec,
                 poller.observation(polled_id(poller, identity)),
@@ -150,15 +150,15 @@ class Tracking:
                 health_is_read=health_is_read,
                 now=now,
             )
-            view.baseline, view.with_nodes = sight.baseline, seen.result if sight.sees_nodes else None
-            sights.append(sight)
+            view.baseline, view.with_nodes = diff.baseline, seen.result if diff.sees_nodes else None
+            diffs.append(diff)
         self._review_cluster(ledger, watched, identity)
-        for record in decide_outages(records, sights):
+        for record in decide_outages(records, diffs):
             ledger.put(record)
             self._on_record((namespace, location))
-        for name in {name for sight in sights for name in sight.back}:
+        for name in {name for diff in diffs for name in diff.ready_again}:
             ledger.release(identity._replace(node_name=name))
-        if (again := any(each.again for each in sights)) or is_disputed(sights):
+        if (again := any(each.retry for each in diffs)) or is_disputed(diffs):
             shortest = min(duration(poller.source.spec.interval).total_seconds() for _, poller, _ in covering)
             self._looks.add_after(place, max(LOOK_AGAIN_SECONDS, shortest / 10) if again else shortest)
 
@@ -183,7 +183,9 @@ def _account(
     last, now = ledger.latest(identity), clock.now()
     seen = min(now, max(seen, (last and last.brief.end) or seen))
     record = last.spec if last and last.brief.end is None else None
-    if new := decide_gap(identity, record, seen=seen, read=read, stale_after=stale_after, why=why, now=now):
+    if new := decide_gap(
+        identity, record, accounted_until=seen, last_read=read, stale_after=stale_after, why=why, now=now
+    ):
         ledger.put(new)
     return max(seen, read or seen)
 

@@ -1,4 +1,4 @@
-"""The status of a `TrainingNode`, and whether to delete it."""
+"""Decides the status of a `TrainingNode`, and whether to delete it."""
 
 from datetime import datetime
 
@@ -20,7 +20,7 @@ class NodeSet:
     def __init__(
         self, observation: Observation, source: SourceSpec, *, last_seen: datetime | None = None
     ) -> None:
-        """`last_seen` is when a `TrainingCluster` last saw the cluster, which outlasts a restart."""
+        """`last_seen` is when a `TrainingCluster` last saw the cluster. It survives a restart."""
         self._source, self._last_seen = source, last_seen
         self._result = result = observation.result
         self._snapshot = snapshot = result.unpack() if isinstance(result, Packed) else None
@@ -35,6 +35,7 @@ class NodeSet:
         self.nodes: dict[str, Node] = {node.name: node for node in snapshot.nodes or ()} if snapshot else {}
 
     def proves_gone(self, name: str, meta: Meta, previous: NodeStatus) -> bool:
+        """Whether the read proves that the node has gone, and does not merely fail to show it."""
         if isinstance(self._result, Absent):
             last_seen = max(filter(None, (self._result.last_seen, self._last_seen)), default=None)
             return absence_is_proven(self._result, self._source, meta=meta, last_seen=last_seen)
@@ -46,7 +47,7 @@ class NodeSet:
 
     def status(self, name: str, *, previous: NodeStatus, generation: int, now: datetime) -> NodeStatus:
         if self._snapshot is None or name not in self.nodes:
-            return self._unseen(name, previous=previous, generation=generation)
+            return self._unseen_status(name, previous=previous, generation=generation)
         before = previous if previous.name else None
         node = enrich(
             self.nodes[name], before=before, snapshot=self._snapshot, details=self._details, now=now
@@ -59,8 +60,11 @@ class NodeSet:
             machine_type=pool.machine_type if pool else None,
         )
 
-    def _unseen(self, name: str, *, previous: NodeStatus, generation: int) -> NodeStatus:
-        """Drops the last values, which would pass for current, and keeps only why it was not ready."""
+    def _unseen_status(self, name: str, *, previous: NodeStatus, generation: int) -> NodeStatus:
+        """The status of a node that the read lacks.
+
+        It keeps why the node was unready, and drops the other values, which would pass for current.
+        """
         signals = tuple(sorted(unready.signals_of(previous)))
         why = "The node cannot be seen."
         if isinstance(self._result, Excluded):
@@ -80,7 +84,11 @@ class NodeSet:
 def decide_node(
     name: str, nodes: NodeSet, *, meta: Meta | None, previous: NodeStatus, usage_due: datetime, now: datetime
 ) -> Result[NodeStatus]:
-    """`meta` is None for a node without an object. A change in usage alone waits for `usage_due`."""
+    """Computes a node's status, and whether to write it or to delete the object.
+
+    `meta` is None for a node that has no object yet. A change in usage alone is not written before
+    `usage_due`.
+    """
     if meta and name not in nodes.nodes and nodes.proves_gone(name, meta, previous):
         return Result(prune=not meta.deleting)
     status = nodes.status(name, previous=previous, generation=meta.generation if meta else 1, now=now)

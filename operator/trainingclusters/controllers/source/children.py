@@ -1,4 +1,7 @@
-"""The objects that a source creates. They get no label of the source or of the remote cluster."""
+"""The manifests of the objects that a source creates, and the test of whether it may adopt an orphan.
+
+These objects inherit no label from the source or from the remote cluster.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -34,7 +37,7 @@ def cluster_manifest(source: Source, location: str, cluster_id: str) -> dict[str
 
 
 def node_manifest(source: Source, location: str, cluster_id: str, node: Node, *, name: str) -> dict[str, Any]:
-    """For a source with an endpoint, `cluster_id` is the name that the cluster gives itself."""
+    """A new TrainingNode. Behind an endpoint, `cluster_id` is the name that the cluster gives itself."""
     spec = NodeSpec(
         source_ref=LocalRef(name=source.meta.name),
         location=location or None,
@@ -65,7 +68,7 @@ def owner_reference(source: Source) -> dict[str, Any]:
 
 
 def is_adoptable(meta: Meta, spec: ClusterRef, source: Source) -> bool:
-    """Whether discovery made this object, it has lost its owner, and nobody else lays claim to it."""
+    """Whether the source created this object, which has lost its owner and is managed by nothing else."""
     labels = meta.orphan_labels
     if labels is None or meta.declared or meta.deleting or source.spec.suspend:
         return False

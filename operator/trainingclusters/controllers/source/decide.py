@@ -1,4 +1,4 @@
-"""The status of a `TrainingClusterSource`."""
+"""Decides the status of a `TrainingClusterSource`, from its locations' listings and from its clusters."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -45,7 +45,12 @@ def decide_source(
     incidents_fault: Fault | None = None,
     causes_fault: Fault | None = None,
 ) -> Result[SourceStatus]:
-    """Each of `failures` names an object of this source that the operator cannot keep up to date."""
+    """Computes a source's status, and whether to write it.
+
+    `read_requested_at` is when the spec or a refresh last called for a new read. Each of `failures` is a
+    sentence about an object of this source that the operator cannot keep up to date. `incidents_fault` is why
+    incidents cannot be recorded, and `causes_fault` why their causes cannot be looked up.
+    """
     meta, spec, stale_after = source.meta, source.spec, source.spec.effective_stale_after
     observation = Observation(fault=freshness.SUSPENDED)
     if not spec.suspend:
@@ -62,6 +67,7 @@ def decide_source(
     settled = not spec.suspend and all(each.settled for each in locations.values())
     failures = [*failures, incidents_fault.message] if incidents_fault else failures
     degraded = _degraded(locations, mirrors, failures)
+    # Until every cluster has been read, as after a restart, a stored problem may merely not have shown yet.
     if not (settled or failures) and (before := stored(previous, "Degraded")) and before.status == "True":
         degraded = before
     elif fresh.stale and degraded.status == "False":
@@ -135,6 +141,10 @@ def _degraded(
 def _unavailable(
     source: Source, locations: Mapping[str, LocationStatus], *, kept: Sequence[Unavailable]
 ) -> tuple[Unavailable, ...]:
+    """The details that cannot be read, each with its fault in the first location that has one.
+
+    `kept` are stored entries, which stand unless there is a newer fault.
+    """
     entries = {entry.detail: entry for entry in kept}
     for location in sorted(locations, reverse=True):
         for detail, fault in locations[location].detail_faults.items():

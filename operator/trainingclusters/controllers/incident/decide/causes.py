@@ -1,4 +1,4 @@
-"""Finds an outage's cause among what the provider says has befallen VMs."""
+"""Finds an outage's cause, such as a host error or a preemption, in the provider's log of VM events."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -7,27 +7,30 @@ from trainingclusters.api.incident import IncidentSpec, IncidentType
 from trainingclusters.model.base import clip
 from trainingclusters.model.vm_events import Cause, VmEvent
 
-# A VM keeps its ID through a restart, so only what happened this near to an outage's start explains it.
-NEAR = timedelta(hours=1)
-# How long after its end a record is still revised.
+# An event explains an outage only if it is this close to the start, as a VM keeps its ID through restarts.
+CAUSE_MARGIN = timedelta(hours=1)
+# The cause is still looked up for this long after an outage has ended.
 CAUSE_LOOKUP_WINDOW = timedelta(minutes=10)
 
 _TYPES = {Cause.HOST_ERROR: IncidentType.FAILURE, Cause.PREEMPTED: IncidentType.PREEMPTION}
 
 
-def awaits_cause(record: IncidentSpec, *, asked: datetime | None, now: datetime) -> bool:
-    """`asked` is when the provider last answered about it."""
+def awaits_cause(record: IncidentSpec, *, looked_up: datetime | None, now: datetime) -> bool:
+    """Whether the cause is worth looking up. `looked_up` is when the last lookup succeeded."""
     if (
         record.cause
         or not (record.node_name and record.zone)
         or (record.end and now - record.end > CAUSE_LOOKUP_WINDOW)
     ):
         return False
-    return asked is None or asked - record.start_time <= NEAR
+    return looked_up is None or looked_up - record.start_time <= CAUSE_MARGIN
 
 
 def with_cause(record: IncidentSpec, events: Iterable[VmEvent], *, after: datetime | None) -> IncidentSpec:
-    """`after` is the end of the node's outage before this one, to which earlier events belong."""
+    """The record with the cause of the earliest event that fits it, or unchanged if none does.
+
+    `after` is the end of the node's previous outage. Events before it belong to that outage.
+    """
 
     def fits(event: VmEvent) -> bool:
         known = record.instance_id and event.instance_id
@@ -35,7 +38,7 @@ def with_cause(record: IncidentSpec, events: Iterable[VmEvent], *, after: dateti
         during = (after or event.time) <= event.time and event.time.replace(microsecond=0) <= (
             record.end or event.time
         )
-        return same and during and abs(event.time - record.start_time) <= NEAR
+        return same and during and abs(event.time - record.start_time) <= CAUSE_MARGIN
 
     if (event := min(filter(fits, events), key=lambda each: each.time, default=None)) is None:
         return record

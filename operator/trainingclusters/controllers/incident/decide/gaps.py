@@ -1,4 +1,4 @@
-"""Opens and closes the `Unobserved` record of a location, or of a cluster's nodes."""
+"""Opens and closes `Unobserved` incidents: the gaps in which a location or a cluster's nodes went unseen."""
 
 from datetime import datetime, timedelta
 
@@ -11,26 +11,28 @@ def decide_gap(
     identity: Identity,
     record: IncidentSpec | None,
     *,
-    seen: datetime,
-    read: datetime | None,
+    accounted_until: datetime,
+    last_read: datetime | None,
     stale_after: timedelta,
     why: str,
     now: datetime,
 ) -> IncidentSpec | None:
-    """The record to write, if any. `record` is the open one.
+    """The `Unobserved` record to write, if any: one opens after `stale_after` without a successful read.
 
-    `read` is the latest successful read, and `seen` the time up to which sight was accounted for before it.
+    `record` is the open one, if there is one. Up to `accounted_until`, all time was either observed or is in
+    an earlier gap. `why` becomes the detail of a new record.
     """
     if record:
-        ended = read and (to_second(read) > record.start_time or record.start_time > now)
-        return record.closed(read, Outcome.RECOVERED) if read and ended else None
+        ended = last_read and (to_second(last_read) > record.start_time or record.start_time > now)
+        return record.closed(last_read, Outcome.RECOVERED) if last_read and ended else None
 
-    def since(start: datetime) -> IncidentSpec:
+    def opened_at(start: datetime) -> IncidentSpec:
         return IncidentSpec(
             **identity._asdict(), type=IncidentType.UNOBSERVED, state="Open", start_time=start, detail=why
         )
 
-    if read and read - seen > stale_after:  # It was over before anyone noticed, as after a freeze.
-        return since(seen).closed(read, Outcome.RECOVERED)
-    last = max(seen, read or seen)
-    return since(last) if now - last > stale_after else None
+    # The gap ended before it was noticed, as when the process was frozen.
+    if last_read and last_read - accounted_until > stale_after:
+        return opened_at(accounted_until).closed(last_read, Outcome.RECOVERED)
+    last = max(accounted_until, last_read or accounted_until)
+    return opened_at(last) if now - last > stale_after else None

@@ -1,4 +1,4 @@
-"""What follows from all the records of a namespace: which to delete, and what has failed of late."""
+"""Works on all the incidents of a namespace: chooses those to delete, and counts the recent failures."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
@@ -11,17 +11,18 @@ from trainingclusters.api.incident import MAX_CLOSED, IncidentSpec, IncidentType
 from trainingclusters.model.identity import Identity
 from trainingclusters.model.observation import RecentFailures
 
-RECENT = timedelta(days=28)
+RECENT_WINDOW = timedelta(days=28)
 
 
 class IncidentSummary(NamedTuple):
-    """All that the operator keeps of an old record."""
+    """The few fields that the operator keeps in memory for every incident, however old."""
 
     identity: Identity
     start: datetime
     end: datetime | None
     host: str | None
     new_failure: bool
+    """Whether it is a node's Failure, and not the continuation of an earlier incident."""
 
     @classmethod
     def of(cls, spec: IncidentSpec) -> Self:
@@ -31,6 +32,7 @@ class IncidentSummary(NamedTuple):
 
 
 def to_delete(records: Mapping[str, IncidentSummary], *, retention: timedelta, now: datetime) -> list[str]:
+    """The names of the closed incidents that are past retention, and of the shortest beyond `MAX_CLOSED`."""
     closed = [(name, each.start, each.end) for name, each in records.items() if each.end]
     expired = [name for name, _, end in closed if now - end > retention]
     if (excess := len(closed) - len(expired) - MAX_CLOSED) <= 0:
@@ -41,19 +43,21 @@ def to_delete(records: Mapping[str, IncidentSummary], *, retention: timedelta, n
 
 @dataclass(frozen=True, slots=True)
 class FailureCounts:
+    """The failures in one namespace within `RECENT_WINDOW`."""
+
     by_host: Counter[str] = field(default_factory=Counter)
     by_node: dict[Identity, Counter[str]] = field(default_factory=dict)
-    """By cluster."""
+    """The counts by cluster, and then by node name."""
     repeat_hosts: dict[str, list[datetime]] = field(default_factory=dict)
-    """When each failed. VMs that went down together are one failure of their host."""
+    """The failure times of each host that failed more than once. VMs that went down together count once."""
 
     def of(self, cluster: Identity | None) -> RecentFailures:
         return RecentFailures(self.by_host, self.by_node.get(cluster, {}) if cluster else {})
 
 
-def tally(records: Iterable[IncidentSummary], now: datetime) -> FailureCounts:
+def count_failures(records: Iterable[IncidentSummary], now: datetime) -> FailureCounts:
     result, starts = FailureCounts(), defaultdict(list)
-    recent = (each for each in records if each.new_failure and now - each.start <= RECENT)
+    recent = (each for each in records if each.new_failure and now - each.start <= RECENT_WINDOW)
     down_until: dict[Identity, datetime] = {}
     for each in sorted(recent, key=lambda each: each.start):
         until = down_until.get(each.identity, each.start)

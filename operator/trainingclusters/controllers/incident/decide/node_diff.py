@@ -1,6 +1,7 @@
-"""What one source's latest read of a cluster shows: which nodes are down, and which outages are over.
+"""Compares one source's latest read of a cluster with its last one, and with the nodes' incidents.
 
-A node that it can say nothing of is in neither list.
+The result says which nodes are down and which outages have ended. A node about which the read proves nothing
+is in neither group, so its incident stays as it is. `outages` combines the diffs of all sources.
 """
 
 from collections.abc import Collection, Mapping
@@ -18,7 +19,7 @@ from trainingclusters.controllers.cluster.status.enrichment import (
     join,
 )
 from trainingclusters.controllers.cluster.status.unready import FROM_HEALTH, signals_of
-from trainingclusters.controllers.incident.decide.capacity import Pools, only_slurm_says
+from trainingclusters.controllers.incident.decide.capacity import Pools, only_slurm_reports
 from trainingclusters.model.base import Packed, pack, to_second
 from trainingclusters.model.facts import (
     Detail,
@@ -36,28 +37,32 @@ from trainingclusters.model.observation import Observation, Snapshot
 from trainingclusters.model.providers import is_under_way
 
 Baseline = Packed[ClusterStatus] | Observation
-"""The nodes as a source last saw them. A read in which all was well stands for itself, which is cheaper."""
+"""The nodes as a source last saw them, in the form of a status. If all were ready, the observation itself is
+kept instead, which saves building and packing a status."""
 
-_UNSETTLED = (State.CREATING, State.STOPPING)
+_CREATING_OR_STOPPING = (State.CREATING, State.STOPPING)
 
 
 @dataclass(slots=True, kw_only=True)
 class NodeDiff:
     baseline: Baseline | None
-    """For the next look."""
+    """The baseline to pass to the next `diff_nodes` for this source and cluster."""
     sees_nodes: bool = True
+    """False if the read lacked the nodes, so that its time counts as a gap."""
     down: dict[str, IncidentSpec] = field(default_factory=dict)
-    """Each as the record that this read would open."""
-    over: dict[str, tuple[datetime, Outcome]] = field(default_factory=dict)
-    late_vms: dict[str, str] = field(default_factory=dict)
-    """The VMs of ready nodes that have a record, where only a detail tells them, and so a little later."""
-    back: set[str] = field(default_factory=set)
-    """The ready nodes whose last record is `Untracked`, which no later outage can now continue."""
-    again: bool = False
-    """It may show more after a while, even if nothing changes."""
+    """By node name, the incident that this read would open for each node that is down."""
+    ended: dict[str, tuple[datetime, Outcome]] = field(default_factory=dict)
+    """By node name, the end time and outcome of each open incident that this read shows to be over."""
+    ready_vms: dict[str, str] = field(default_factory=dict)
+    """The VM ID of each ready node with a closed incident, where only a detail gives that ID. A detail is
+    read later than the nodes, so it can turn the outcome from Recovered to Replaced."""
+    ready_again: set[str] = field(default_factory=set)
+    """The ready nodes whose last incident closed as `Untracked`. A later outage cannot continue it."""
+    retry: bool = False
+    """Whether to diff again shortly, because the result may differ even if the observation does not."""
 
 
-def look(
+def diff_nodes(
     cluster: Identity,
     source: SourceSpec,
     observation: Observation,
@@ -67,17 +72,21 @@ def look(
     health_is_read: bool,
     now: datetime,
 ) -> NodeDiff:
-    """`records` has the last one of each node, where it still matters. `health_is_read` by any source."""
+    """Finds the outages that one source's latest read shows to have begun, to last or to have ended.
+
+    `records` has the latest incident of each node, if it is open or can still be revised or continued.
+    `health_is_read` says whether any source of this cluster reads the `Health` detail.
+    """
     read, result = observation.time or now, observation.result
     removed = {name: (read, Outcome.REMOVED) for name, each in records.items() if each.is_open}
     if not isinstance(result, Packed):
-        return NodeDiff(baseline=None, over=removed)
+        return NodeDiff(baseline=None, ended=removed)
     snapshot = result.unpack()
-    if not records and Detail.HEALTH not in source.polled_details and _all_is_well(snapshot):
+    if not records and Detail.HEALTH not in source.polled_details and _all_desired_are_ready(snapshot):
         return NodeDiff(baseline=observation)
-    known = _unpacked(baseline, source, now)
+    known = _baseline_status(baseline, source, now)
     if is_recreated(known.remote, snapshot.remote):
-        return NodeDiff(baseline=None, over=removed, again=True)
+        return NodeDiff(baseline=None, ended=removed, retry=True)
 
     details = Details.unpack(source.polled_details, observation)
     before = {node.name: node for node in known.nodes_status or () if node.computes}
@@ -86,14 +95,16 @@ def look(
     }
     unconfirmed = empty_list_trusted_at(snapshot, observation, source) is not None
     snapshot = _under_known_names(snapshot, remembered)
-    memory = ClusterStatus().replace(nodes_status=tuple(remembered.values()))
-    nodes = _own_states(snapshot, details, memory, now, empty_list_unconfirmed=unconfirmed)
+    stored = ClusterStatus().replace(nodes_status=tuple(remembered.values()))
+    nodes = _nodes_ignoring_partitions(snapshot, details, stored, now, empty_list_unconfirmed=unconfirmed)
     if nodes is None:
-        return NodeDiff(baseline=baseline, sees_nodes=snapshot.state in _UNSETTLED, again=unconfirmed)
+        return NodeDiff(
+            baseline=baseline, sees_nodes=snapshot.state in _CREATING_OR_STOPPING, retry=unconfirmed
+        )
     if details.pending(Detail.HEALTH) or now < (details_due(source, observation) or now):
-        return NodeDiff(baseline=baseline, again=True)
+        return NodeDiff(baseline=baseline, retry=True)
 
-    sight = NodeDiff(baseline=None)
+    diff = NodeDiff(baseline=None)
     _Comparison(
         cluster=cluster,
         snapshot=snapshot,
@@ -102,21 +113,22 @@ def look(
         nodes={node.name: node for node in nodes if node.computes},
         before=before,
         records=records,
-        health_is_elsewhere=health_is_read and Detail.HEALTH not in source.polled_details,
+        other_source_reads_health=health_is_read and Detail.HEALTH not in source.polled_details,
         read=read,
-        first_read=min(read, observation.unchanged_since or read),
+        unchanged_since=min(read, observation.unchanged_since or read),
         now=now,
-        sight=sight,
-    ).run(same_listing=known.node_source == snapshot.node_source)
-    # A node whose state has been tolerated so far still counts as having been ready.
-    tolerated = {name for name, node in before.items() if node.ready} - {*sight.down, *removed}
+        diff=diff,
+    ).run(same_node_source=known.node_source == snapshot.node_source)
+    # An unready node that got no incident, such as one that is powering up, stays ready in the baseline. It
+    # thus still gets an incident if it then fails.
+    tolerated = {name for name, node in before.items() if node.ready} - {*diff.down, *removed}
     kept = tuple(before[node.name] if node.name in tolerated and not node.ready else node for node in nodes)
     status = ClusterStatus(remote=snapshot.remote, node_source=snapshot.node_source)
-    sight.baseline = pack(status.replace(nodes_status=kept))
-    return sight
+    diff.baseline = pack(status.replace(nodes_status=kept))
+    return diff
 
 
-def _all_is_well(snapshot: Snapshot) -> bool:
+def _all_desired_are_ready(snapshot: Snapshot) -> bool:
     nodes = snapshot.nodes or ()
     if not nodes or snapshot.vms_only or snapshot.lists_no_nodes or not all(each.ready for each in nodes):
         return False
@@ -124,17 +136,17 @@ def _all_is_well(snapshot: Snapshot) -> bool:
     return all(pools.count(pool.id) >= (pool.node_counts.desired or 0) for pool in snapshot.pools)
 
 
-def _unpacked(baseline: Baseline | None, source: SourceSpec, now: datetime) -> ClusterStatus:
+def _baseline_status(baseline: Baseline | None, source: SourceSpec, now: datetime) -> ClusterStatus:
     if isinstance(baseline, Packed):
         return baseline.unpack()
     if baseline is None or not isinstance(baseline.result, Packed):
         return ClusterStatus()
     snapshot, details = baseline.result.unpack(), Details.unpack(source.polled_details, baseline)
     known = ClusterStatus(remote=snapshot.remote, node_source=snapshot.node_source)
-    return known.replace(nodes_status=_own_states(snapshot, details, known, now))
+    return known.replace(nodes_status=_nodes_ignoring_partitions(snapshot, details, known, now))
 
 
-def _own_states(
+def _nodes_ignoring_partitions(
     snapshot: Snapshot,
     details: Details,
     known: ClusterStatus,
@@ -142,7 +154,7 @@ def _own_states(
     *,
     empty_list_unconfirmed: bool = False,
 ) -> list[Node] | None:
-    """A partition that is down is no outage of its nodes, and neither hides nor prolongs one."""
+    """The nodes with their details. A partition that is down neither opens, hides nor prolongs an outage."""
     return join(
         snapshot,
         details=details,
@@ -154,10 +166,12 @@ def _own_states(
 
 
 def _only_health_clears(signals: set[str]) -> bool:
+    """Whether only the `Health` detail can show that a node with these signals has recovered."""
     return Signal.ACCELERATOR in signals or (Signal.HEALTH in signals and Signal.SLURM not in signals)
 
 
 def _as_node(name: str, record: IncidentSpec) -> Node:
+    """The unready node that an open incident describes, for when the baseline lacks it."""
     return Node(
         name=name,
         role=Role.COMPUTE,
@@ -169,7 +183,7 @@ def _as_node(name: str, record: IncidentSpec) -> Node:
 
 
 def _under_known_names(snapshot: Snapshot, known: Mapping[str, Node]) -> Snapshot:
-    """A list of VMs names each node after its VM, which must not give it a second record."""
+    """Gives the nodes from a list of VMs their known names, so that none gets a second incident."""
     if not (snapshot.vms_only and snapshot.nodes):
         return snapshot
     listed = {node.name for node in snapshot.nodes}
@@ -182,7 +196,7 @@ def _under_known_names(snapshot: Snapshot, known: Mapping[str, Node]) -> Snapsho
 
 @dataclass(frozen=True, kw_only=True)
 class _Comparison:
-    """Fills `sight` in, from the nodes of this read and of the one before."""
+    """Fills in `diff`, from the nodes of this read and those of the baseline (`before`)."""
 
     cluster: Identity
     snapshot: Snapshot
@@ -191,28 +205,28 @@ class _Comparison:
     nodes: Mapping[str, Node]
     before: Mapping[str, Node]
     records: Mapping[str, IncidentSpec]
-    health_is_elsewhere: bool
+    other_source_reads_health: bool
     read: datetime
-    first_read: datetime
+    unchanged_since: datetime
     now: datetime
-    sight: NodeDiff
+    diff: NodeDiff
 
-    def run(self, *, same_listing: bool) -> None:
+    def run(self, *, same_node_source: bool) -> None:
         listed = {node.name: node for node in self.snapshot.nodes or ()}
         gaps = self.details.listing_gaps(self.snapshot)
         without_vm = {node.name for node in gaps.down_without_vm()}
         opened = {name: record for name, record in self.records.items() if record.is_open}
-        leaving = []
+        leaving = []  # Nodes that are scaling or gone. They are down only if their pool still desires them.
         for name, node in self.nodes.items():
             if node.ready:
                 if record := self.records.get(name):
-                    self._ready(node, record, vm_is_late=listed[name].instance_id is None)
+                    self._handle_ready(node, record, vm_from_detail=listed[name].instance_id is None)
             elif self._is_reported(listed[name]) if name in listed else name in without_vm:
-                if name in opened or (self._opens(node) and not self.pools.is_passing(node)):
-                    self._down(node)
-                elif self._opens(node):
+                if name in opened or (self._opens_incident(node) and not self.pools.is_scaling(node)):
+                    self._mark_down(node)
+                elif self._opens_incident(node):
                     leaving.append(node)
-        if same_listing and self.snapshot.state not in _UNSETTLED:
+        if same_node_source and self.snapshot.state not in _CREATING_OR_STOPPING:
             unlisted = (
                 self.before.keys() - self.nodes.keys() - {*opened, *self.snapshot.presumed_powered_down}
             )
@@ -220,48 +234,56 @@ class _Comparison:
         recorded = [
             _as_node(name, record)
             for name, record in sorted(opened.items(), key=lambda item: item[1].start_time)
-            if name not in self.nodes or self.pools.is_passing(self.nodes[name])
+            if name not in self.nodes or self.pools.is_scaling(self.nodes[name])
         ]
-        missed = self.pools.missed(
+        missing = self.pools.missing(
             recorded=recorded,
             leaving=leaving,
             nodes=self.nodes.values(),
             before=self.before.values(),
-            down={*opened, *self.sight.down},
+            down={*opened, *self.diff.down},
         )
         for node in leaving:
-            if node.name in missed:
-                self._down(node)
+            if node.name in missing:
+                self._mark_down(node)
         successors = (node for name, node in self.nodes.items() if node.ready and not self._was_ready(name))
-        renewed = {node.pool for node in successors if self.before and node.name not in self.records}
+        pools_with_new_nodes = {
+            node.pool for node in successors if self.before and node.name not in self.records
+        }
         for node in recorded:
             if node.name in self.nodes or gaps.may_hide(node):
                 continue
-            if node.name in missed:
-                self.sight.down[node.name] = opened[node.name]
+            if node.name in missing:
+                self.diff.down[node.name] = opened[node.name]
             else:
-                self._over(opened[node.name], self.read, self._fate(node, renewed))
+                self._mark_ended(
+                    opened[node.name], self.read, self._outcome_of_gone(node, pools_with_new_nodes)
+                )
 
     def _is_reported(self, listed: Node) -> bool:
-        """Whether this read itself has the node as down, and not just the memory of an earlier one."""
+        """Whether this read itself reports the node as unready, without signals kept from earlier reads."""
         node = enrich(listed, before=None, snapshot=self.snapshot, details=self.details, now=self.now)
         return bool(signals_of(node) - (FROM_HEALTH if self.details.failing(Detail.HEALTH) else set()))
 
     def _was_ready(self, name: str) -> bool:
         return name in self.before and self.before[name].ready
 
-    def _opens(self, node: Node) -> bool:
-        if self.snapshot.state in _UNSETTLED:
+    def _opens_incident(self, node: Node) -> bool:
+        """Whether an unready node deserves an incident: it is Unhealthy, or it was ready before."""
+        if self.snapshot.state in _CREATING_OR_STOPPING:
             return False
-        if self._continues(node) or (node.health == Health.UNHEALTHY and node.state != NodeState.PREPARING):
+        if self._continues_untracked(node) or (
+            node.health == Health.UNHEALTHY and node.state != NodeState.PREPARING
+        ):
             return True
         # Slurm's state lags, so it may have a node as powering up that has just been seen to run.
         starting = (
-            node.state == NodeState.PREPARING and node.health != Health.UNHEALTHY and only_slurm_says(node)
+            node.state == NodeState.PREPARING and node.health != Health.UNHEALTHY and only_slurm_reports(node)
         )
         return self._was_ready(node.name) and not starting
 
-    def _continues(self, node: Node) -> bool:
+    def _continues_untracked(self, node: Node) -> bool:
+        """Whether the node is still in the outage whose incident closed as `Untracked`."""
         last = self.records.get(node.name)
         if last is None or last.outcome != Outcome.UNTRACKED or last.is_open or self._was_ready(node.name):
             return False
@@ -269,49 +291,51 @@ class _Comparison:
             return last.instance_id == node.instance_id
         return node.health == Health.UNHEALTHY
 
-    def _health_read(self, signals: set[str]) -> datetime | None:
-        """When `Health` was read, if that is all that has the node as down."""
+    def _health_read_time(self, signals: set[str]) -> datetime | None:
+        """When `Health` was read, if all of the signals come from that detail."""
         health = self.details.observations.get(Detail.HEALTH)
         return health.time if health and signals and signals <= FROM_HEALTH else None
 
-    def _down(self, node: Node) -> None:
+    def _mark_down(self, node: Node) -> None:
         last, signals = self.records.get(node.name), signals_of(node)
-        start = self._health_read(signals) or self.first_read
+        start = self._health_read_time(signals) or self.unchanged_since
         if last and last.end and last.end <= self.now:
-            if (self._health_read(signals) or self.read) < last.end:
-                self.sight.again = True  # Another source has since seen that outage end.
+            if (self._health_read_time(signals) or self.read) < last.end:
+                self.diff.retry = True  # Another source has since seen that outage end.
                 return
             start = max(start, last.end)
-        if last and last.is_open and self.health_is_elsewhere:
+        if last and last.is_open and self.other_source_reads_health:
             signals |= FROM_HEALTH & {*(last.signals or ())}
-        # By now the node may have a new VM on another host, or none.
+        # Record the VM and host that went down. By now the node may have another VM, or none.
         was = self.before[node.name] if self._was_ready(node.name) else node
         vm = was if was.instance_id or was.topology else node
-        place = vm.topology or (node.topology if node.instance_id == vm.instance_id else None) or Placement()
+        placement = (
+            vm.topology or (node.topology if node.instance_id == vm.instance_id else None) or Placement()
+        )
         pool = self.pools.of(node)
         spec = IncidentSpec(
             **self.cluster._replace(node_name=node.name)._asdict(),
-            type=self._type(node, was),
+            type=self._incident_type(node, was),
             state="Open",
             pool=node.pool,
             zone=pool.zone,
             instance_id=vm.instance_id,
             machine_type=pool.machine_type,
             reservation=pool.reservation,
-            block=place.block,
-            subblock=place.subblock,
-            host=place.host,
+            block=placement.block,
+            subblock=placement.subblock,
+            host=placement.host,
             accelerators=(was.accelerators.total if was.accelerators else None) or pool.accelerator_count,
             accelerator_model=pool.accelerator_model,
             start_time=start,
             detail=node.detail if node.name in self.nodes else None,
             signals=tuple(sorted(signals)) or None,
         )
-        if last and self._continues(node):
+        if last and self._continues_untracked(node):
             spec = spec.replace(continued=True, type=last.type, cause=last.cause)
-        self.sight.down[node.name] = spec
+        self.diff.down[node.name] = spec
 
-    def _type(self, node: Node, was: Node) -> IncidentType:
+    def _incident_type(self, node: Node, was: Node) -> IncidentType:
         if window := node.maintenance or was.maintenance:
             due = window.window_start and window.window_start <= self.read <= (window.window_end or self.read)
             if due or is_under_way(window):
@@ -327,20 +351,21 @@ class _Comparison:
             planned = True  # Stopping and starting are steps of any outage, and do not make it a failure.
         return IncidentType.MAINTENANCE if planned else IncidentType.FAILURE
 
-    def _ready(self, node: Node, record: IncidentSpec, *, vm_is_late: bool) -> None:
+    def _handle_ready(self, node: Node, record: IncidentSpec, *, vm_from_detail: bool) -> None:
+        """Ends the open incident of a ready node, or notes what the node adds to a closed one."""
         signals = {*(record.signals or ())}
         if not record.is_open:
             if record.outcome == Outcome.UNTRACKED:
-                self.sight.back.add(node.name)
-            if vm_is_late and node.instance_id:
-                self.sight.late_vms[node.name] = node.instance_id
+                self.diff.ready_again.add(node.name)
+            if vm_from_detail and node.instance_id:
+                self.diff.ready_vms[node.name] = node.instance_id
         elif record.instance_id and node.instance_id and record.instance_id != node.instance_id:
             if Signal.HEALTH not in signals or not self._awaits_health(node):
-                self._over(record, self.read, Outcome.REPLACED)
+                self._mark_ended(record, self.read, Outcome.REPLACED)
         elif Detail.HEALTH in self.details.wanted or not _only_health_clears(signals):
-            self._over(record, self._health_read(signals) or self.read, Outcome.RECOVERED)
-        elif not self.health_is_elsewhere:
-            self._over(record, self.read, Outcome.UNTRACKED)
+            self._mark_ended(record, self._health_read_time(signals) or self.read, Outcome.RECOVERED)
+        elif not self.other_source_reads_health:
+            self._mark_ended(record, self.read, Outcome.UNTRACKED)
 
     def _awaits_health(self, node: Node) -> bool:
         """Whether Slurm's state is yet to be read for a new VM. A drain may outlast the old one."""
@@ -352,13 +377,14 @@ class _Comparison:
             Detail.HEALTH, node.name, node.instance_id
         )
 
-    def _fate(self, gone: Node, renewed: Collection[str | None]) -> Outcome:
-        if self.pools.is_asleep(gone) or (self.pools.is_dynamic(gone) and self.snapshot.static_first):
+    def _outcome_of_gone(self, gone: Node, pools_with_new_nodes: Collection[str | None]) -> Outcome:
+        """The outcome for a node that is not listed any more, and that its pool does not lack."""
+        if self.pools.is_powered_down(gone) or (self.pools.is_dynamic(gone) and self.snapshot.static_first):
             return Outcome.RECOVERED  # Such a node is left out only while it is sound and idle.
-        return Outcome.REPLACED if gone.pool in renewed else Outcome.REMOVED
+        return Outcome.REPLACED if gone.pool in pools_with_new_nodes else Outcome.REMOVED
 
-    def _over(self, record: IncidentSpec, read: datetime, outcome: Outcome) -> None:
+    def _mark_ended(self, record: IncidentSpec, read: datetime, outcome: Outcome) -> None:
         if to_second(read) < record.start_time <= self.now:
-            self.sight.again = True  # This read is older than the one that showed the outage.
+            self.diff.retry = True  # This read is older than the one that showed the outage.
         else:
-            self.sight.over[record.node_name or ""] = read, outcome
+            self.diff.ended[record.node_name or ""] = read, outcome

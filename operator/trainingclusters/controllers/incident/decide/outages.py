@@ -1,27 +1,30 @@
-"""Opens, revises and closes the records of a cluster's nodes, by what all of its sources show."""
+"""Opens, revises and closes the incidents of a cluster's nodes, by combining the diffs of its sources."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from trainingclusters.api.incident import IncidentSpec, IncidentType, Outcome
 from trainingclusters.controllers.incident.decide.node_diff import NodeDiff
 
-_OF_THE_VM = ("instance_id", "block", "subblock", "host")
-_OF_THE_NODE = ("pool", "zone", "machine_type", "reservation", "accelerators", "accelerator_model", "detail")
+_VM_FIELDS = ("instance_id", "block", "subblock", "host")
+_NODE_FIELDS = ("pool", "zone", "machine_type", "reservation", "accelerators", "accelerator_model", "detail")
 
 
-def decide_outages(records: Mapping[str, IncidentSpec], sights: Sequence[NodeDiff]) -> Iterator[IncidentSpec]:
-    """The records that are new or have changed. `sights` are those of the fresh sources."""
-    for name in sorted({*records, *(name for sight in sights for name in sight.down)}):
+def decide_outages(records: Mapping[str, IncidentSpec], diffs: Sequence[NodeDiff]) -> Iterator[IncidentSpec]:
+    """Yields the records that are new or have changed. `diffs` has one for each source that is not stale.
+
+    A node is down as long as any source says so.
+    """
+    for name in sorted({*records, *(name for diff in diffs for name in diff.down)}):
         record = records.get(name)
-        down = [sight.down[name] for sight in sights if name in sight.down]
-        over = [sight.over[name] for sight in sights if name in sight.over]
+        down = [diff.down[name] for diff in diffs if name in diff.down]
+        ended = [diff.ended[name] for diff in diffs if name in diff.ended]
         if down:
             new = record if record and record.is_open else min(down, key=lambda each: each.start_time)
             new = _revised(new, down)
-        elif record and over:
-            new = record.closed(*min(over))
+        elif record and ended:
+            new = record.closed(*min(ended))
         elif record and record.outcome == Outcome.RECOVERED and record.instance_id:
-            vms = {sight.late_vms[name] for sight in sights if name in sight.late_vms}
+            vms = {diff.ready_vms[name] for diff in diffs if name in diff.ready_vms}
             new = record.replace(outcome=Outcome.REPLACED) if vms - {record.instance_id} else record
         else:
             continue
@@ -29,16 +32,19 @@ def decide_outages(records: Mapping[str, IncidentSpec], sights: Sequence[NodeDif
             yield new
 
 
-def is_disputed(sights: Sequence[NodeDiff]) -> bool:
-    """If so, an outage ends when the source that still shows it turns stale, which is no news."""
-    return any(one.down.keys() & other.over.keys() for one in sights for other in sights)
+def is_disputed(diffs: Sequence[NodeDiff]) -> bool:
+    """Whether one source has a node as down while another shows that its outage has ended.
+
+    The outage then ends when the first source turns stale. No read announces that, so the caller must retry.
+    """
+    return any(one.down.keys() & other.ended.keys() for one in diffs for other in diffs)
 
 
 def _revised(record: IncidentSpec, down: Sequence[IncidentSpec]) -> IncidentSpec:
-    """What is known stays as it was first seen. Gaps are filled, and a lesser type gives way to Failure."""
+    """Fills the record's empty fields and renews its signals. Any type but Preemption yields to Failure."""
     for seen in down:
         same_vm = record.instance_id in (None, seen.instance_id)
-        names = (*_OF_THE_NODE, *(_OF_THE_VM if same_vm else ()))
+        names = (*_NODE_FIELDS, *(_VM_FIELDS if same_vm else ()))
         record = record.replace(
             **{name: getattr(seen, name) for name in names if getattr(record, name) is None}
         )
