@@ -13,6 +13,7 @@ from functools import partial
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
+import kopf
 import pytest
 from pydantic_core import to_json
 
@@ -22,6 +23,7 @@ from trainingclusters import clock
 from trainingclusters.api.kinds import CLUSTER, INCIDENT, JOB
 from trainingclusters.controllers.incident.storage import Options
 from trainingclusters.controllers.manager import Manager
+from trainingclusters.controllers.watching import register_handlers
 from trainingclusters.errors import KubeError
 from trainingclusters.kube.cache import Cache
 from trainingclusters.kube.typed_client import TypedClient
@@ -40,7 +42,7 @@ class FakeApiServer:
         self.reads, self.incidents, self.refusal = [], {}, None
         self.posted, self.failing = {}, {}  # Events by name, and errors by path.
         self.latency = 0  # Of a write, in seconds.
-        self._versions = map(str, itertools.count(1))
+        self._versions, self._overtakes = map(str, itertools.count(1)), itertools.cycle([True, False])
 
     def create(self, manifest):
         stores = {each.kind: each for each in self.cache.stores} | {JOB: self.cache.jobs}
@@ -116,8 +118,17 @@ class FakeApiServer:
         if method == "PATCH":
             metadata["annotations"] = body["metadata"]["annotations"]
         part = "spec" if method == "PATCH" else "status"
-        self.objects[path] = stored | {"metadata": metadata, part: body[part]}
-        return self.objects[path]
+        written = self.objects[path] = stored | {"metadata": metadata, part: body[part]}
+        if part == "status":
+            await self.echo(path, written)
+        return written
+
+    async def echo(self, path, written):
+        """Sends the watch event of a write. Every other one overtakes the reply, as real ones often do."""
+        store = next(each for each in self.cache.stores if f"/{each.kind.plural}/" in path)
+        asyncio.get_running_loop().call_soon(store.apply, {"type": "MODIFIED", "object": written})
+        if next(self._overtakes):
+            await asyncio.sleep(0)
 
 
 class FakeProvider:
@@ -158,7 +169,8 @@ class FakeProvider:
 class Controller:
     def __init__(self):
         self.api, self.provider, self.errors, self._task = FakeApiServer(), FakeProvider(), [], None
-        self.retention = timedelta(days=90)
+        self.retention, self.manager = timedelta(days=90), None
+        register_handlers(kopf.OperatorRegistry(), self.api.cache, lambda: self.manager, jobs=True)
 
     async def start(self, **spec):
         """With one source, whose durations are the defaults unless given."""
@@ -169,11 +181,12 @@ class Controller:
     async def restart(self):
         await self.stop()
         api = self.api
-        manager = Manager(
+        self.writer = Writer(
+            TypedClient(api), leading=lambda: True, on_write=lambda *_: None, on_drop=lambda: None
+        )
+        self.manager = Manager(
             cache=api.cache,
-            writer=Writer(
-                TypedClient(api), leading=lambda: True, on_write=lambda *_: None, on_drop=lambda: None
-            ),
+            writer=self.writer,
             credentials=partial(
                 Credentials,
                 secrets=Secrets(api),
@@ -184,11 +197,12 @@ class Controller:
             on_error=self.errors.append,
             incidents=Options(kube=api, namespaces=(), retention=self.retention),
         )
-        self._task = asyncio.create_task(manager.run())
+        self._task = asyncio.create_task(self.manager.run())
         await asyncio.sleep(5)
 
     async def stop(self):
         if self._task:
+            self.manager = None
             self._task.cancel()
             with suppress(asyncio.CancelledError):
                 await self._task

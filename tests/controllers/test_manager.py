@@ -8,6 +8,7 @@ import pytest
 from tests.controllers.rig import failed, node, snapshot
 from trainingclusters import clock
 from trainingclusters.api.kinds import CLUSTER, NODE, SOURCE
+from trainingclusters.api.names import REFRESH_ANNOTATION
 from trainingclusters.controllers.cluster import reconciler
 from trainingclusters.kube.summary import summarize
 from trainingclusters.model.base import pack
@@ -204,3 +205,29 @@ async def test_a_small_cluster_s_nodes_do_not_wait_for_a_large_one_s(controller)
 
 def regions(count):
     return [f"us-central{number + 1}" for number in range(count)]
+
+
+@pytest.mark.parametrize("by_someone_else", [False, True])
+async def test_a_watch_event_that_overtakes_a_writes_reply_counts_only_if_it_is_not_of_that_write(
+    controller, monkeypatch, by_someone_else
+):
+    await controller.start()
+    api, changes = controller.api, []
+    store = api.cache.clusters
+    (record,) = store.records.values()
+    await controller.stop()
+    store.on_change = lambda each: changes.append(each.meta.requested_at)
+
+    async def overtake(path, written):
+        store.upsert(written)
+        if by_someone_else:
+            version = str(int(written["metadata"]["resourceVersion"]) + 1)
+            edit = {"resourceVersion": version, "annotations": {REFRESH_ANNOTATION: "now"}}
+            store.upsert(written | {"metadata": written["metadata"] | edit})
+
+    monkeypatch.setattr(api, "echo", overtake)
+    assert await controller.writer.put_status(store, record, record.meta, record.status.unpack())
+    assert changes == ["now"] * by_someone_else
+    assert int(record.meta.resource_version) == by_someone_else + int(
+        api.objects[CLUSTER.path(*record.key)]["metadata"]["resourceVersion"]
+    )

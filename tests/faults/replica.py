@@ -12,11 +12,10 @@ TIMERS = {
     "kube.leaderelection.RENEW_EVERY": 0.7,
     "kube.leaderelection.RETRY_SECONDS": 0.3,
     "kube.leaderelection.REQUEST_SECONDS": 1.3,
-    "reconcile.polling.LONGEST_BACKOFF": 3,
+    "polling.state.LONGEST_BACKOFF": 3,
     "kube.resync.RESYNC_SECONDS": 15,
-    "kube.jobs.RESYNC_SECONDS": 10,
-    "controller.reconcilers.job.LONGEST_PAUSE": 5,
-    "controller.incidents.storage.CHECK_SECONDS": 8,
+    "controllers.workload.reconciler.LONGEST_PAUSE": 5,
+    "controllers.incident.storage.CHECK_SECONDS": 8,
     "providers.http.SILENCE_SECONDS": 5,
 }
 
@@ -34,7 +33,7 @@ def _prune_without_get():
         elif cluster_id in self.states and self.list_state.needs_read(cluster_id):
             self._advance(cluster_id, ReadEnded(None, self.list_state, 0))
 
-    return {"controller.polling.poller.Poller._read": read}
+    return {"polling.poller.Poller._read": read}
 
 
 def _ready_for_ever():
@@ -44,20 +43,20 @@ def _ready_for_ever():
     def patient(*args, **facts):
         return assess(*args, **facts | {"stale_after": timedelta(days=1)})
 
-    return {"reconcile.status.freshness.assess": patient}
+    return {"controllers.common.freshness.assess": patient}
 
 
 def _unordered():
     """Every replica writes, and none asks whether the stored status is newer than its own observation."""
     return {
         "kube.leaderelection.LeaderElector.leading": lambda _: True,
-        "reconcile.status.freshness.usable": lambda observation, *_, **__: observation,
+        "controllers.common.freshness.usable": lambda observation, *_, **__: observation,
     }
 
 
 def _no_retry():
     """A listing that has failed is not tried again."""
-    return {"reconcile.polling.backoff": lambda interval, failures, _: 86_400 if failures else interval}
+    return {"polling.poller.backoff": lambda interval, failures, _: 86_400 if failures else interval}
 
 
 def _ignores_slurm():
@@ -67,18 +66,18 @@ def _ignores_slurm():
     return {
         "providers.slurm_states.read": lambda *_: SlurmState(),
         # Or a wrong incident might end the run before a wrong Ready does.
-        "controller.incidents.recorder.Recorder.start": lambda _: None,
+        "controllers.incident.recorder.Recorder.start": lambda _: None,
     }
 
 
 def _ignores_partitions():
     """Every partition is up. Only the real Slurm has one that is not."""
-    return {"api.facts.Partition.is_up": True}
+    return {"model.facts.Partition.is_up": True}
 
 
 def _forgets():
     """A node is ready as soon as what was said against it cannot be read."""
-    return {"reconcile.status.unready.signals_of": lambda _: set()}
+    return {"controllers.cluster.status.unready.signals_of": lambda _: set()}
 
 
 def _doubles():
@@ -89,7 +88,7 @@ def _doubles():
         for record in decide_outages({}, diffs):
             yield record.replace(start_time=datetime.now(UTC).replace(microsecond=0))
 
-    return {"controller.incidents.tracking.decide_outages": forgetful}
+    return {"controllers.incident.tracking.decide_outages": forgetful}
 
 
 def _hasty():
@@ -100,7 +99,7 @@ def _hasty():
         ready = (each.name for each in candidates if not each.doubted)
         return Decision(wait, release_to=next(ready, None))
 
-    return {"reconcile.job.decide_job": trusting}
+    return {"controllers.workload.decide.decide_job": trusting}
 
 
 def _releases_again():

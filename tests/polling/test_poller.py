@@ -25,6 +25,7 @@ class Script:
     def __init__(self):
         self.listings, self.reads, self.polls = asyncio.Queue(), asyncio.Queue(), asyncio.Queue()
         self.poller = poller.Poller(source=source(), location="us-central1", credentials=self, listener=self)
+        self.poller.start()
 
     async def reader(self, location, *, since):
         return self

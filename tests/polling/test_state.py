@@ -40,7 +40,7 @@ class Machine:
 
     def poll(self, result, *, existed=True):
         self.now += timedelta(seconds=30)
-        self.location = replace(self.location, started=self.now).after(result, {"llm": START})
+        self.location = replace(self.location, started=self.now).after(result).with_peers({"llm": START})
         return self.send(Polled(existed))
 
     def answer(self, result, began_in=None):

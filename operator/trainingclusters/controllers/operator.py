@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 from trainingclusters import network
+from trainingclusters.api.kinds import EVERYWHERE
 from trainingclusters.controllers import watching
 from trainingclusters.controllers.incident import storage
 from trainingclusters.controllers.manager import Manager
@@ -24,7 +25,7 @@ from trainingclusters.kube.cache import Cache
 from trainingclusters.kube.client import Kube
 from trainingclusters.kube.flags import ConnectionFlags
 from trainingclusters.kube.leaderelection import LeaderElector
-from trainingclusters.kube.resync import resync, resync_periodically
+from trainingclusters.kube.resync import resync, resync_jobs_periodically, resync_periodically
 from trainingclusters.kube.typed_client import TypedClient
 from trainingclusters.kube.writer import Writer
 from trainingclusters.model.endpoints import AllowedEndpoint
@@ -52,6 +53,7 @@ class Options:
 
 
 def _on_stray_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Logs the errors that reach the event loop, except those of connections."""
     # A connection that breaks is reported by the request that was using it.
     # uvloop also leaves the error of a TLS handshake in a future, if that request has been cancelled.
     handshake = isinstance(context.get("exception"), OSError) and not isinstance(
@@ -108,22 +110,28 @@ class Operator:
             asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
 
     async def _work(self) -> None:
+        """Checks the CRDs, fills the cache, and then leads or stands by."""
         kube, cache, options = self._kube, self._cache, self._options
         await startup.retrying(partial(startup.check, kube, options.namespaces))
-        # What has been imported stays for good, so the collector need not walk it again and again.
+        # The imported modules stay for good, so the garbage collector need not walk them again and again.
         gc.collect()
         gc.freeze()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(
                 watching.watch(
-                    kube, cache, options.namespaces, jobs=options.release_jobs, on_start=self._claim_signals
+                    kube,
+                    cache,
+                    lambda: self._manager,
+                    options.namespaces,
+                    jobs=options.release_jobs,
+                    on_start=self._claim_signals,
                 )
             )
             # Acting on a half-filled cache would report sources as missing and create objects twice.
             await startup.retrying(partial(resync, kube, cache, options.namespaces))
             tasks.create_task(resync_periodically(kube, cache, options.namespaces))
-            if options.release_jobs:
-                tasks.create_task(cache.jobs.resync_periodically(kube, options.namespaces))
+            for namespace in (options.namespaces or [EVERYWHERE]) if options.release_jobs else ():
+                tasks.create_task(resync_jobs_periodically(kube, cache.jobs, namespace))
             self._ready = True
             logger.info("Serving %s.", ", ".join(options.namespaces) or "all namespaces")
             if options.leader_elect:
@@ -134,6 +142,7 @@ class Operator:
                 await self._lead()
 
     async def _lead(self) -> None:
+        """Polls and reconciles until cancelled. Each term as the leader starts afresh, from the cache."""
         leading = self._elector.leading if self._elector else lambda: True
         writer = Writer(
             self._client,

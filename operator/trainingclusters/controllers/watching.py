@@ -16,7 +16,11 @@ import kopf
 
 from trainingclusters.api.kinds import JOB
 from trainingclusters.api.names import WAIT_FOR_LABEL
-from trainingclusters.controllers import handlers
+from trainingclusters.controllers.cluster import handlers as cluster_handlers
+from trainingclusters.controllers.manager import Leader
+from trainingclusters.controllers.node import handlers as node_handlers
+from trainingclusters.controllers.source import handlers as source_handlers
+from trainingclusters.controllers.workload import handlers as workload_handlers
 from trainingclusters.errors import KubeError
 from trainingclusters.kube.cache import Cache
 from trainingclusters.kube.client import Kube
@@ -29,7 +33,13 @@ logger = logging.getLogger(__name__)
 
 
 async def watch(
-    kube: Kube, cache: Cache, namespaces: Sequence[str], *, jobs: bool, on_start: Callable[[], None]
+    kube: Kube,
+    cache: Cache,
+    leader: Leader,
+    namespaces: Sequence[str],
+    *,
+    jobs: bool,
+    on_start: Callable[[], None],
 ) -> None:
     """Feeds the cache until cancelled.
 
@@ -38,7 +48,7 @@ async def watch(
     while True:
         requesters = _RequestingTasks()
         tasks = await kopf.spawn_tasks(
-            registry=_registry(kube, cache, requesters, jobs=jobs),
+            registry=_registry(kube, cache, leader, requesters, jobs=jobs),
             settings=_settings(),
             standalone=True,
             clusterwide=not namespaces,
@@ -113,7 +123,9 @@ async def _flatten_replies(
     return response
 
 
-def _registry(kube: Kube, cache: Cache, requesters: _RequestingTasks, *, jobs: bool) -> kopf.OperatorRegistry:
+def _registry(
+    kube: Kube, cache: Cache, leader: Leader, requesters: _RequestingTasks, *, jobs: bool
+) -> kopf.OperatorRegistry:
     registry, pauses = kopf.OperatorRegistry(), itertools.chain([0], itertools.repeat(1))
 
     @kopf.on.login(registry=registry, backoff=1)
@@ -123,10 +135,17 @@ def _registry(kube: Kube, cache: Cache, requesters: _RequestingTasks, *, jobs: b
         session = kube.new_session(requesters, _flatten_replies, _retry_as_outage)
         return kopf.AiohttpSession(aiohttp_session=session, server=kube.server)
 
-    handlers.register(registry, cache)
-    if jobs:
-        handlers.register_jobs(registry, cache)
+    register_handlers(registry, cache, leader, jobs=jobs)
     return registry
+
+
+def register_handlers(registry: kopf.OperatorRegistry, cache: Cache, leader: Leader, *, jobs: bool) -> None:
+    """They use only `on.event`, because kopf's other handlers add a finalizer or an annotation to objects."""
+    source_handlers.register(registry, cache, leader)
+    cluster_handlers.register(registry, cache, leader)
+    node_handlers.register(registry, cache, leader)
+    if jobs:
+        workload_handlers.register(registry, cache, leader)
 
 
 class _NoDiffs(kopf.DiffBaseStorage):

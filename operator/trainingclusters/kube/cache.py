@@ -1,20 +1,29 @@
-"""The operator's copy of the objects, fed by watches and by the replies to its own writes."""
+"""The operator's copy of the objects that it watches, with one store for each kind.
 
+A store is fed by kopf's watch events, by the replies to the operator's own writes, and by `resync`. These can
+arrive in any order, so the higher `resourceVersion` wins. Whenever an object comes, goes, or is changed by
+someone else, the store calls its `on_change`, which the kind's `handlers.py` sets.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, Generic, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
 from trainingclusters import clock
 from trainingclusters.api.cluster import ClusterRef
-from trainingclusters.api.kinds import CLUSTER, NODE, SOURCE, Kind, SpecT, StatusT
+from trainingclusters.api.job import Job
+from trainingclusters.api.kinds import CLUSTER, JOB, NODE, SOURCE, Kind, Resource, SpecT, StatusT
 from trainingclusters.api.meta import Key, Meta, Source
-from trainingclusters.api.names import generated_name, node_names
-from trainingclusters.kube.jobs import Jobs
+from trainingclusters.api.names import WAIT_FOR_LABEL, generated_name, node_names
 from trainingclusters.kube.summary import StatusSummary, summarize
 from trainingclusters.model.base import Packed, explain_spec, pack
+
+Body = Mapping[str, Any]
+"""An object as the API server sends it."""
 
 
 class ClusterKey(NamedTuple):
@@ -30,14 +39,14 @@ class ClusterKey(NamedTuple):
         return self.source[0], generated_name(self.source[1], self.location, self.cluster_id)
 
     def node_keys(self, node: str) -> list[Key]:
-        """Those that the object of one of its nodes may have, in order of preference."""
+        """The keys that the `TrainingNode` of one of its nodes may have, in order of preference."""
         namespace, source = self.source
         return [(namespace, name) for name in node_names(source, self.location, self.cluster_id, node)]
 
 
 @dataclass(slots=True, kw_only=True, eq=False)
 class Record(Generic[SpecT, StatusT]):
-    """One object. Another UID under the same name is another record."""
+    """One source, cluster or node object. An object that is deleted and created again gets a new record."""
 
     meta: Meta
     spec: SpecT | None
@@ -48,13 +57,15 @@ class Record(Generic[SpecT, StatusT]):
     read_requested_at: datetime
     """When this replica first saw this generation, or this request for a refresh."""
     written: datetime
-    """When it last wrote the status, or else first saw the object."""
+    """When this replica last wrote the status, or else first saw the object."""
     minimums_lapsed: bool = False
     """The minimums were unmet in a status that has not been stored, so stableFor must start again."""
     settled_on: object = None
-    """What the status rests on, once it has been found right. Any change but a renewal clears this."""
-    held_back: list[Mapping[str, Any]] | None = None
-    """During a write: the watch events that have come meanwhile. Most are its echo."""
+    """The fingerprint of the inputs for which the stored status was last found to be right. While they stay
+    the same, a heartbeat need not compute the status. Any change to the status but a heartbeat clears it."""
+    held_back: list[Body] | None = None
+    """Watch events that arrive during a status write wait here. The write's own event can overtake its reply,
+    and only the reply tells it from a change by someone else."""
 
     @property
     def key(self) -> Key:
@@ -75,19 +86,86 @@ class Record(Generic[SpecT, StatusT]):
         self.status, self.summary, self.settled_on = pack(status), summarize(status), None
 
 
-class Store(Generic[SpecT, StatusT]):
-    def __init__(self, kind: Kind[SpecT, StatusT]) -> None:
+R = TypeVar("R", bound=Record[Any, Any] | Job)
+
+
+class BaseStore(ABC, Generic[R]):
+    """Keeps the newest known version of each object of one kind."""
+
+    label: str | None = None
+    """If set, only objects with this label are listed and kept."""
+
+    def __init__(self, kind: Resource) -> None:
         self.kind = kind
-        self.records: dict[Key, Record[SpecT, StatusT]] = {}
-        self.on_change: list[Callable[[Record[SpecT, StatusT]], None]] = []
-        """Called when a record comes, goes, or is changed by someone else."""
+        self.records: dict[Key, R] = {}
+        self.on_change: Callable[[R], None] = lambda record: None
+
+    def holds(self, record: R) -> bool:
+        """False for the record of an object that has been deleted since."""
+        return self.records.get(record.meta.key) is record
+
+    def apply(self, event: Mapping[str, Any]) -> None:
+        """Takes in one event of a watch."""
+        body = event["object"]
+        if event["type"] == "DELETED":
+            self.remove(_key(body), body["metadata"]["uid"])
+        else:
+            self.upsert(body)
+
+    def upsert(self, body: Body, *, newest: bool = False) -> None:
+        """`newest` is for a body that was just read: it wins even if etcd was restored to lower versions."""
+        if known := self.records.get(_key(body)):
+            ahead = int(body["metadata"]["resourceVersion"]) - int(known.meta.resource_version)
+            if ahead == 0 or (ahead < 0 and not newest):
+                return  # The event of our own write, or a late one of an earlier object with this name.
+        if self.label is None or self.label in body["metadata"].get("labels", ()):
+            self.on_change(self._put(body, known, newest=newest))
+        elif known:
+            self.remove(known.meta.key, known.meta.uid)
+
+    def remove(self, key: Key, uid: str) -> None:
+        record = self.records.get(key)
+        if record and record.meta.uid == uid:
+            self._drop(record)
+            self.on_change(record)
+
+    def replay(self) -> None:
+        """Reports every record as if it had just changed, the oldest first."""
+        for record in sorted(self.records.values(), key=lambda each: each.meta.created):
+            self.on_change(record)
+
+    @abstractmethod
+    def _put(self, body: Body, known: R | None, *, newest: bool) -> R:
+        """Parses a body into `records`, in place of the record that is `known` under its name."""
+
+    def _drop(self, record: R) -> None:
+        del self.records[record.meta.key]
+
+
+def _key(body: Body) -> Key:
+    return body["metadata"]["namespace"], body["metadata"]["name"]
+
+
+class JobStore(BaseStore[Job]):
+    label = WAIT_FOR_LABEL
+
+    def _put(self, body: Body, known: Job | None, *, newest: bool) -> Job:
+        job = self.records[_key(body)] = Job.from_wire(body)
+        return job
+
+
+class Store(BaseStore[Record[SpecT, StatusT]]):
+    """The store of one of our own kinds. It indexes clusters and nodes by the remote cluster they mirror."""
+
+    kind: Kind[SpecT, StatusT]
+
+    def __init__(self, kind: Kind[SpecT, StatusT]) -> None:
+        super().__init__(kind)
+        # By source, location, cluster ID and the object's name.
         self._index: dict[Key, dict[str, dict[str, dict[str, Record[SpecT, StatusT]]]]] = {}
 
-    def holds(self, record: Record[SpecT, StatusT]) -> bool:
-        return self.records.get(record.key) is record
-
     def at(self, source: Key, location: str) -> Mapping[str, Mapping[str, Record[SpecT, StatusT]]]:
-        """By cluster ID and name."""
+        """The records in one location of a source, by cluster ID and then by name."""
         return self._index.get(source, {}).get(location, {})
 
     def of_source(self, source: Key) -> Iterator[Record[SpecT, StatusT]]:
@@ -101,18 +179,17 @@ class Store(Generic[SpecT, StatusT]):
     def owned(self, cluster: ClusterKey, source: Source) -> list[Record[SpecT, StatusT]]:
         return [each for each in self.of_cluster(cluster) if each.meta.owner_uid == source.meta.uid]
 
-    def upsert(self, body: Mapping[str, Any], *, newest: bool = False) -> None:
-        """A body known to be the `newest` wins even if a restored etcd has turned the versions back."""
-        metadata = body["metadata"]
-        record = self.records.get((metadata["namespace"], metadata["name"]))
-        if record and record.held_back is not None and record.meta.uid == metadata["uid"]:
+    def upsert(self, body: Body, *, newest: bool = False) -> None:
+        record = self.records.get(_key(body))
+        if record and record.held_back is not None and record.meta.uid == body["metadata"]["uid"]:
             record.held_back.append(body)
-            return
-        if record and record.meta.resource_version == metadata["resourceVersion"]:
-            return
-        meta = Meta.from_wire(metadata)
-        if record and not newest and int(meta.resource_version) < int(record.meta.resource_version):
-            return  # An echo of an earlier write, or a late event of an earlier object of this name.
+        else:
+            super().upsert(body, newest=newest)
+
+    def _put(
+        self, body: Body, known: Record[SpecT, StatusT] | None, *, newest: bool
+    ) -> Record[SpecT, StatusT]:
+        record, meta = known, Meta.from_wire(body["metadata"])
         if record and record.meta.uid != meta.uid:
             self.remove(record.key, record.meta.uid)
             record = None
@@ -131,7 +208,7 @@ class Store(Generic[SpecT, StatusT]):
                 written=now,
             )
         else:
-            self._unlink(record)
+            self._drop(record)
             if meta.generation != record.meta.generation or newest:
                 record.spec, record.problem = self._spec(body)
             if (meta.generation, meta.requested_at) != (record.meta.generation, record.meta.requested_at):
@@ -139,34 +216,20 @@ class Store(Generic[SpecT, StatusT]):
             record.meta = meta
             record.set_status(status)
         self._link(record)
-        self._notify(record)
+        return record
 
     def wrote(self, record: Record[SpecT, StatusT], resource_version: str) -> None:
+        """Notes the reply to a status write, so that the write's watch event is not taken for a change."""
         record.meta, record.minimums_lapsed = replace(record.meta, resource_version=resource_version), False
         record.written = clock.now()
 
-    def remove(self, key: Key, uid: str) -> None:
-        record = self.records.get(key)
-        if record and record.meta.uid == uid:
-            self._unlink(record)
-            self._notify(record)
-
-    def replay(self) -> None:
-        """Reports every record as if it had just changed, the oldest first."""
-        for record in sorted(self.records.values(), key=lambda each: each.meta.created):
-            self._notify(record)
-
-    def _notify(self, record: Record[SpecT, StatusT]) -> None:
-        for callback in self.on_change:
-            callback(record)
-
-    def _spec(self, body: Mapping[str, Any]) -> tuple[SpecT | None, str]:
+    def _spec(self, body: Body) -> tuple[SpecT | None, str]:
         try:
             return self.kind.spec.model_validate(body.get("spec")), ""
         except ValidationError as error:
             return None, explain_spec(error)
 
-    def _status(self, body: Mapping[str, Any]) -> StatusT:
+    def _status(self, body: Body) -> StatusT:
         try:
             return self.kind.status.model_validate(body.get("status") or {})
         except ValidationError:
@@ -178,8 +241,8 @@ class Store(Generic[SpecT, StatusT]):
             clusters = self._index.setdefault(cluster.source, {}).setdefault(cluster.location, {})
             clusters.setdefault(cluster.cluster_id, {})[record.meta.name] = record
 
-    def _unlink(self, record: Record[SpecT, StatusT]) -> None:
-        del self.records[record.key]
+    def _drop(self, record: Record[SpecT, StatusT]) -> None:
+        super()._drop(record)
         if cluster := record.cluster:
             _remove(self._index, *cluster, record.meta.name)
 
@@ -198,12 +261,13 @@ class Cache:
         self.clusters = Store(CLUSTER)
         self.nodes = Store(NODE)
         self.stores: tuple[Store[Any, Any], ...] = (self.sources, self.clusters, self.nodes)
-        self.jobs = Jobs()
+        self.jobs = JobStore(JOB)
+        """It is not among `stores`, because mirroring must go on where Jobs cannot be listed."""
         self.refused_namespaces: set[str] = set()
-        """Those that are to be served, and whose objects may not be listed."""
+        """The namespaces that the operator is to serve, and in which it is not allowed to list."""
 
     def source(self, key: Key) -> Source | None:
-        """None also for a source that is invalid or is being deleted."""
+        """None for a source that does not exist, is invalid or is being deleted."""
         record = self.sources.records.get(key)
         return (
             Source(record.meta, record.spec) if record and record.spec and not record.meta.deleting else None

@@ -7,9 +7,9 @@ from typing import Any
 
 from trainingclusters import clock
 from trainingclusters.api.kinds import EVERYWHERE
-from trainingclusters.api.meta import Key
+from trainingclusters.api.meta import Key, Meta
 from trainingclusters.errors import KubeError
-from trainingclusters.kube.cache import Cache, Store
+from trainingclusters.kube.cache import BaseStore, Cache, JobStore
 from trainingclusters.kube.client import METADATA_LIST, Kube
 from trainingclusters.logs import warn_throttled
 
@@ -17,11 +17,12 @@ logger = logging.getLogger(__name__)
 
 RESYNC_SECONDS = 60
 RETRY_SECONDS = 5
-# The watches get this long without progress to deliver what a listing has shown, before it is fetched.
+# An object that a listing shows is left to the watch, and is fetched only if that stalls for this long.
 WATCH_WAIT_SECONDS = 3
 
 
-async def refetch(kube: Kube, store: Store[Any, Any], key: Key) -> None:
+async def refetch(kube: Kube, store: BaseStore[Any], key: Key) -> None:
+    """Reads one object from the API server into its store."""
     record = store.records.get(key)
     meta = record.meta if record else None
     body = await kube.get(store.kind.path(*key))
@@ -52,22 +53,31 @@ async def resync(kube: Kube, cache: Cache, namespaces: Sequence[str]) -> None:
                     raise
                 served.remove(namespace)
                 _refused(cache, namespace, error)
-        for key, meta in held.items():
-            if namespaces and key[0] not in served:
-                continue
-            if key not in listed:
-                store.remove(key, meta.uid)
-            elif int(listed[key]) < int(meta.resource_version):  # etcd has been restored from a backup.
-                await refetch(kube, store, key)
-        await _catch_up(kube, store, listed)
+        held = {key: meta for key, meta in held.items() if not namespaces or key[0] in served}
+        await _apply_listing(kube, store, held, listed)
     for namespace in cache.refused_namespaces & set(served):
         cache.refused_namespaces.remove(namespace)
         logger.info("Namespace %s is served again.", namespace)
 
 
-async def _versions(kube: Kube, store: Store[Any, Any], namespace: str) -> dict[Key, str]:
-    items = (item["metadata"] async for item in kube.items(store.kind.path(namespace), accept=METADATA_LIST))
-    return {(each["namespace"], each["name"]): each["resourceVersion"] async for each in items}
+async def _versions(kube: Kube, store: BaseStore[Any], namespace: str) -> dict[Key, str]:
+    params = {"labelSelector": store.label} if store.label else {}
+    items = kube.items(store.kind.path(namespace), params=params, accept=METADATA_LIST)
+    metas = (item["metadata"] async for item in items)
+    return {(each["namespace"], each["name"]): each["resourceVersion"] async for each in metas}
+
+
+async def _apply_listing(
+    kube: Kube, store: BaseStore[Any], held: dict[Key, Meta], listed: dict[Key, str]
+) -> None:
+    """`held` is what the store had before the listing began, and `listed` the listing's versions."""
+    for key, meta in held.items():
+        if key not in listed and (record := store.records.get(key)) and record.meta is meta:
+            store.remove(key, meta.uid)
+        elif key not in listed or int(listed[key]) < int(meta.resource_version):
+            # It has changed during the listing, or etcd has been restored from a backup.
+            await refetch(kube, store, key)
+    await _catch_up(kube, store, listed)
 
 
 def _refused(cache: Cache, namespace: str, error: KubeError) -> None:
@@ -87,7 +97,8 @@ def _refused(cache: Cache, namespace: str, error: KubeError) -> None:
                 store.remove(key, record.meta.uid)
 
 
-async def _catch_up(kube: Kube, store: Store[Any, Any], versions: dict[Key, str]) -> None:
+async def _catch_up(kube: Kube, store: BaseStore[Any], versions: dict[Key, str]) -> None:
+    """Returns once the store has each object in at least the given version."""
     idle = 0.0
     while versions and idle < WATCH_WAIT_SECONDS:
         behind = {
@@ -115,3 +126,18 @@ async def resync_periodically(kube: Kube, cache: Cache, namespaces: Sequence[str
                 await resync(kube, cache, sorted(cache.refused_namespaces))
         except KubeError as error:
             warn_throttled(logger, f"Cannot list the objects: {error}", error.status)
+
+
+async def resync_jobs_periodically(kube: Kube, jobs: JobStore, namespace: str) -> None:
+    """This also reports a missing right, which the watch would only retry in silence."""
+    while True:
+        held = {key: job.meta for key, job in jobs.records.items() if namespace in (EVERYWHERE, key[0])}
+        try:
+            await _apply_listing(kube, jobs, held, await _versions(kube, jobs, namespace))
+        except KubeError as error:
+            fix = "Grant the operator get, list, watch and patch on jobs, as jobRelease.enabled does."
+            advice = f" {fix}" if error.status == 403 else ""
+            warn_throttled(
+                logger, f"Cannot list the Jobs to release: {error}.{advice}", ("jobs", error.status)
+            )
+        await asyncio.sleep(RESYNC_SECONDS)

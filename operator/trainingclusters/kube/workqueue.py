@@ -62,6 +62,11 @@ class WorkQueue(Generic[K]):
             self._cancel_timer(key)
             self._timers[key] = due, loop.call_later(seconds, self._ring, key, context=Context())
 
+    async def join(self) -> None:
+        """Returns once no key is waiting or being handled. It does not wait for an `add_after`."""
+        while tasks := [*(task for _, task in self._active.values()), *filter(None, [self._dispatcher])]:
+            await asyncio.wait(tasks)
+
     def close(self) -> None:
         self._closed = True
         self._waiting.clear()

@@ -17,10 +17,9 @@ from trainingclusters.api.conditions import Event
 from trainingclusters.api.kinds import JOB, Resource, SpecT, StatusT
 from trainingclusters.api.meta import Key, Meta
 from trainingclusters.errors import KubeError, NotLeader
-from trainingclusters.kube.cache import Record, Store
+from trainingclusters.kube.cache import BaseStore, JobStore, Record, Store
 from trainingclusters.kube.client import METADATA, Document
 from trainingclusters.kube.events import EventRecorder
-from trainingclusters.kube.jobs import Jobs
 from trainingclusters.kube.resync import refetch
 from trainingclusters.kube.typed_client import FIELD_VALIDATION, SERVER_TIMEOUT, TypedClient
 from trainingclusters.model.base import API_VERSION, stamp
@@ -128,21 +127,15 @@ class Writer:
             store.remove(meta.key, meta.uid)
         return reply is not None
 
-    async def patch_job(self, jobs: Jobs, meta: Meta, patch: Mapping[str, Any]) -> bool:
+    async def patch_job(self, jobs: JobStore, meta: Meta, patch: Mapping[str, Any]) -> bool:
         """Returns False if the Job has gone or has changed since `meta`."""
         body = {**patch, "metadata": patch["metadata"] | _version(meta)}
-        try:
-            jobs.upsert(await self.patch_object(JOB, meta.key, body, accept=WHOLE_OBJECT))
-        except KubeError as error:
-            if error.status not in CONFLICTS:
-                raise
-            await jobs.refetch(self._kube, meta.key)
-            return False
-        return True
+        write = self.patch_object(JOB, meta.key, body, accept=WHOLE_OBJECT)
+        return await self._store_reply(jobs, meta.key, write) is not None
 
     async def _store_reply(
         self,
-        store: Store[Any, Any],
+        store: BaseStore[Any],
         key: Key,
         write: Awaitable[Document],
         *,
@@ -160,7 +153,7 @@ class Writer:
             store.upsert(reply)
         return reply
 
-    async def refetch(self, store: Store[Any, Any], key: Key) -> None:
+    async def refetch(self, store: BaseStore[Any], key: Key) -> None:
         await refetch(self._kube, store, key)
 
     def post(self, kind: Resource, meta: Meta, event: Event) -> None:

@@ -62,6 +62,8 @@ class Fault:
 
     reason: Reason
     message: str
+    no_identity: bool = False
+    """No credential was given, and the environment has none. A command then names its own fix."""
 
 
 class Unavailable(Model):

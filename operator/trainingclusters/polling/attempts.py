@@ -16,15 +16,19 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# For a whole read with all its pages. Whatever takes longer than this is stuck, and fails liveness.
+# The limit for a whole read, with all its pages.
 READ_SECONDS = 600.0
+# Work that takes longer than this has escaped that limit, and fails the liveness probe.
 STUCK_SECONDS = READ_SECONDS + 60
 
 _BUG = Fault(Reason.INVALID_RESPONSE, "The operator could not make sense of a reply. Its log says where.")
 
 
 async def attempt(source: Key, call: Awaitable[T]) -> T | Fault:
-    """What the call uses counts against the shares of the source and its namespace."""
+    """Runs a call to a provider, and turns any failure into a fault.
+
+    The connections and the memory that it uses count against the fair share of `source`.
+    """
     current_flow.set(source)
     try:
         async with asyncio.timeout(READ_SECONDS):

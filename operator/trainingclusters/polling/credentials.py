@@ -17,9 +17,11 @@ from trainingclusters.model.faults import Fault, Reason
 from trainingclusters.providers.errors import ProviderError
 from trainingclusters.providers.protocol import Provider, Reader
 
+# How many Secrets are read at once. They are shared fairly between sources.
 SEATS = 24
 READ_SECONDS = 10
-# With the wait for a seat. Two of these and one read of the provider must fit into `STUCK_SECONDS`.
+# The limit for a read and the wait for its turn. Two of these and one read of the provider must fit into
+# `STUCK_SECONDS`.
 WAIT_SECONDS = 25
 
 
@@ -75,9 +77,9 @@ class Credentials:
         self._readers: Mapping[str, Reader] | Fault | KubeError = {}
 
     async def reader(self, location: str, *, since: datetime) -> Reader | Fault:
-        """The same reader for as long as the Secret is the same. A fault means that nothing can be sent.
+        """Gives the same reader for as long as the Secret is the same, or a fault if nothing may be sent.
 
-        The Secret is read only if no location has had it read at `since` or later.
+        The locations share their reads of the Secret: it is read only if the last read began before `since`.
         """
         if fault := self._endpoint_fault():
             return fault
@@ -97,7 +99,7 @@ class Credentials:
                 await self._secrets.read(key, ref.name) if (ref := spec.secret_ref) else self._ambient_fault()
             )
         except KubeError as error:
-            # The API server's outage is no reason to doubt the provider, so what was read before stands.
+            # While the API server is down, polling goes on with the Secret as it was last read.
             if not self._readers or isinstance(self._readers, KubeError):
                 self._readers = error
             return

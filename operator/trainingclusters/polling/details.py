@@ -1,5 +1,11 @@
-"""Reads the details of one location's clusters, on a slower clock than the clusters themselves."""
+"""Reads the details of one location's clusters, such as `Health`, less often than the clusters themselves.
 
+Each detail is read for all clusters together, once in each `detailsInterval`: that is a round. Between rounds
+it is read early for the clusters that are pending: those that are new, that have changed in a way that
+outdates the detail, or whose object has asked for a read.
+"""
+
+import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import datetime
@@ -28,7 +34,7 @@ class DetailPoller:
         snapshot: Callable[[str], Packed[Snapshot] | None],
         changed: Callable[[str], None],
     ) -> None:
-        """`snapshot` gives None for a cluster that cannot be read at present."""
+        """`reader` and `snapshot` give the poller's current ones. `changed` is called with a cluster's ID."""
         self._key, self._spec = source.meta.key, (spec := source.spec)
         self._reader, self._snapshot, self._changed = reader, snapshot, changed
         self._interval = duration(spec.details_interval)
@@ -36,7 +42,7 @@ class DetailPoller:
         self._observations: dict[Detail, dict[str, DetailObservation]] = {each: {} for each in details}
         self._pending: dict[Detail, set[str]] = {each: set() for each in details}
         self._awaited: dict[tuple[Detail, str], datetime] = {}
-        """For each, the time from which a read answers all who wait for it."""
+        """By detail and cluster ID, the latest `since` of the requests that have not been answered."""
         self._next_round = dict.fromkeys(details, 0.0)
         self._paused_until = dict.fromkeys(details, 0.0)
         self.queue: WorkQueue[Detail] = WorkQueue(self._read, workers=len(Detail))
@@ -47,6 +53,7 @@ class DetailPoller:
         }
 
     def faults(self) -> dict[Detail, Fault]:
+        """One fault for each detail that fails for any cluster. The same faults always give the same one."""
         faults = {
             detail: min((each.fault for each in known.values() if each.fault), key=str, default=None)
             for detail, known in self._observations.items()
@@ -56,8 +63,8 @@ class DetailPoller:
     def attempted(self, cluster_id: str) -> bool:
         return all(cluster_id in known for known in self._observations.values())
 
-    def saw(self, cluster_id: str, before: ReadResult | None, after: ReadResult) -> None:
-        """Told of each successful read of a cluster, and of the one before it."""
+    def cluster_was_read(self, cluster_id: str, before: ReadResult | None, after: ReadResult) -> None:
+        """Marks as pending each detail that a new read of the cluster shows to be missing or outdated."""
         if not isinstance(after, Packed):
             self.forget(cluster_id)
             return
@@ -72,7 +79,7 @@ class DetailPoller:
             if cluster_id not in self._observations[detail]:
                 pending.add(cluster_id)
             if cluster_id in pending:
-                self._soon(detail)
+                self._read_soon(detail)
 
     def refresh(self, since: datetime, cluster_id: str | None = None) -> None:
         """As `request`, for every detail of one cluster or of all."""
@@ -81,12 +88,12 @@ class DetailPoller:
                 self.request(detail, each, since)
 
     def request(self, detail: Detail, cluster_id: str, since: datetime) -> None:
-        """Asks for a read begun at `since` or later, and to be told of it even if nothing has changed."""
+        """Asks for a read begun at `since` or later. `changed` is called even if it finds nothing new."""
         last = self._observations[detail].get(cluster_id)
         if last is None or last.attempted is None or last.attempted < since:
             self._awaited[detail, cluster_id] = max(since, self._awaited.get((detail, cluster_id), since))
             self._pending[detail].add(cluster_id)
-            self._soon(detail)
+            self._read_soon(detail)
 
     def forget(self, cluster_id: str) -> None:
         for detail, known in self._observations.items():
@@ -94,17 +101,21 @@ class DetailPoller:
             self._pending[detail].discard(cluster_id)
             self._awaited.pop((detail, cluster_id), None)
 
-    def _soon(self, detail: Detail) -> None:
+    def _read_soon(self, detail: Detail) -> None:
         self.queue.add_after(detail, max(GATHER_SECONDS, self._paused_until[detail] - clock.monotonic()))
 
+    async def read_all(self) -> None:
+        await asyncio.gather(*map(self._read, self._pending))
+
     async def _read(self, detail: Detail) -> None:
-        known, pending, began = self._observations[detail], self._pending[detail], clock.monotonic()
+        """Reads one detail for its pending clusters, and schedules its next read."""
+        pending, began = self._pending[detail], clock.monotonic()
         if began < self._paused_until[detail]:
-            self._soon(detail)
+            self._read_soon(detail)
             return
         if began >= self._next_round[detail]:
             self._next_round[detail] = began + self._interval.total_seconds()
-            pending.update(known)
+            pending.update(self._observations[detail])
         clusters = {
             cluster_id: snapshot for cluster_id in pending if (snapshot := self._snapshot(cluster_id))
         }
@@ -112,35 +123,43 @@ class DetailPoller:
             when = clock.now()
             result = await attempt(self._key, reader.detail(detail, clusters))
             for cluster_id, snapshot in clusters.items():
-                current = self._snapshot(cluster_id)
-                # A cluster that changed meanwhile may have VMs that this read was too early for.
-                if current == snapshot or (
-                    current
-                    and not is_outdated(detail, known.get(cluster_id), snapshot.unpack(), current.unpack())
-                ):
-                    pending.discard(cluster_id)
-                if current is None:
-                    continue
-                old = known.get(cluster_id, DetailObservation())
-                if isinstance(result, Fault):
-                    new = replace(old, fault=result, attempted=when)
-                else:
-                    new = DetailObservation(
-                        data=result.get(cluster_id) or pack(DetailData()), time=when, attempted=when
-                    )
-                known[cluster_id] = new
-                was_stale = old.time is not None and clock.now() - old.time > self._spec.detail_lifetime
-                news = (new.data, new.fault) != (old.data, old.fault) or (was_stale and not new.fault)
-                if since := self._awaited.pop((detail, cluster_id), None):
-                    self.request(detail, cluster_id, since)  # Again, if it was asked for during this read.
-                if news or since:
-                    self._changed(cluster_id)
+                found = result if isinstance(result, Fault) else result.get(cluster_id) or pack(DetailData())
+                self._record(detail, cluster_id, found, read_for=snapshot, when=when)
             ended = clock.monotonic()
             # Pause for as long as the read took, so that clusters that appear one by one cannot keep it busy.
             self._paused_until[detail] = min(2 * ended - began, self._next_round[detail])
             if isinstance(result, Fault) and result.reason == Reason.PROVIDER_UNAVAILABLE:
                 self._next_round[detail] = min(self._next_round[detail], ended + RETRY_SECONDS)
         self.queue.add_after(detail, self._next_round[detail] - clock.monotonic())
+
+    def _record(
+        self,
+        detail: Detail,
+        cluster_id: str,
+        found: Packed[DetailData] | Fault,
+        *,
+        read_for: Packed[Snapshot],
+        when: datetime,
+    ) -> None:
+        """Keeps a cluster's part of a read that began at `when`, when its snapshot was `read_for`."""
+        if (current := self._snapshot(cluster_id)) is None:
+            return
+        known = self._observations[detail]
+        old = known.get(cluster_id, DetailObservation())
+        # A cluster that changed during the read may have VMs that the read was too early for.
+        if current == read_for or not is_outdated(detail, old, read_for.unpack(), current.unpack()):
+            self._pending[detail].discard(cluster_id)
+        if isinstance(found, Fault):
+            new = replace(old, fault=found, attempted=when)
+        else:
+            new = DetailObservation(data=found, time=when, attempted=when)
+        known[cluster_id] = new
+        was_stale = old.time is not None and clock.now() - old.time > self._spec.detail_lifetime
+        changed = (new.data, new.fault) != (old.data, old.fault) or (was_stale and not new.fault)
+        if since := self._awaited.pop((detail, cluster_id), None):
+            self.request(detail, cluster_id, since)  # It is read again if it was asked for during this read.
+        if changed or since:
+            self._changed(cluster_id)
 
 
 def is_outdated(detail: Detail, last: DetailObservation | None, old: Snapshot, new: Snapshot) -> bool:
@@ -149,7 +168,8 @@ def is_outdated(detail: Detail, last: DetailObservation | None, old: Snapshot, n
         return True  # An update may have drained nodes.
     if detail is Detail.INSTANCES or (detail is Detail.HEALTH and new.slurm_state_missing):
         return bool(_running(new) - _running(old))
-    # Health is billed, so beside a nodes list it is read early only to clear a node that has recovered.
+    # Reads of Health are billed. Where the cluster's own API gives Slurm's state, Health is read early only
+    # for a node that has recovered there, and that Health last reported as unusable.
     recovered = new.busy.keys() - old.busy.keys()
     if detail is not Detail.HEALTH or not (last and last.data and recovered):
         return False

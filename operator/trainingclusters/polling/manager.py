@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Protocol
 
 from trainingclusters.api.meta import Key, Source
-from trainingclusters.kube.cache import Cache, ClusterKey, Record
+from trainingclusters.kube.cache import Cache, ClusterKey
 from trainingclusters.model.base import earliest
 from trainingclusters.model.faults import Fault, Reason
 from trainingclusters.polling.credentials import Credentials
@@ -23,18 +23,26 @@ OVER_LIMIT = Fault(
 )
 
 
+class Listener(Protocol):
+    """Receives what the pollers find. It is the operator's `Manager`, which describes each call."""
+
+    def pollers_replaced(self, source: Key) -> None: ...
+
+    def observation_changed(self, cluster: ClusterKey) -> None: ...
+
+    def polled(self, poller: Poller) -> None: ...
+
+
 class PollerManager:
-    def __init__(self, cache: Cache, credentials: Callable[[Source], Credentials]) -> None:
-        self._cache, self._credentials = cache, credentials
+    def __init__(
+        self, cache: Cache, credentials: Callable[[Source], Credentials], *, listener: Listener
+    ) -> None:
+        self._cache, self._credentials, self._listener = cache, credentials, listener
         self._running: dict[Key, tuple[Source, dict[str, Poller]]] = {}
         self._locations: Counter[str] = Counter()
+        """How many locations are polled for each namespace."""
         self._refused: dict[str, dict[Key, Source]] = {}
         """By namespace, the sources that wait for room under `MAX_LOCATIONS`."""
-        self.on_source_change: list[Callable[[Key], None]] = []
-        """Called when a source comes, goes or has a new spec. Nothing that was read before then survives."""
-        self.on_observation: list[Callable[[ClusterKey], None]] = []
-        self.on_poll: list[Callable[[Poller], None]] = []
-        cache.sources.on_change.append(self._follow)
 
     def __iter__(self) -> Iterator[Poller]:
         return (poller for _, pollers in self._running.values() for poller in pollers.values())
@@ -55,8 +63,9 @@ class PollerManager:
         for each in (self._running, self._locations, self._refused):
             each.clear()
 
-    def _follow(self, record: Record[Any, Any]) -> None:
-        key, namespace, source = record.key, record.meta.namespace, self._cache.source(record.key)
+    def follow(self, key: Key) -> None:
+        """Starts, restarts or stops the pollers of a source, so that they fit its spec in the cache."""
+        namespace, source = key[0], self._cache.source(key)
         before, pollers = self._running.get(key, (None, {}))
         if _version(before) == _version(source):
             return
@@ -71,7 +80,7 @@ class PollerManager:
             if not (source.spec.suspend or self._start(source)):
                 refused[key] = source
         changed = [key]
-        for other in list(refused) if pollers else ():
+        for other in list(refused) if pollers else ():  # The closed pollers may have made room for others.
             if self._start(refused[other]):
                 del refused[other]
                 changed.append(other)
@@ -80,37 +89,39 @@ class PollerManager:
         if not self._locations[namespace]:
             del self._locations[namespace]
         for each in changed:
-            for callback in self.on_source_change:
-                callback(each)
+            self._listener.pollers_replaced(each)
 
     def _start(self, source: Source) -> bool:
-        """False if its namespace has no room for its locations."""
+        """Starts a poller for each location. False if the namespace has no room for them."""
         namespace, locations = source.meta.namespace, source.spec.polled_locations
         if self._locations[namespace] + len(locations) > MAX_LOCATIONS:
             return False
         self._locations[namespace] += len(locations)
-        start = partial(Poller, source=source, credentials=self._credentials(source), listener=self)
-        self._running[source.meta.key] = (source, {each: start(location=each) for each in locations})
+        create = partial(Poller, source=source, credentials=self._credentials(source), listener=self)
+        pollers = {location: create(location=location) for location in locations}
+        self._running[source.meta.key] = (source, pollers)
+        for poller in pollers.values():
+            poller.start()
         return True
+
+    # The pollers call these: see `PollListener`.
 
     def existed_since(self, poller: Poller) -> ExistedSince:
         source = poller.source.meta
         existed: dict[str, datetime | None] = {}
         for store in (self._cache.nodes, self._cache.clusters):
             for cluster_id, records in store.at(source.key, poller.location).items():
-                # An object that the source made shows that the cluster was listed at the time.
+                # If discovery created the object, the cluster was listed at that time.
                 made = (each.meta.created for each in records.values() if each.meta.owner_uid == source.uid)
                 seen = (each.summary.first_seen for each in records.values())
                 existed[cluster_id] = earliest(existed.get(cluster_id), *made, *seen)
         return existed
 
     def observation_changed(self, poller: Poller, cluster_id: str) -> None:
-        for callback in self.on_observation:
-            callback(ClusterKey(poller.source.meta.key, poller.location, cluster_id))
+        self._listener.observation_changed(ClusterKey(poller.source.meta.key, poller.location, cluster_id))
 
     def polled(self, poller: Poller) -> None:
-        for callback in self.on_poll:
-            callback(poller)
+        self._listener.polled(poller)
 
 
 def _version(source: Source | None) -> tuple[str, int] | None:

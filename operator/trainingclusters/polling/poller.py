@@ -1,4 +1,12 @@
-"""The I/O and the timers for one location of one source. `reconcile.polling` decides what they mean."""
+"""Polls one location of one source, and keeps the latest observation of each of its remote clusters.
+
+A poll lists the location. Where the listing does not give the whole of a cluster, or lacks one that has an
+object, that cluster is then read on its own. This module does the calls and the waiting. `state` decides
+what each result proves and what to read next, and `details` reads the source's `spec.details`.
+
+The operator calls `Poller.start`, and is told of each change through a `PollListener`. A command that reads
+a provider by itself goes through `once`.
+"""
 
 import asyncio
 import logging
@@ -16,42 +24,63 @@ from trainingclusters.logs import report_bug, warn_throttled
 from trainingclusters.model.base import Packed, duration
 from trainingclusters.model.faults import Fault, Reason
 from trainingclusters.model.observation import Listing, Observation, Snapshot
-from trainingclusters.polling import state as polling
 from trainingclusters.polling.attempts import STUCK_SECONDS, attempt
-from trainingclusters.polling.credentials import Credentials
 from trainingclusters.polling.details import DetailPoller
-from trainingclusters.polling.state import ListState, Read, ReadState
+from trainingclusters.polling.state import (
+    CredentialsChanged,
+    ExistedSince,
+    ListState,
+    Polled,
+    PollEvent,
+    Read,
+    ReadEnded,
+    ReadState,
+    Requested,
+    advance,
+    backoff,
+)
 from trainingclusters.polling.status import LocationStatus, location_status
 from trainingclusters.providers.protocol import Reader
 
 logger = logging.getLogger(__name__)
 
 SECRET_RETRY_SECONDS = 5.0
-# However many objects ask for a read, polls are this far apart.
+# However many objects ask for a read, polls are at least so many seconds apart.
 SHORTEST_GAP = 1.0
 # Each kind of read has its own workers, so that a cluster that may have gone never waits behind the others.
-# Unlisted ones have few, so that objects which name no cluster leave most of the request budget to the rest.
+# UNLISTED has few, so that objects which name no existing cluster leave most of the request budget to others.
 WORKERS = {Read.LISTED: 8, Read.DROPPED: 8, Read.UNLISTED: 2}
 
 
+class Readers(Protocol):
+    """Supplies the credentials of one source."""
+
+    async def reader(self, location: str, *, since: datetime) -> Reader | Fault:
+        """A reader with the credentials as they were at `since` or later, or why there is none."""
+
+
 class PollListener(Protocol):
-    def existed_since(self, poller: "Poller") -> polling.ExistedSince: ...
+    def existed_since(self, poller: "Poller") -> ExistedSince:
+        """The clusters to keep track of, beside those that the source discovers."""
 
-    def observation_changed(self, poller: "Poller", cluster_id: str) -> None: ...
+    def observation_changed(self, poller: "Poller", cluster_id: str) -> None:
+        """A read has brought news of a cluster, or has answered a `Poller.request`."""
 
-    def polled(self, poller: "Poller") -> None: ...
+    def polled(self, poller: "Poller") -> None:
+        """A listing has ended, or has failed. Reads of single clusters may still follow."""
 
 
 class Poller:
     def __init__(
-        self, *, source: Source, location: str, credentials: Credentials, listener: PollListener
+        self, *, source: Source, location: str, credentials: Readers, listener: PollListener
     ) -> None:
         self.source, self.location, self.started_at = source, location, clock.now()
         self.list_state = ListState(source.spec)
         self.states: dict[str, ReadState] = {}
+        """For each cluster that is tracked, by its ID."""
         self._credentials, self._listener = credentials, listener
         self.reader: Reader | None = None
-        """None while the credentials are unusable."""
+        """The provider's client, or None while the credentials are unusable."""
         self._wake = asyncio.Event()
         self._stuck_at = clock.monotonic() + STUCK_SECONDS
         self._requested_at = self.started_at
@@ -62,10 +91,26 @@ class Poller:
             snapshot=self.snapshot,
             changed=lambda cluster_id: listener.observation_changed(self, cluster_id),
         )
+        self._task: asyncio.Task[None] | None = None
+
+    def start(self) -> None:
+        """Polls at the source's interval, until `close`."""
         self._task = spawn(self._run())
 
+    async def poll_once(self) -> None:
+        """Returns once the location has been listed, and each cluster and each detail has been read once."""
+        self.details.queue.close()  # They are read below, for all clusters together.
+        try:
+            await self._poll()
+            for queue in self._reads.values():
+                await queue.join()
+            await self.details.read_all()
+        finally:
+            self.close()
+
     def close(self) -> None:
-        self._task.cancel()
+        if self._task:
+            self._task.cancel()
         for queue in self._queues:
             queue.close()
 
@@ -76,7 +121,8 @@ class Poller:
     @property
     def stuck(self) -> bool:
         longest = max(queue.longest_running for queue in self._queues)
-        return self._task.done() or clock.monotonic() > self._stuck_at or longest > STUCK_SECONDS
+        ended = self._task is not None and self._task.done()
+        return ended or clock.monotonic() > self._stuck_at or longest > STUCK_SECONDS
 
     def observation(self, cluster_id: str) -> Observation:
         """The latest that is known of a cluster, with its details."""
@@ -90,23 +136,24 @@ class Poller:
         return location_status(self.location, self.list_state, self.states, faults, details_pending=pending)
 
     def request(self, since: datetime, cluster_id: str | None = None) -> None:
-        """Asks for a read begun at `since` or later, and to be told of it even if nothing has changed."""
+        """Asks for a read of one cluster, or else for a listing, that begins at `since` or later.
+
+        The listener is told of that read even if it finds nothing new.
+        """
         self._requested_at = max(self._requested_at, min(since, clock.now()))
         if cluster_id is not None:
-            self._advance(cluster_id, polling.Requested(since))
+            self._advance(cluster_id, Requested(since))
         elif not self.list_state.polled_since(since):
             self._wake.set()
 
-    def _advance(self, cluster_id: str, event: polling.PollEvent) -> None:
-        """Takes one step of the state machine, and does what it says."""
+    def _advance(self, cluster_id: str, event: PollEvent) -> None:
+        """Gives an event to a cluster's state machine, and carries out what that decides."""
         before = self.states.get(cluster_id)
-        step = polling.advance(
-            before, event, cluster_id=cluster_id, location=self.list_state, now=clock.now()
-        )
+        step = advance(before, event, cluster_id=cluster_id, location=self.list_state, now=clock.now())
         self.states[cluster_id] = step.state
         old, new = before.observation if before else Observation(), step.state.observation
         if new is not old and new.result and not new.fault:
-            self.details.saw(cluster_id, old.result, new.result)
+            self.details.cluster_was_read(cluster_id, old.result, new.result)
         if step.read is Read.LIST:
             self._wake.set()
         elif step.read:
@@ -127,10 +174,10 @@ class Poller:
                 took = clock.monotonic() - started
                 failures = failures + 1 if self.reader and self.list_state.listing is None else 0
                 if failures:
-                    delay = took + polling.backoff(interval, failures, random.random())
+                    delay = took + backoff(interval, failures, random.random())
                 elif self.reader is None:
                     delay = min(interval, SECRET_RETRY_SECONDS)
-                else:  # A listing of many pages starts early, to end within an interval of its first page.
+                else:  # A slow listing starts early, so that no page is much more than an interval old.
                     delay = interval - min(took, interval / 10)
                 self._stuck_at = clock.monotonic() + delay + STUCK_SECONDS
                 await self._sleep(until=started + delay)
@@ -142,24 +189,26 @@ class Poller:
             await asyncio.sleep(started + SHORTEST_GAP - clock.monotonic())
 
     async def _poll(self) -> None:
+        """Lists the location, and gives the result to the state machine of each cluster."""
         self.list_state = replace(self.list_state, started=clock.now())
         reader = await self._current_reader()
         for cluster_id in self.states if reader is not self.reader else ():
-            self._advance(cluster_id, polling.CredentialsChanged())
+            self._advance(cluster_id, CredentialsChanged())
         self.reader = None if isinstance(reader, Fault) else reader
         result: Listing | Fault = (
             reader if isinstance(reader, Fault) else await attempt(self.source.meta.key, reader.list())
         )
 
+        self.list_state = self.list_state.after(result)
         existed = self._listener.existed_since(self)
-        self.list_state = self.list_state.after(result, existed)
+        self.list_state = self.list_state.with_peers(existed)
         tracked = self.list_state.tracked(existed, self.states)
         for cluster_id in self.states.keys() - tracked:
             del self.states[cluster_id]
             self.details.forget(cluster_id)
             self._listener.observation_changed(self, cluster_id)
         for cluster_id in tracked:
-            self._advance(cluster_id, polling.Polled(existed=existed.get(cluster_id) is not None))
+            self._advance(cluster_id, Polled(existed=existed.get(cluster_id) is not None))
         self._listener.polled(self)
 
     async def _current_reader(self) -> Reader | Fault:
@@ -167,19 +216,20 @@ class Poller:
         period = duration(self.source.spec.interval)
         if self.reader is None or self.list_state.observation.fault:
             period = min(period, timedelta(seconds=SECRET_RETRY_SECONDS))
-        # Less than a whole period, as a poll may start a tenth of one early.
+        # Less than a whole period, because a poll may start a tenth of a period early.
         since = max(self._requested_at, clock.now() - 0.8 * period)
         return await self._credentials.reader(self.location, since=since)
 
     async def _read(self, cluster_id: str) -> None:
+        """Reads one cluster on its own, unless a later listing has made that needless."""
         listed = self.list_state
         if self.reader and cluster_id in self.states and listed.needs_read(cluster_id):
             result = await attempt(self.source.meta.key, self.reader.read(cluster_id))
             if cluster_id in self.states:
-                self._advance(cluster_id, polling.ReadEnded(result, listed, random.random()))
+                self._advance(cluster_id, ReadEnded(result, listed, random.random()))
 
     async def _sleep(self, *, until: float) -> None:
-        """Ends early on request, and when a rejected key is replaced: that need not wait for a back-off."""
+        """Waits for the next poll. It ends early on a `request`, and when a rejected key is replaced."""
         fault = self.list_state.observation.fault
         rejected = self.reader and fault and fault.reason == Reason.INVALID_CREDENTIALS
         while (left := until - clock.monotonic()) > 0:
@@ -191,6 +241,6 @@ class Poller:
                 return
 
     def snapshot(self, cluster_id: str) -> Packed[Snapshot] | None:
-        """None for a cluster that cannot be read at present."""
+        """The cluster as last read, or None if the latest attempt failed or did not find it."""
         seen = state.observation if (state := self.states.get(cluster_id)) else Observation()
         return seen.result if isinstance(seen.result, Packed) and not seen.fault else None

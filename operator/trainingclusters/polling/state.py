@@ -1,6 +1,10 @@
-"""The read state machine: what each listing and read proves about a cluster, and what to read next.
+"""Decides what each listing and each read proves about a remote cluster, and what to read next.
 
-A cluster is absent only when a complete listing lacks it and a direct read agrees. Anything less is a fault.
+Each cluster has a `ReadState`. `advance` takes that state and one event, and returns the next state, the read
+to start, and whether the cluster's objects are to be reconciled. It does no I/O: `poller` does that.
+
+A cluster counts as absent only when a complete listing lacks it and a read of that one cluster agrees.
+Anything less is a fault, because an absence can delete the cluster's object.
 """
 
 from collections.abc import Iterable, Mapping
@@ -31,12 +35,15 @@ _UNCONFIRMED = Fault(
 )
 
 ExistedSince = Mapping[str, datetime | None]
-"""The clusters that have objects, each with the earliest time at which an object shows that it existed.
-None where all of its objects are declared, and have never seen it or have seen it go."""
+"""By cluster ID, for each remote cluster that has an object: the earliest time at which an object shows it to
+have existed. That is None if users declared all its objects, and none of them shows it as existing."""
 
 
 def backoff(interval: float, failures: int, jitter: float) -> float:
-    """Seconds to wait. They double with each failure in a row, less up to a fifth as `jitter` nears 1."""
+    """The seconds to wait, which double with each failure in a row.
+
+    `jitter`, from 0 to 1, takes off up to a fifth.
+    """
     doubled = interval * (1 << min(failures - 1, 16)) if failures else interval
     return max(interval, min(doubled, LONGEST_BACKOFF) * (1 - jitter / 5))
 
@@ -50,19 +57,23 @@ class ListState:
     """When the latest poll began. It may still be running."""
     observation: Observation = field(default_factory=Observation)
     listing: Listing | None = None
-    """None while listing fails."""
+    """The latest listing, or None if that failed."""
     oldest_peer_seen: datetime | None = None
+    """The earliest time at which any cluster in the listing is known to have existed."""
 
-    def after(self, result: Listing | Fault, existed: ExistedSince) -> Self:
+    def after(self, result: Listing | Fault) -> Self:
         """The state once the running poll has ended with `result`."""
         listing, fault = (None, result) if isinstance(result, Fault) else (result, result.fault)
         time = self.observation.time if fault else self.started
-        peers = (since for each, since in existed.items() if listing and each in listing.entries)
         observation = Observation(time=time, fault=fault, attempted=self.started)
-        return replace(self, observation=observation, listing=listing, oldest_peer_seen=earliest(*peers))
+        return replace(self, observation=observation, listing=listing)
+
+    def with_peers(self, existed: ExistedSince) -> Self:
+        peers = (since for each, since in existed.items() if self.lists(each))
+        return replace(self, oldest_peer_seen=earliest(*peers))
 
     def tracked(self, existed: ExistedSince, before: Iterable[str]) -> list[str]:
-        """The clusters to keep a state for. A failed listing forgets none."""
+        """The IDs of the clusters to keep a state for. After a failed listing, all from `before` stay."""
         creates = self.spec.discovery.enabled or self.spec.node_objects
         listed = before if self.listing is None else self.discoverable() if creates else ()
         return list(dict.fromkeys([*listed, *existed]))
@@ -71,6 +82,7 @@ class ListState:
         return self.listing is not None and cluster_id in self.listing.entries
 
     def discovers(self, cluster_id: str) -> bool:
+        """Whether the cluster is listed, with the labels that the source asks for."""
         entry = self.listing.entries.get(cluster_id) if self.listing else None
         return entry is not None and self.spec.selects(entry.labels)
 
@@ -78,7 +90,7 @@ class ListState:
         return list(filter(self.discovers, self.listing.entries)) if self.listing else []
 
     def result_for(self, cluster_id: str) -> ReadResult | Fault | None:
-        """What the listing alone says of a cluster. None if that takes a read of its own."""
+        """What the listing alone says of a cluster, or None if the cluster needs a read of its own."""
         if self.listing is None or (entry := self.listing.entries.get(cluster_id)) is None:
             return self.observation.fault
         return entry.result if entry.labels is None or self.spec.selects(entry.labels) else Excluded()
@@ -111,12 +123,16 @@ class Polled(NamedTuple):
     """A poll has ended. The `ListState` holds its result."""
 
     existed: bool
+    """Whether one of its objects shows that the cluster has existed."""
 
 
 class ReadEnded(NamedTuple):
+    """A read of this one cluster has ended."""
+
     result: Packed[Snapshot] | Fault | None
-    """None for the provider's own answer that there is no such cluster."""
+    """None if the provider answered that there is no such cluster."""
     began_in: ListState
+    """The location's state when the read began."""
     jitter: float
 
 
@@ -126,21 +142,24 @@ class Requested(NamedTuple):
     since: datetime
 
 
-class CredentialsChanged: ...
+class CredentialsChanged:
+    """The source's Secret has changed, so a read that failed is worth another try at once."""
 
 
 PollEvent = Polled | ReadEnded | Requested | CredentialsChanged
 
 
 class Read(Enum):
+    """What to read next."""
+
     LIST = auto()
     """The whole location, without waiting for the interval."""
     LISTED = auto()
     """A cluster of which the listing gives only part."""
     DROPPED = auto()
-    """One that existed, and is no longer listed."""
+    """A cluster that existed, and is no longer listed."""
     UNLISTED = auto()
-    """One that has never been seen, or is already absent."""
+    """A cluster that is not listed, and has never been seen or is already known to be absent."""
 
 
 class Transition(NamedTuple):
@@ -160,7 +179,7 @@ def advance(
     if isinstance(event, ReadEnded):
         return _read_ended(state, event, cluster_id, location, now)
     if isinstance(event, CredentialsChanged) or location.listing is None:
-        # The back-off ends, so that a cluster does not show a fault long after its cause has passed.
+        # End the cluster's own back-off, or it would show a fault long after the cause has passed.
         state = replace(state, failures=0, retry_at=None)
     if isinstance(event, CredentialsChanged):
         return Transition(state)
@@ -189,7 +208,7 @@ def _listed(
     else:
         step = _record(state, result, location, now)
     if isinstance((seen := step.state.observation).result, Absent):
-        # It is back, though not read yet. The absence must not be reported or prune meanwhile.
+        # It is listed again, but not read yet. Its old absence must not be shown or lead to pruning.
         seen = replace(seen, result=None, time=None) if seen.fault else Observation()
         return step._replace(state=replace(step.state, observation=seen, reappeared=True))
     return step
@@ -201,7 +220,7 @@ def _not_listed(state: ReadState, location: ListState, now: datetime, *, existed
     if location.observation.fault:  # The listing has failed or is incomplete, and so proves nothing.
         return _record(state, location.observation.fault, location, now, direct=False)
     if absent and not existed:
-        # Confirmed once, and no object can be pruned for it, so the listing is enough from now on.
+        # A read has confirmed the absence, and no object can be pruned for it, so listings are enough now.
         return _record(state, _absence(state, location, location), location, now, direct=False)
     if not _is_due(state, now):
         return Transition(state)
@@ -209,7 +228,8 @@ def _not_listed(state: ReadState, location: ListState, now: datetime, *, existed
         return Transition(state, Read.UNLISTED)
     step = Transition(state)
     if state.unlisted_since and not seen.fault:
-        # Dated to the earlier poll, so that the read that is under way still counts when it ends.
+        # A second listing lacks it, and its read has not ended. The fault is dated to the earlier poll, so
+        # that the read still counts when it ends.
         step = _record(state, _UNCONFIRMED, location, now, began=state.unlisted_since)
     unlisted_since = state.unlisted_since or location.observation.attempted
     return Transition(replace(step.state, unlisted_since=unlisted_since), Read.DROPPED, step.notify)
@@ -240,7 +260,7 @@ def _is_due(state: ReadState, now: datetime) -> bool:
 
 
 def _absence(state: ReadState, poll: ListState, latest: ListState) -> Absent:
-    """A fault between two confirmations starts the wait for `pruneAfter` again."""
+    """The cluster's absence, as confirmed now. After a fault, the wait for `pruneAfter` starts again."""
     old, began, peer = state.observation, poll.observation.attempted, latest.oldest_peer_seen
     if isinstance(old.result, Absent):
         return replace(old.result, since=began if old.fault else old.result.since, oldest_peer_seen=peer)
@@ -263,7 +283,10 @@ def _record(
     direct: bool = True,
     began: datetime | None = None,
 ) -> Transition:
-    """A result is `direct` if the provider said it of this very cluster. It is dated to the poll's start."""
+    """Puts a result into the cluster's observation, dated to the start of its poll.
+
+    It is `direct` if the provider said it of this very cluster, and not of the whole location.
+    """
     old, began = state.observation, began or poll.observation.attempted
     if old.attempted and began and began < old.attempted <= now:
         return Transition(state)  # A later poll has overtaken this read.
@@ -280,7 +303,7 @@ def _record(
             unchanged_since=old.unchanged_since if same else now,
         )
         was_stale = old.time is None or now - old.time > poll.spec.effective_stale_after
-        # Each direct confirmation of an absence counts, because only such a read may prune.
+        # Each direct read that confirms an absence is passed on, because only such a read may prune.
         own_fault, changed = False, was_stale or not same or (direct and isinstance(result, Absent))
     after = replace(state, observation=new, own_fault=own_fault, awaited=False)
     return Transition(after, notify=changed or state.awaited)

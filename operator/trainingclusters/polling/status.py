@@ -16,10 +16,10 @@ class LocationStatus:
 
     listing: Observation = field(default_factory=Observation)
     problems: Sequence[str] = ()
-    """Each names a cluster that could not be read, or an object that could not be created."""
+    """Sentences. Each names a cluster that could not be read, or an object that could not be created."""
     detail_faults: Mapping[Detail, Fault] = field(default_factory=dict)
     settled: bool = False
-    """Every cluster and detail has been attempted, so a problem that is not reported does not exist."""
+    """Whether each cluster and detail has been tried. Until then, `problems` may be incomplete."""
 
 
 def location_status(

@@ -10,7 +10,7 @@ class ProviderError(Exception):
 
     @property
     def fault(self) -> Fault:
-        return Fault(self.reason, str(self))
+        return Fault(self.reason, str(self), no_identity=isinstance(self, NoIdentity))
 
     def copy(self) -> Self:
         """The same error without its traceback, to be stored or raised again."""

@@ -232,11 +232,15 @@ async def test_a_job_that_comes_while_a_status_is_being_written_gets_its_own_rea
 
 
 async def test_a_cluster_that_goes_during_its_write_and_comes_back(scene):
+    async def written_and_deleted(path, written):
+        scene.api.echo = honest
+        del scene.api.objects[path]
+        for event in ("MODIFIED", "DELETED"):
+            scene.api.cache.clusters.apply({"type": event, "object": written})
+
     await scene.start()
+    honest, scene.api.echo = scene.api.echo, written_and_deleted
     await scene.submit("a", wait=0.01)
-    scene.api.cache.clusters.remove(
-        ("default", "a"), scene.api.cache.clusters.records["default", "a"].meta.uid
-    )
     await sleep(10)
     assert scene.released() is None
     scene.api.create(manifests.cluster("a", "s", "a"))

@@ -88,7 +88,7 @@ def test_an_object_that_was_applied_over_outlives_its_source_once_it_has_no_owne
     eventually(lambda: owners(site) == {LLM: []})
 
 
-def test_without_the_right_to_adopt_the_source_says_what_to_grant(own_site):
+def test_without_the_right_to_adopt_the_source_names_the_right(own_site):
     site = own_site
     resources = ",".join(f"{kind.plural}{sub}" for kind in KINDS for sub in ("", "/status"))
     site.kubectl("create", "serviceaccount", "operator")
@@ -99,7 +99,11 @@ def test_without_the_right_to_adopt_the_source_says_what_to_grant(own_site):
     for kind, body in backed_up(site):
         restore(site, kind, body)
     site.source(**SPEC)
-    site.until("s", lambda tcs: "patch on trainingclusters" in tcs.condition("Degraded")["message"], SOURCE)
+    site.until(
+        "s",
+        lambda tcs: 'cannot patch resource "trainingclusters"' in tcs.condition("Degraded")["message"],
+        SOURCE,
+    )
     site.reason(LLM, "Running")
     site.grant("new", resources, "patch", "operator")
     site.reason("s", "AsExpected", SOURCE, of="Degraded")

@@ -69,7 +69,7 @@ class _SourceChecker:
                 first = reader(location=spec.polled_locations[0])
                 identity = await first.identity()
             except ProviderError as error:
-                self._record("Credentials", None, Fault(error.reason, advice(error, spec)))
+                self._record("Credentials", None, Fault(error.reason, advice(error.fault, spec)))
             else:
                 for location in spec.polled_locations:
                     await self._location(location, partial(reader, location=location))

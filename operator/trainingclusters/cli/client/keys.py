@@ -6,8 +6,9 @@ from functools import partial
 from trainingclusters.api.source import SourceSpec
 from trainingclusters.cli.manifests.declared import Declared
 from trainingclusters.cli.options import Files
+from trainingclusters.model.faults import Fault
 from trainingclusters.providers import protocol
-from trainingclusters.providers.errors import NoIdentity, ProviderError
+from trainingclusters.providers.errors import ProviderError
 from trainingclusters.providers.http import Http
 
 Readers = Callable[..., protocol.Reader]
@@ -60,9 +61,9 @@ class Keys:
         return True
 
 
-def advice(error: ProviderError, spec: SourceSpec) -> str:
+def advice(fault: Fault, spec: SourceSpec) -> str:
     """A provider's messages are written for the operator, which has other ways to get an identity."""
-    if isinstance(error, NoIdentity):
+    if fault.no_identity:
         fix = f"Pass --key-file, or run: {spec.info.sign_in}"
         return f"You have no {spec.info.vendor} credentials that work. {fix}"
-    return str(error)
+    return fault.message

@@ -2,12 +2,12 @@
 
 import asyncio
 import itertools
-from collections.abc import Awaitable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 from trainingclusters.api.cluster import ClusterSpec, ClusterStatus
 from trainingclusters.api.meta import Meta, Source
@@ -23,21 +23,16 @@ from trainingclusters.cli.reports.stored import StoredCluster
 from trainingclusters.controllers.cluster.decide import decide_cluster
 from trainingclusters.controllers.cluster.status.enrichment import Details, join
 from trainingclusters.controllers.source.children import cluster_manifest
-from trainingclusters.model.base import Packed, pack
+from trainingclusters.model.base import Packed
 from trainingclusters.model.facts import Detail, Node
 from trainingclusters.model.faults import Fault
-from trainingclusters.model.observation import DetailData, DetailObservation, Excluded, Observation, Snapshot
+from trainingclusters.model.observation import Excluded, Observation
 from trainingclusters.model.providers import PROVIDERS
-from trainingclusters.polling import state as polling
+from trainingclusters.polling.once import poll_once
 from trainingclusters.providers.errors import ProviderError
 from trainingclusters.providers.http import Http
 from trainingclusters.providers.protocol import Reader
 from trainingclusters.wording import count, sentences
-
-T = TypeVar("T")
-
-# Of one location, as in the operator.
-PARALLEL_READS = 8
 
 
 @dataclass(frozen=True)
@@ -127,8 +122,8 @@ class _Survey:
                 )
         return sightings
 
-    def _failed(self, what: str, fault: Fault) -> None:
-        message = f"Cannot read {what}. {fault.reason}: {fault.message}"
+    def _failed(self, what: str, fault: Fault, source: Source) -> None:
+        message = f"Cannot read {what}. {fault.reason}: {advice(fault, source.spec)}"
         self.caveats.append(Caveat(reason=READ_FAILED, message=message))
 
     def _source(self, found: Declared) -> Source:
@@ -147,7 +142,7 @@ class _Survey:
             new_reader = self._keys.readers(found, http)
             readers = {location: new_reader(location=location) for location in source.spec.polled_locations}
         except ProviderError as error:
-            self._failed(found.title, Fault(error.reason, advice(error, source.spec)))
+            self._failed(found.title, error.fault, source)
             return []
         reads = (self._read_location(found, source, *each) for each in readers.items())
         return list(chain(*await asyncio.gather(*reads)))
@@ -155,30 +150,24 @@ class _Survey:
     async def _read_location(
         self, found: Declared, source: Source, location: str, reader: Reader
     ) -> list[_Read]:
-        where, began = f"{location} of {found.title}" if location else found.title, datetime.now(UTC)
-        listed = polling.ListState(source.spec, started=began).after(
-            await _attempt(reader.list(), source), {}
-        )
+        def wants(cluster_id: str) -> bool:
+            return cluster_id == UNNAMED or self._wants(
+                cluster_manifest(source, location, cluster_id), cluster_id
+            )
+
+        poller = await poll_once(source, location, reader, wants=wants)
+        where, listed = f"{location} of {found.title}" if location else found.title, poller.list_state
         if fault := listed.observation.fault:
-            self._failed(where if listed.listing is None else f"all of {where}", fault)
+            self._failed(where if listed.listing is None else f"all of {where}", fault, source)
         if listed.listing and (unnamed := listed.listing.unnamed):
             message = f"In {where}, {count(unnamed, 'cluster')} without a usable name cannot be shown."
             self.caveats.append(Caveat(reason=READ_FAILED, message=message))
-        wanted = [
-            id_
-            for id_ in listed.discoverable()
-            if id_ == UNNAMED or self._wants(cluster_manifest(source, location, id_), id_)
-        ]
-        seats = asyncio.Semaphore(PARALLEL_READS)
-        observations = await asyncio.gather(*(_observe(reader, source, listed, id_, seats) for id_ in wanted))
-        seen = dict(zip(wanted, observations, strict=True))
-        snapshots = {id_: each.result for id_, each in seen.items() if isinstance(each.result, Packed)}
-        details = await _details(reader, source, snapshots)
+        seen = {id_: poller.observation(id_) for id_ in poller.states}
         for id_, observation in seen.items():
             if observation.fault:
-                self._failed(f"cluster {id_} in {where}", observation.fault)
+                self._failed(f"cluster {id_} in {where}", observation.fault, source)
         return [
-            _Read(found, location, id_, replace(observation, details=details.get(id_, {})))
+            _Read(found, location, id_, observation)
             for id_, observation in seen.items()
             if not isinstance(observation.result, Excluded)
         ]
@@ -189,44 +178,6 @@ def _unused(name: str, taken: set[str]) -> str:
     candidates = (f"{name[:59]}-{number}" if number > 1 else name for number in itertools.count(1))
     taken.add(chosen := next(each for each in candidates if each not in taken))
     return chosen
-
-
-async def _attempt(call: Awaitable[T], source: Source) -> T | Fault:
-    try:
-        return await call
-    except ProviderError as error:
-        return Fault(error.reason, advice(error, source.spec))
-
-
-async def _observe(
-    reader: Reader, source: Source, listed: polling.ListState, cluster_id: str, seats: asyncio.Semaphore
-) -> Observation:
-    def advance(state: polling.ReadState | None, event: polling.PollEvent) -> polling.Transition:
-        return polling.advance(state, event, cluster_id=cluster_id, location=listed, now=datetime.now(UTC))
-
-    if (step := advance(None, polling.Polled(existed=False))).read:
-        async with seats:
-            step = advance(
-                step.state, polling.ReadEnded(await _attempt(reader.read(cluster_id), source), listed, 0)
-            )
-    return step.state.observation
-
-
-async def _details(
-    reader: Reader, source: Source, snapshots: Mapping[str, Packed[Snapshot]]
-) -> dict[str, dict[Detail, DetailObservation]]:
-    """By cluster ID."""
-    wanted, began = source.spec.polled_details if snapshots else (), datetime.now(UTC)
-    results = await asyncio.gather(*(_attempt(reader.detail(each, snapshots), source) for each in wanted))
-    return {
-        id_: {
-            detail: DetailObservation(fault=result, attempted=began)
-            if isinstance(result, Fault)
-            else DetailObservation(data=result.get(id_) or pack(DetailData()), time=began, attempted=began)
-            for detail, result in zip(wanted, results, strict=True)
-        }
-        for id_ in snapshots
-    }
 
 
 def _meta(namespace: str, name: str, owner: Meta | None = None) -> Meta:

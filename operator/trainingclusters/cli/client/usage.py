@@ -31,7 +31,7 @@ async def read(
             series = await reader.usage(cluster_id, window=window, node=node, until=until)
         except ProviderError as error:
             who = f"as {identity}" if identity else f"with {keys.origin(source, http)}"
-            raise Fatal(f"Cannot read usage {who}. {advice(error, source.spec)}") from None
+            raise Fatal(f"Cannot read usage {who}. {advice(error.fault, source.spec)}") from None
     return UsageCharts(
         cluster=cluster.subject(),
         time=cluster.now,

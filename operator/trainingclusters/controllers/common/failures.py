@@ -14,7 +14,7 @@ from trainingclusters.model.base import clip
 
 logger = logging.getLogger(__name__)
 
-# A timeout or a server error may be over by the next attempt, so it takes this many in a row to count.
+# A timeout or a server error may be over by the next attempt, so it is reported only after so many in a row.
 TOLERATED_ATTEMPTS = 3
 
 
@@ -22,13 +22,14 @@ TOLERATED_ATTEMPTS = 3
 class _Failure:
     attempts: int = 0
     message: str | None = None
-    """Set once the failure counts. It is not revised, as a policy's text may differ with each attempt."""
+    """Set once the failure is to be reported. It then stays the same, because a policy's text may differ
+    with each attempt, and each change would be a write to the source."""
 
 
 class Failures:
-    def __init__(self, *, on_error: Callable[[str], None], changed: Callable[[Key], None]) -> None:
-        """`on_error` is told the kind of each attempt that fails, and `changed` the source concerned."""
-        self._on_error, self._changed = on_error, changed
+    def __init__(self, *, on_error: Callable[[str], None], requeue_source: Callable[[Key], None]) -> None:
+        """`on_error` is called with the object's kind for each attempt that fails."""
+        self._on_error, self._requeue_source = on_error, requeue_source
         self._failing: dict[Key | None, dict[tuple[str, Key], _Failure]] = {}
 
     def of(self, source: Key, *, skip: Kind[Any, Any] | None = None) -> list[str]:
@@ -40,7 +41,7 @@ class Failures:
 
     @contextmanager
     def tracking(self, kind: Kind[Any, Any], key: Key, *, source: Key | None) -> Iterator[None]:
-        """Around one attempt to bring an object up to date."""
+        """Wraps one attempt to bring an object up to date, and records whether it fails."""
         try:
             yield
         except (NotLeader, Reported):
@@ -53,7 +54,7 @@ class Failures:
             if not self._failing[source]:
                 del self._failing[source]
             if ended.message and source:
-                self._changed(source)
+                self._requeue_source(source)
 
     def _note(self, kind: str, key: Key, source: Key | None, error: Exception) -> None:
         failure = self._failing.setdefault(source, {}).setdefault((kind, key), _Failure())
@@ -73,4 +74,4 @@ class Failures:
             if not isinstance(error, KubeError) or error.status != 0:
                 logger.error("%s %s %s. It will be retried.", *about.values(), what, extra=about)
             if source:
-                self._changed(source)
+                self._requeue_source(source)

@@ -37,38 +37,42 @@ class Recorder:
         writer: Writer,
         pollers: PollerManager,
         requeue_source: Callable[[Key], None],
+        failure_counts_changed: Callable[[ClusterKey], None],
     ) -> None:
         self._cache, self._pollers, self._requeue_source = cache, pollers, requeue_source
         self._enabled = bool(options.retention)
-        self.storage = Storage(options, writer, has_sources=lambda each: any(self._sources(each)))
+        self._failure_counts_changed = failure_counts_changed
+        self.storage = Storage(
+            options,
+            writer,
+            has_sources=lambda each: any(self._sources(each)),
+            on_loaded=self._loaded,
+            on_problem=self._problem_changed,
+            on_stored=lambda namespace: self._counts.add_after(namespace, TALLY_SECONDS),
+            on_edited=self._edited,
+        )
         self.coverage = Coverage(cache, lambda namespace: self.storage.ledger(namespace).aliases)
         self._causes = Causes(self.coverage, self.storage, changed=requeue_source)
         self._tracking = Tracking(self.coverage, self.storage, on_record=self._causes.ask_soon)
         self.tallies: dict[str, FailureCounts] = {}
         self._aliases_applied: dict[str, int] = {}
-        self._counts = WorkQueue(self._count, workers=1, flow=lambda namespace: (namespace, ""))
-        self.on_failures_change: list[Callable[[ClusterKey], None]] = []
+        self._counts: WorkQueue[str] = WorkQueue(
+            self._count, workers=1, flow=lambda namespace: (namespace, "")
+        )
         self.queues: tuple[WorkQueue[Any], ...] = (
             *self.storage.queues,
             *self._tracking.queues,
             self._causes.queue,
             self._counts,
         )
-        if self._enabled:
-            self._connect()
 
     def start(self) -> None:
         if self._enabled:
             self.storage.start()
 
-    def _connect(self) -> None:
-        self._pollers.on_source_change.append(self._source_changed)
-        self._pollers.on_observation.append(self._observation_changed)
-        self._pollers.on_poll.append(lambda poller: self._tracking.review(self.coverage.place_of(poller)))
-        self.storage.on_loaded.append(self._loaded)
-        self.storage.on_problem.append(self._problem_changed)
-        self.storage.on_edited.append(self._edited)
-        self.storage.on_stored.append(lambda namespace: self._counts.add_after(namespace, TALLY_SECONDS))
+    def polled(self, poller: Poller) -> None:
+        if self._enabled:
+            self._tracking.review(self.coverage.place_of(poller))
 
     def causes_fault(self, source: Key) -> Fault | None:
         return self._causes.fault(source)
@@ -83,7 +87,9 @@ class Recorder:
     def _sources(self, scope: str) -> Iterator[Key]:
         return (key for key in self._cache.sources.records if scope in (EVERYWHERE, key[0]))
 
-    def _source_changed(self, source: Key) -> None:
+    def source_changed(self, source: Key) -> None:
+        if not self._enabled:
+            return
         # While the old pollers can still tell when they last read.
         for place in self.coverage.of_source(source):
             self._tracking.review(place)
@@ -115,8 +121,8 @@ class Recorder:
         for cluster in watched.tracked() if watched else ():
             self._tracking.look_soon((place[0], cluster))
 
-    def _observation_changed(self, cluster: ClusterKey) -> None:
-        if poller := self._pollers.of_cluster(cluster):
+    def observation_changed(self, cluster: ClusterKey) -> None:
+        if self._enabled and (poller := self._pollers.of_cluster(cluster)):
             namespace = poller.source.meta.namespace
             self.coverage.identify(poller, cluster.cluster_id)
             self._apply_aliases(namespace)
@@ -184,5 +190,4 @@ class Recorder:
                     mirrors = self._cache.clusters.of_cluster(key) if everywhere else ()
                     shown = any(each.summary.has_recent_failures for each in mirrors)
                     if shown or self.coverage.cluster_of(poller, cluster_id) in changed:
-                        for callback in self.on_failures_change:
-                            callback(key)
+                        self._failure_counts_changed(key)

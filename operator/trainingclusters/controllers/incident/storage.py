@@ -62,7 +62,18 @@ def flow(place: IncidentKey) -> Key:
 
 
 class Storage:
-    def __init__(self, options: Options, writer: Writer, *, has_sources: Callable[[str], bool]) -> None:
+    def __init__(
+        self,
+        options: Options,
+        writer: Writer,
+        *,
+        has_sources: Callable[[str], bool],
+        on_loaded: Callable[[str], None],
+        on_problem: Callable[[str], None],
+        on_stored: Callable[[str], None],
+        on_edited: Callable[[IncidentKey], None],
+    ) -> None:
+        """`on_loaded` and `on_problem` are called with a namespace, or with `EVERYWHERE`."""
         self._kube, self._retention, self._writer = options.kube, options.retention, writer
         self._scopes, self._has_sources = list(options.namespaces or [EVERYWHERE]), has_sources
         self.ledgers: dict[str, IncidentStore] = {}
@@ -71,11 +82,8 @@ class Storage:
         self._doubted: set[str] = set()
         self._unwritable: dict[str, tuple[Fault, float]] = {}
         """By namespace: why, and when to try again."""
-        self.on_loaded: list[Callable[[str], None]] = []
-        self.on_problem: list[Callable[[str], None]] = []
-        """These two are told a namespace, or `EVERYWHERE`."""
-        self.on_stored: list[Callable[[str], None]] = []
-        self.on_edited: list[Callable[[IncidentKey], None]] = []
+        self._on_loaded, self._on_problem = on_loaded, on_problem
+        self._on_stored, self._on_edited = on_stored, on_edited
         self._checks = WorkQueue(self._check, workers=1, flow=lambda scope: (scope, ""))
         self._writes = WorkQueue(self._write, workers=WORKERS, flow=flow)
         self._deletions = WorkQueue(self._delete, workers=1, flow=lambda key: (key[0], ""))
@@ -92,7 +100,7 @@ class Storage:
         if namespace not in self.ledgers:
             self.ledgers[namespace] = IncidentStore(
                 to_write=lambda identity: self._writes.add((namespace, identity)),
-                edited=lambda identity: _tell(self.on_edited, (namespace, identity)),
+                edited=lambda identity: self._on_edited((namespace, identity)),
             )
         return self.ledgers[namespace]
 
@@ -126,15 +134,15 @@ class Storage:
             if scope in self._doubted and self._unreadable.get(scope) != (problem := _explain(error)):
                 self._unreadable[scope] = problem
                 warn_throttled(logger, problem.message, INCIDENT.name)
-                _tell(self.on_problem, scope)
+                self._on_problem(scope)
             self._checks.add_after(scope, RETRY_SECONDS if scope in self._doubted else 2)
             self._doubted.add(scope)
             return
         self._doubted.discard(scope)
         if self._unreadable.pop(scope, None):
-            _tell(self.on_problem, scope)
+            self._on_problem(scope)
         if first:
-            _tell(self.on_loaded, scope)
+            self._on_loaded(scope)
         for namespace, ledger in self._within(scope).items():
             self._tidy(namespace, ledger)
         self._checks.add_after(scope, min(CHECK_SECONDS, max(1, self._retention.total_seconds() / 2)))
@@ -190,7 +198,7 @@ class Storage:
             self._deletions.add((namespace, name, briefs[name].end))
         for entry in ledger.entries.values():
             ledger.trim(entry)
-        _tell(self.on_stored, namespace)
+        self._on_stored(namespace)
 
     async def _write(self, place: IncidentKey) -> None:
         """In order, so that a node's last record is closed before its next one is opened."""
@@ -269,18 +277,13 @@ class Storage:
         if namespace not in self._unwritable:
             self._unwritable[namespace] = (problem := _explain(error)), clock.monotonic() + RETRY_SECONDS
             warn_throttled(logger, f"In namespace {namespace}: {problem.message}", INCIDENT.name)
-            _tell(self.on_problem, namespace)
+            self._on_problem(namespace)
         raise Reported from error
 
     def _accepted(self, namespace: str) -> None:
         if self._unwritable.pop(namespace, None):
-            _tell(self.on_problem, namespace)
-        _tell(self.on_stored, namespace)
-
-
-def _tell(callbacks: Sequence[Callable[[Any], None]], what: object) -> None:
-    for callback in callbacks:
-        callback(what)
+            self._on_problem(namespace)
+        self._on_stored(namespace)
 
 
 def _explain(error: KubeError) -> Fault:

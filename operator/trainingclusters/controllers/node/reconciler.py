@@ -1,4 +1,10 @@
-"""Reconciles `TrainingNode` objects, on queues of their own so that no cluster's status waits for them."""
+"""Reconciles `TrainingNode` objects, on queues of their own so that no cluster's status waits for them.
+
+A cluster can have 10,000 nodes, so its nodes are reconciled together, in two stages. `reconcile` compares the
+poller's observation with all of the cluster's node objects, and plans a change for each that differs. A
+second queue then writes the changes one by one, the failed nodes first. A newer observation discards the
+changes that are still waiting.
+"""
 
 import asyncio
 import logging
@@ -28,6 +34,7 @@ logger = logging.getLogger(__name__)
 
 WORKERS = 4
 RETRY_SECONDS = 30
+# After comparing so many nodes, a plan lets other tasks use the event loop.
 NODES_PER_TURN = 200
 
 _BLANK = pack(NodeStatus())
@@ -37,10 +44,12 @@ NodeRecord = Record[NodeSpec, NodeStatus]
 
 @dataclass(frozen=True, slots=True)
 class _Change:
+    """A planned write of one node's object."""
+
     meta: Meta | None
     """The version of the object that this was planned against. None to create one."""
     status: NodeStatus | None
-    """None to delete it."""
+    """The status to write, or None to delete the object."""
     cluster_id: str = ""
     """For the spec of a new object."""
 
@@ -60,23 +69,20 @@ class NodeReconciler(Reconciler):
         self._plans = WorkQueue(self.reconcile, workers=2, flow=lambda cluster: cluster.source)
         self._writes = WorkQueue(self._apply, workers=WORKERS, flow=lambda key: _flow(key[0]))
         self.queues = (self._plans, self._writes)
-        self._store.on_change.append(self._node_changed)
-        self._pollers.on_source_change.append(self._source_changed)
-        self._pollers.on_observation.append(self._observation_changed)
-        context.incidents.on_failures_change.append(self._observation_changed)
 
     def problems(self, poller: Poller) -> list[str]:
+        """Why node objects are missing in a location, for the source's Degraded condition."""
         return [
             f"{cluster_path(*cluster[1:])} lacks a TrainingNode: {why}"
             for cluster, why in self._problems.items()
             if (cluster.source, cluster.location) == (poller.source.meta.key, poller.location)
         ]
 
-    def _observation_changed(self, cluster: ClusterKey) -> None:
+    def requeue_nodes_of(self, cluster: ClusterKey) -> None:
         if (poller := self._pollers.of_cluster(cluster)) and poller.source.spec.node_objects:
             self._plan_again(cluster)
 
-    def _source_changed(self, source: Key) -> None:
+    def requeue_of_source(self, source: Key) -> None:
         for cluster in filter(None, dict.fromkeys(each.cluster for each in self._store.of_source(source))):
             self._plan_again(cluster)
 
@@ -84,13 +90,13 @@ class NodeReconciler(Reconciler):
         self._changes.pop(cluster, None)  # What was planned earlier may no longer be true.
         self._plans.add(cluster)
 
-    def _node_changed(self, record: NodeRecord) -> None:
+    def node_changed(self, record: NodeRecord) -> None:
         if record.spec and (cluster := record.cluster):
             change = self._changes.get(cluster, {}).get(record.spec.node_name)
             held = self._store.holds(record)
             created = change and change.meta is None and held and record.status == _BLANK
             deleted = change and change.status is None and not held
-            if not (created or deleted):  # Those are our own doing.
+            if not (created or deleted):  # A planned create or delete needs no new plan.
                 self._plans.add_after(cluster, 1)
 
     async def reconcile(self, cluster: ClusterKey) -> None:
@@ -110,17 +116,18 @@ class NodeReconciler(Reconciler):
         owned = {each.spec.node_name: each for each in self._store.owned(cluster, source) if each.spec}
         if not source.spec.node_objects:
             self._schedule(cluster, {name: _Change(record.meta, None) for name, record in owned.items()})
-        elif observation := self._observation(cluster, poller, first=not owned):
-            # `_plan_again` drops this entry, which shows below that the plan is outdated.
-            current = self._changes.setdefault(cluster, {})
-            nodes = NodeSet(observation, source.spec, last_seen=self._last_seen(cluster, source))
-            if owned and (due := nodes.empty_list_trusted_at):
-                self._plans.add_after(cluster, max(1, clock.seconds_until(due)))
-            changes = await self._compare(cluster, source, nodes, owned)
-            if self._changes.get(cluster) is current:
-                self._schedule(cluster, changes)
-            else:
-                self._plans.add(cluster)
+            return
+        if (observation := self._observation(cluster, poller, first=not owned)) is None:
+            return
+        nodes = NodeSet(observation, source.spec, last_seen=self._last_seen(cluster, source))
+        if owned and (due := nodes.empty_list_trusted_at):
+            self._plans.add_after(cluster, max(1, clock.seconds_until(due)))
+        waiting = self._changes.setdefault(cluster, {})
+        changes = await self._compare(cluster, source, nodes, owned)
+        if self._changes.get(cluster) is waiting:
+            self._schedule(cluster, changes)
+        else:  # `_plan_again` was called during the comparison, so these changes are already outdated.
+            self._plans.add(cluster)
 
     def _last_seen(self, cluster: ClusterKey, source: Source) -> datetime | None:
         """The latest time at which a `TrainingCluster` shows the cluster to have existed."""
@@ -129,7 +136,10 @@ class NodeReconciler(Reconciler):
         return max(filter(None, (*created, *seen)), default=None)
 
     def _observation(self, cluster: ClusterKey, poller: Poller | None, *, first: bool) -> Observation | None:
-        """What to plan from. None leaves the objects as they are."""
+        """The observation to plan from, or None to leave the objects as they are for now.
+
+        `first` says that the cluster has no node object yet. Those are created once the details are read.
+        """
         if poller is None:
             return Observation(result=None if self._pollers.refusal(cluster.source) else Excluded())
         seen, spec = poller.observation(cluster.cluster_id), poller.source.spec
@@ -143,13 +153,14 @@ class NodeReconciler(Reconciler):
         if clock.now() < due:
             self._plans.add_after(cluster, clock.seconds_until(due))
             return None
-        return self._with_failures(seen, poller, cluster.cluster_id)
+        return self._with_recent_failures(seen, poller, cluster.cluster_id)
 
     async def _compare(
         self, cluster: ClusterKey, source: Source, nodes: NodeSet, owned: dict[str, NodeRecord]
     ) -> dict[str, _Change]:
+        """The changes that bring the objects in line with the remote nodes, by node name."""
         changes, taken, now, interval = {}, [], clock.now(), duration(source.spec.details_interval)
-        # A node that turns up under the name of its VM inherits the status that it had under its own.
+        # A list of VMs may give a node another name. Its new object then starts from the old one's status.
         unlisted = (owned[name].status.unpack() for name in owned.keys() - nodes.nodes if nodes.named_by_vms)
         by_vm = {each.instance_id: each for each in unlisted if each.instance_id}
         for index, name in enumerate(nodes.nodes | owned):
@@ -168,7 +179,7 @@ class NodeReconciler(Reconciler):
             if result.status or result.prune:
                 changes[name] = _Change(meta, result.status, cluster.cluster_id or nodes.cluster_name)
             elif result.requeue_at:
-                # Not sooner than this, as each node is due at another time and each plan compares them all.
+                # Plans are spaced, as each node is due at another time and a plan compares them all.
                 soonest = interval.total_seconds() / 4
                 self._plans.add_after(cluster, max(clock.seconds_until(result.requeue_at), soonest))
         if taken:
@@ -213,6 +224,7 @@ class NodeReconciler(Reconciler):
                 self._plans.add_after(cluster, 1)
 
     async def _send(self, cluster: ClusterKey, source: Source, name: str, change: _Change) -> bool:
+        """False if the object is not as the plan assumed, so that a new plan is needed."""
         meta, status = change.meta, change.status
         if status is None:
             return meta is None or await self._writer.delete(self._store, meta)

@@ -1,13 +1,12 @@
-"""Gives an owner back to what discovery made, after a restore from backup or an orphaning delete."""
+"""Makes a source the owner of the objects that it once created, after a restore or an orphaning delete."""
 
 import logging
-from functools import partial
 from typing import Any
 
 from trainingclusters.api.meta import Key, Source
 from trainingclusters.controllers.common.reconciler import Context, Reconciler
 from trainingclusters.controllers.source.children import is_adoptable, owner_reference
-from trainingclusters.errors import AdmissionDenied, KubeError, Reported
+from trainingclusters.errors import KubeError, Reported
 from trainingclusters.kube.cache import Record, Store
 from trainingclusters.kube.workqueue import WorkQueue
 from trainingclusters.logs import warn_throttled
@@ -27,23 +26,22 @@ class Adoption(Reconciler):
         self._refusals: dict[Key, dict[Orphan, str]] = {}
         self._queue = WorkQueue(self._adopt, workers=WORKERS, flow=_source_key, longest_retry=RETRY_SECONDS)
         self.queues = (self._queue,)
-        for store in (self._cache.clusters, self._cache.nodes):
-            store.on_change.append(partial(self._consider, store))
-        self._pollers.on_source_change.append(self._source_changed)
 
-    def _consider(self, store: Store[Any, Any], record: Record[Any, Any]) -> None:
+    def adopt_if_orphaned(self, store: Store[Any, Any], record: Record[Any, Any]) -> None:
         if self._adopter((store, record)):
             self._queue.add((store, record))
 
-    def _source_changed(self, source: Key) -> None:
+    def adopt_orphans_of(self, source: Key) -> None:
         for store in (self._cache.clusters, self._cache.nodes):
             for record in store.of_source(source):
-                self._consider(store, record)
+                self.adopt_if_orphaned(store, record)
 
     def problems(self, source: Key) -> list[str]:
+        """Why the API server has refused adoptions, for the source's Degraded condition."""
         return sorted(set(self._refusals.get(source, {}).values()))
 
     def _adopter(self, orphan: Orphan) -> Source | None:
+        """The source that is to adopt the object, if any is."""
         store, record = orphan
         if record.meta.orphan_labels is None or record.spec is None or not store.holds(record):
             return None
@@ -54,8 +52,8 @@ class Adoption(Reconciler):
         (store, record), key = orphan, _source_key(orphan)
         meta = record.meta
         if self._adopter(orphan):
-            # An orphaning delete may reach us through the children first. To adopt them again would have
-            # the garbage collector delete them.
+            # After `kubectl delete --cascade=orphan`, the watch may show the orphans before it shows that the
+            # source has gone. If they were adopted then, the garbage collector would delete them.
             await self._writer.refetch(self._cache.sources, key)
         if source := self._adopter(orphan):
             try:
@@ -72,10 +70,7 @@ class Adoption(Reconciler):
 
     def _note_refusal(self, orphan: Orphan, error: KubeError) -> None:
         kind, key = orphan[0].kind, _source_key(orphan)
-        fix = f"Grant the operator patch on {kind.plural}, as the chart of this release does"
-        lacks_right = "cannot patch resource" in str(error) and not isinstance(error, AdmissionDenied)
-        why = fix if lacks_right else clip(str(error), 200)
-        problem = f"A {kind.name} that has lost its owner cannot be adopted. {why}"
+        problem = f"A {kind.name} that has lost its owner cannot be adopted. {clip(str(error), 240)}"
         warn_throttled(logger, f"In source {'/'.join(key)}: {problem}.", kind.name)
         if orphan not in (refusals := self._refusals.setdefault(key, {})):
             refusals[orphan] = problem

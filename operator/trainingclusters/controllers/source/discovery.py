@@ -28,8 +28,6 @@ class Discovery(Reconciler):
         self._creations = WorkQueue(self._create, workers=WORKERS, flow=lambda c: c.source, longest_retry=60)
         self._announcements = WorkQueue(self._announce, workers=1)
         self.queues = (self._creations, self._announcements)
-        self._pollers.on_poll.append(self._polled)
-        self._store.on_change.append(self._cluster_changed)
 
     def progress(self, poller: Poller) -> tuple[list[str], bool]:
         """Why clusters have no object, and whether creating one has been tried for all of them."""
@@ -37,18 +35,18 @@ class Discovery(Reconciler):
         problems = [f"{cluster_path(*each[1:])} has no object: {why}" for each, why in missing if why]
         return problems, len(problems) == len(missing)
 
-    def _polled(self, poller: Poller) -> None:
+    def create_missing(self, poller: Poller) -> None:
         for cluster, why in self._missing(poller):
             if why is None:
                 self._creations.add(cluster)
 
-    def _cluster_changed(self, record: Record[Any, Any]) -> None:
+    def recreate_if_deleted(self, record: Record[Any, Any]) -> None:
         if not self._store.holds(record) and (cluster := record.cluster):
             # If it was deleted along with its source, the pause lets the watch tell us so.
             self._creations.add_after(cluster, 1)
 
     def _missing(self, poller: Poller) -> Iterator[tuple[ClusterKey, str | None]]:
-        """Each cluster without its object, and why. None if it has not been tried."""
+        """Each remote cluster that lacks its object, and why. The reason is None before the first attempt."""
         source = poller.source
         for cluster_id in poller.list_state.discoverable() if source.spec.discovery.enabled else ():
             cluster = ClusterKey(source.meta.key, poller.location, cluster_id)
@@ -73,6 +71,7 @@ class Discovery(Reconciler):
         self._refused.pop(cluster, None)
 
     async def _announce(self, key: Key) -> None:
+        """Posts the source's Discovered events: one for each new object, or one for all if they are many."""
         names = sorted(self._created.pop(key, ()))
         messages = [f"Created TrainingCluster {name}." for name in names]
         if len(names) > MAX_SINGLE_EVENTS:

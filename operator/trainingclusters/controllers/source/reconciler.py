@@ -1,13 +1,15 @@
 """Reconciles a `TrainingClusterSource`: sums up its pollers and objects with `decide_source`."""
 
 from dataclasses import replace
+from datetime import datetime
 
 from trainingclusters import clock
 from trainingclusters.api.kinds import SOURCE
-from trainingclusters.api.meta import Key
+from trainingclusters.api.meta import Key, Source
 from trainingclusters.api.source import SourceSpec, SourceStatus
 from trainingclusters.controllers.common.freshness import awaits_refresh
 from trainingclusters.controllers.common.reconciler import WORKERS, Context, Reconciler
+from trainingclusters.controllers.common.result import Result
 from trainingclusters.controllers.common.unknown_status import decide_invalid
 from trainingclusters.controllers.node.reconciler import NodeReconciler
 from trainingclusters.controllers.source.adoption import Adoption
@@ -24,66 +26,82 @@ from trainingclusters.polling.status import LocationStatus
 BATCH_SECONDS = 1.0
 
 
+SourceRecord = Record[SourceSpec, SourceStatus]
+
+
 class SourceReconciler(Reconciler):
-    def __init__(self, context: Context, nodes: NodeReconciler) -> None:
+    def __init__(
+        self, context: Context, discovery: Discovery, adoption: Adoption, nodes: NodeReconciler
+    ) -> None:
+        """The last three are asked what they fail to do, which the source's status reports."""
         super().__init__(context)
-        self._store, self._nodes = self._cache.sources, nodes
-        self._discovery, self._adoption = Discovery(context), Adoption(context)
-        self._queue = WorkQueue(self.reconcile, workers=WORKERS, flow=lambda record: record.key)
-        self.queues = (self._queue, *self._discovery.queues, *self._adoption.queues)
-        self._store.on_change.append(self._queue.add)
-        self._cache.clusters.on_change.append(lambda record: self.requeue(record.source))
-        self._pollers.on_observation.append(lambda cluster: self.requeue(cluster.source))
-        self._pollers.on_poll.append(lambda poller: self.requeue(poller.source.meta.key, delay=0.2))
+        self._store, self._discovery, self._adoption, self._nodes = (
+            self._cache.sources,
+            discovery,
+            adoption,
+            nodes,
+        )
+        self.queue = WorkQueue(self.reconcile, workers=WORKERS, flow=lambda record: record.key)
+        self.queues = (self.queue,)
 
     def requeue(self, key: Key | None, delay: float = BATCH_SECONDS) -> None:
         if key and (record := self._store.records.get(key)):
-            self._queue.add_after(record, delay)
+            self.queue.add_after(record, delay)
 
-    async def reconcile(self, record: Record[SourceSpec, SourceStatus]) -> None:
+    async def reconcile(self, record: SourceRecord) -> None:
         with self._failures.tracking(SOURCE, record.key, source=record.key):
-            if self._store.holds(record) and not record.meta.deleting:
-                self._context.check_clock()
-                await self._reconcile(record)
+            if not self._store.holds(record) or record.meta.deleting:
+                return
+            self._context.check_clock()
+            previous = record.status.unpack()
+            result = self._decide(record, previous)
+            self._request_reads(record, previous, result)
+            await self._write(self._store, self.queue, record, result)
 
-    async def _reconcile(self, record: Record[SourceSpec, SourceStatus]) -> None:
-        key, meta, previous, now = record.key, record.meta, record.status.unpack(), clock.now()
+    def _decide(self, record: SourceRecord, previous: SourceStatus) -> Result[SourceStatus]:
+        key, now = record.key, clock.now()
         if (source := self._cache.source(key)) is None:
-            invalid = decide_invalid(meta, record.problem, SourceStatus(), previous, now)
-            await self._write(self._store, self._queue, record, invalid)
-            return
-        pollers = self._pollers.of_source(key).values()
-        mirrors = [
+            return decide_invalid(record.meta, record.problem, SourceStatus(), previous, now)
+        started = (poller.started_at for poller in self._pollers.of_source(key).values())
+        return decide_source(
+            source=source,
+            previous=previous,
+            locations=self._locations(source, now),
+            mirrors=self._mirrors(key),
+            read_requested_at=max([record.read_requested_at, *started]),
+            now=now,
+            failures=[*self._failures.of(key, skip=SOURCE), *self._adoption.problems(key)],
+            incidents_fault=self._context.incidents.storage.problem(record.meta.namespace),
+            causes_fault=self._context.incidents.causes_fault(key),
+        )
+
+    def _request_reads(
+        self, record: SourceRecord, previous: SourceStatus, result: Result[SourceStatus]
+    ) -> None:
+        if result.read_since:
+            for poller in self._pollers.of_source(record.key).values():
+                poller.request(result.read_since)
+                if awaits_refresh(previous, record.meta):
+                    poller.details.refresh(record.read_requested_at)
+
+    def _mirrors(self, source: Key) -> list[MirroredCluster]:
+        return [
             MirroredCluster(
                 location=each.cluster.location,
                 cluster_id=each.cluster.cluster_id,
                 ready=each.summary.ready == "True",
                 in_error=each.summary.state == State.ERROR,
             )
-            for each in self._cache.clusters.of_source(key)
+            for each in self._cache.clusters.of_source(source)
             if each.cluster
         ]
-        locations = {poller.location: self._location_status(poller) for poller in pollers}
-        if refusal := self._pollers.refusal(key):
+
+    def _locations(self, source: Source, now: datetime) -> dict[str, LocationStatus]:
+        if refusal := self._pollers.refusal(source.meta.key):
             unread = LocationStatus(listing=Observation(fault=refusal, attempted=now))
-            locations = dict.fromkeys(source.spec.polled_locations, unread)
-        result = decide_source(
-            source=source,
-            previous=previous,
-            locations=locations,
-            mirrors=mirrors,
-            read_requested_at=max([record.read_requested_at, *(poller.started_at for poller in pollers)]),
-            now=now,
-            failures=[*self._failures.of(key, skip=SOURCE), *self._adoption.problems(key)],
-            incidents_fault=self._context.incidents.storage.problem(meta.namespace),
-            causes_fault=self._context.incidents.causes_fault(key),
-        )
-        if result.read_since:
-            for poller in pollers:
-                poller.request(result.read_since)
-                if awaits_refresh(previous, meta):
-                    poller.details.refresh(record.read_requested_at)
-        await self._write(self._store, self._queue, record, result)
+            return dict.fromkeys(source.spec.polled_locations, unread)
+        pollers = self._pollers.of_source(source.meta.key)
+        return {location: self._location_status(poller) for location, poller in pollers.items()}
 
     def _location_status(self, poller: Poller) -> LocationStatus:
         status, (problems, settled) = poller.status(), self._discovery.progress(poller)

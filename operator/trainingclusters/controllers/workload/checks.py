@@ -72,14 +72,17 @@ class Round:
 class ReadinessChecks:
     """Holds nothing for a cluster that no held Job names."""
 
-    def __init__(self, cache: Cache, pollers: PollerManager) -> None:
+    def __init__(
+        self,
+        cache: Cache,
+        pollers: PollerManager,
+        *,
+        requeue_cluster: Callable[[Key], None],
+        requeue_job: Callable[[Key], None],
+    ) -> None:
         self._cache, self._pollers = cache, pollers
         self._demands: dict[Key, _Demand] = {}
-        self.on_demand: list[Callable[[Key], None]] = []
-        """Told of a cluster that has to be reconciled."""
-        self.on_verdict: list[Callable[[Key], None]] = []
-        """Told of each Job that has to be."""
-        cache.clusters.on_change.append(self._object_changed)
+        self._requeue_cluster, self._requeue_job = requeue_cluster, requeue_job
 
     # For the Jobs' reconciler.
 
@@ -99,7 +102,7 @@ class ReadinessChecks:
         demand.asking.add(job)
         demand.first, demand.latest = min(demand.first or since, since), max(demand.latest or since, since)
         if demand.unanswered and not under_way:
-            self._demand_round(cluster)
+            self._requeue_cluster(cluster)
 
     def candidate(self, cluster: Key) -> Candidate:
         record, demand = self._cache.clusters.records.get(cluster), self._demands[cluster]
@@ -134,7 +137,7 @@ class ReadinessChecks:
             before, demand.verdict, demand.fingerprint = demand.verdict, verdict, round_.fingerprint
             self._wake(demand, everyone=before is None or before.obstacle != verdict.obstacle)
             if demand.latest != round_.since:
-                self._demand_round(round_.record.key)
+                self._requeue_cluster(round_.record.key)
 
     def _fingerprint(self, record: Record[Any, Any]) -> InputFingerprint:
         """Compared at each use of a verdict, so that none outlives the read or the spec that it is of."""
@@ -145,19 +148,14 @@ class ReadinessChecks:
         observation = poller.observation(cluster.cluster_id) if poller else Observation()
         return *own, poller, *fingerprint_inputs(source, observation)
 
-    def _object_changed(self, record: Record[Any, Any]) -> None:
+    def cluster_changed(self, record: Record[Any, Any]) -> None:
         if demand := self._demands.get(record.key):
             if not self._cache.clusters.holds(record):
                 demand.verdict = demand.fingerprint = None
             if demand.verdict is None or record.meta.deleting:
                 self._wake(demand, everyone=True)
 
-    def _demand_round(self, cluster: Key) -> None:
-        for callback in self.on_demand:
-            callback(cluster)
-
     def _wake(self, demand: _Demand, *, everyone: bool) -> None:
         asking, demand.asking = demand.asking, set()
         for job in (each for each in demand.jobs if everyone or each in asking):
-            for callback in self.on_verdict:
-                callback(job)
+            self._requeue_job(job)

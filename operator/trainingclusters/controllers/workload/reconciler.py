@@ -11,6 +11,7 @@ from trainingclusters.api.kinds import JOB
 from trainingclusters.api.meta import Key
 from trainingclusters.controllers.common.reconciler import WORKERS, Context, Reconciler
 from trainingclusters.controllers.workload import decide as decide
+from trainingclusters.controllers.workload.checks import ReadinessChecks
 from trainingclusters.controllers.workload.decide import Candidate, Decision, Wait
 from trainingclusters.errors import KubeError
 from trainingclusters.kube.workqueue import WorkQueue
@@ -35,21 +36,19 @@ class _Tracked:
 
 
 class JobReconciler(Reconciler):
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, checks: ReadinessChecks) -> None:
         super().__init__(context)
-        self._jobs, self._verdicts = self._cache.jobs, context.verdicts
+        self._jobs, self._checks = self._cache.jobs, checks
         self._tracked: dict[Key, _Tracked] = {}
-        self._queue = WorkQueue(self.reconcile, workers=WORKERS, flow=lambda key: (key[0], ""))
-        self.queues = (self._queue,)
-        self._jobs.on_change.append(self._queue.add)
-        self._verdicts.on_verdict.append(self._queue.add)
+        self.queue = WorkQueue(self.reconcile, workers=WORKERS, flow=lambda key: (key[0], ""))
+        self.queues = (self.queue,)
 
     def start(self) -> None:
         """Takes every Job as just seen, the oldest first. Also for when the clock has been set back."""
         for key, tracked in self._tracked.items():
             self._withdraw(key, tracked)
         for job in sorted(self._jobs.records.values(), key=lambda each: each.meta.created):
-            self._queue.add(job.meta.key)
+            self.queue.add(job.meta.key)
 
     async def reconcile(self, key: Key) -> None:
         self._context.check_clock()
@@ -69,15 +68,15 @@ class JobReconciler(Reconciler):
                 self._writer.post(JOB, job.meta, warning)
             return
         if (pause := tracked.retry_at - clock.monotonic()) > 0:
-            self._queue.add_after(key, pause)
+            self.queue.add_after(key, pause)
             return
 
         if (clusters := () if job.too_many_fallbacks else job.clusters) != tracked.clusters:
             self._withdraw(key, tracked)
             for name in clusters:
-                self._verdicts.enrol(key, (key[0], name))
+                self._checks.enrol(key, (key[0], name))
             tracked.clusters, tracked.wait = clusters, tracked.wait.restarted(now)
-        candidates = [self._verdicts.candidate((key[0], name)) for name in clusters]
+        candidates = [self._checks.candidate((key[0], name)) for name in clusters]
         decision = decide.decide_job(job, tracked.wait, candidates, now)
         self._follow(job, tracked, decision)
         if decision.release_to:
@@ -86,17 +85,17 @@ class JobReconciler(Reconciler):
     def _withdraw(self, key: Key, tracked: _Tracked) -> None:
         """If it is enrolled again, that is another wait, for which no earlier read counts."""
         for name in tracked.clusters or ():
-            self._verdicts.withdraw(key, (key[0], name))
+            self._checks.withdraw(key, (key[0], name))
         tracked.clusters = None
 
     def _follow(self, job: Job, tracked: _Tracked, decision: Decision) -> None:
         key, tracked.wait = job.meta.key, decision.wait
         for name, since in decision.reads.items():
-            self._verdicts.ask(key, (key[0], name), since)
+            self._checks.ask(key, (key[0], name), since)
         if decision.event:
             self._writer.post(JOB, job.meta, decision.event)
         if decision.requeue_at:
-            self._queue.add_after(key, clock.seconds_until(decision.requeue_at) + 0.01)
+            self.queue.add_after(key, clock.seconds_until(decision.requeue_at) + 0.01)
 
     async def _release(self, job: Job, tracked: _Tracked, name: str, candidates: Sequence[Candidate]) -> None:
         key = job.meta.key
@@ -108,11 +107,11 @@ class JobReconciler(Reconciler):
         tracked.sent = name, decide.released(job, name, candidates, tracked.wait.since)
         try:
             if not await self._writer.patch_job(self._jobs, job.meta, patch):
-                self._queue.add_after(key, 0.05)
+                self.queue.add_after(key, 0.05)
         except KubeError as error:
             self._withdraw(key, tracked)
             tracked.pause = LONGEST_PAUSE if error.refused else min(2 * tracked.pause or 1, LONGEST_PAUSE)
             tracked.retry_at = clock.monotonic() + tracked.pause
-            self._queue.add_after(key, tracked.pause)
+            self.queue.add_after(key, tracked.pause)
             if tracked.pause >= WARN_AFTER_BACKOFF:
                 self._follow(job, tracked, decide.failed(tracked.wait, str(error)))
