@@ -1,4 +1,4 @@
-"""One object on a fake clock. It stores what `reconcile` tells it to write, as the API server would."""
+"""One cluster on a fake clock. It stores what `decide_cluster` says to write, as the API server would."""
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -88,7 +88,7 @@ class Rig:
         return self.run()
 
     def detail(self, detail, fault=None, **data):
-        """Takes effect with the next run."""
+        """Sets the result or the fault of a detail's read. It takes effect with the next run."""
         if fault:
             new = replace(self.observation.details.get(detail, DetailObservation()), fault=fault)
         else:

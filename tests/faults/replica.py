@@ -14,7 +14,7 @@ TIMERS = {
     "kube.leaderelection.REQUEST_SECONDS": 1.3,
     "polling.state.LONGEST_BACKOFF": 3,
     "kube.resync.RESYNC_SECONDS": 15,
-    "controllers.workload.reconciler.LONGEST_PAUSE": 5,
+    "controllers.workload.reconciler.MAX_BACKOFF": 5,
     "controllers.incident.storage.CHECK_SECONDS": 8,
     "providers.http.SILENCE_SECONDS": 5,
 }
@@ -50,7 +50,7 @@ def _unordered():
     """Every replica writes, and none asks whether the stored status is newer than its own observation."""
     return {
         "kube.leaderelection.LeaderElector.leading": lambda _: True,
-        "controllers.common.freshness.usable": lambda observation, *_, **__: observation,
+        "controllers.common.freshness.drop_outdated": lambda observation, *_, **__: observation,
     }
 
 
@@ -96,7 +96,7 @@ def _hasty():
     from trainingclusters.controllers.workload.decide import Decision
 
     def trusting(_, wait, candidates, now):
-        ready = (each.name for each in candidates if not each.doubted)
+        ready = (each.name for each in candidates if not each.stored_not_ready)
         return Decision(wait, release_to=next(ready, None))
 
     return {"controllers.workload.decide.decide_job": trusting}

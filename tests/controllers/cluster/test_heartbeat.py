@@ -1,4 +1,4 @@
-"""The cheap heartbeat, with `decide_cluster` as its control."""
+"""The heartbeat that skips the computation must write what `decide_cluster` would."""
 
 from dataclasses import replace
 from datetime import timedelta

@@ -217,7 +217,7 @@ def test_losing_a_machine_type_does_not_lower_a_share():
     assert not rig.see(snapshot([node(0), node(1)], pools=[known, lost])).status.ready
 
 
-def test_a_stored_verdict_stands_in_for_health_only_so_long():
+def test_a_stored_ready_stands_in_for_health_only_so_long():
     seen = snapshot(1, slurm_state_missing="Add Health.")
     rig = Rig(details=["Health"]).detail(Detail.HEALTH, nodes={"n0": {"slurm": {}}}).see(seen).restart()
     rig.observation = replace(rig.observation, first_seen=rig.now)

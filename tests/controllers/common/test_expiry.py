@@ -9,7 +9,7 @@ from trainingclusters.controllers.common.expiry import expired
 
 
 @given(st.sampled_from(["Running", "Creating", "Error", "Unknown"]), st.integers(-5, 5), st.booleans())
-def test_a_status_expires_once_and_only_its_verdict_changes(state, seconds_past, early):
+def test_a_status_expires_once_and_only_ready_changes(state, seconds_past, early):
     stored = Rig().see(snapshot(state=state)).status
     before, now = stored.to_wire() | {"addedLater": 1}, stored.valid_until + timedelta(seconds=seconds_past)
     after = expired(before, now=now, early=early)

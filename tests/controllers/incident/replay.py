@@ -1,4 +1,4 @@
-"""One cluster's records on a fake clock, as the pure logic alone keeps them."""
+"""Replays reads of one cluster on a fake clock, through the pure logic of incidents alone."""
 
 from datetime import timedelta
 
@@ -22,7 +22,7 @@ class Replay:
         self.baseline, self.details, self.latest, self.earlier = None, {}, {}, []
 
     def detail(self, detail, fault=None, **nodes):
-        """Takes effect with the next read."""
+        """Sets the data of a detail. It takes effect with the next read."""
         time = self.now + timedelta(seconds=30)
         self.details[detail] = DetailObservation(data=pack(DetailData(nodes=nodes)), time=time, fault=fault)
         return self

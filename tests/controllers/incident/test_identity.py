@@ -26,7 +26,7 @@ def cluster(remote, *down):
 
 
 def records(controller, *fields):
-    """Those of nodes or, if their type is asked for, all."""
+    """The incidents of nodes, or all incidents if their type is asked for."""
     specs = (body["spec"] for body in controller.api.incidents.values())
     wanted = (each for each in specs if "type" in fields or "nodeName" in each)
     return [tuple(each.get(name) for name in ("state", *fields)) for each in wanted]
@@ -126,7 +126,7 @@ def stored(controller):
 
 
 def accounts(controller, **clusters):
-    """A TIR source for each, with a provider of its own. Each has a cluster 42."""
+    """Creates TIR sources that each have a provider of their own, with a cluster 42."""
     providers = {}
     for number, (name, each) in enumerate(clusters.items()):
         providers[number] = FakeProvider()

@@ -27,7 +27,7 @@ def specs(controller):
 
 
 def records(controller):
-    """Each with its start and end, in whole polls since the first."""
+    """The incidents, each with its start and end, in whole polls since the first."""
 
     def poll(stamp):
         return stamp and round((datetime.fromisoformat(stamp) - controller.began).total_seconds() / 30)

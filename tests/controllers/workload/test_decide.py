@@ -10,11 +10,11 @@ from trainingclusters.controllers.common.result import ReadinessCheck
 from trainingclusters.controllers.workload.decide import (
     FALLBACK_TIMEOUT,
     Candidate,
-    Offer,
+    FirstReady,
     Wait,
     decide_job,
-    not_held,
-    release,
+    not_held_event,
+    release_patch,
 )
 from trainingclusters.model.identity import Identity
 from trainingclusters.sandbox import manifests
@@ -60,12 +60,12 @@ def job(*, labels=(), annotations=(), suspend=True, metadata=(), **status):
 )
 def test_what_is_held(fields, hold):
     assert job(**fields).hold is hold
-    assert bool(not_held(job(**fields), START)) == (hold not in (Hold.HELD, Hold.OVER))
+    assert bool(not_held_event(job(**fields), START)) == (hold not in (Hold.HELD, Hold.OVER))
 
 
 def test_a_job_that_finished_long_ago_gets_no_warning():
     done = job(conditions=[{"type": "Complete", "status": "True"}])
-    assert not_held(done, START + timedelta(hours=2)) is None
+    assert not_held_event(done, START + timedelta(hours=2)) is None
 
 
 @pytest.mark.parametrize("text", ["b,c", "b, c", " B ,\r\n c,\n", "b c", "a, b, b, c"])
@@ -83,7 +83,7 @@ def test_any_fallbacks_make_a_printable_event(text):
 @pytest.mark.parametrize(("number", "refused"), [(16, False), (17, True)])
 def test_the_limit_of_fallbacks(number, refused):
     held = job(annotations={FALLBACKS: ",".join(f"c{n}" for n in range(number))})
-    ready = Candidate(name="a", verdict=ReadinessCheck(obstacle=None, read=START), current=True)
+    ready = Candidate(name="a", check=ReadinessCheck(reason=None, read=START), current=True)
     decision = decide_job(held, Wait(START), [ready], START)
     assert "the limit is 16" in decision.event.message if refused else decision.release_to == "a"
 
@@ -93,7 +93,7 @@ def test_the_limit_of_fallbacks(number, refused):
     [("trainingclusters.dev/ready", None), ("x.io/a, trainingclusters.dev/ready,x.io/b", "x.io/a,x.io/b")],
 )
 def test_in_a_queue_only_our_gate_goes(gates, left):
-    patch = release(
+    patch = release_patch(
         job(labels=QUEUE, annotations={GATES: gates}), "a", Identity("TIR", None, "Delhi", "42"), None
     )
     assert patch["metadata"]["annotations"] == RELEASED | {GATES: left}
@@ -101,28 +101,30 @@ def test_in_a_queue_only_our_gate_goes(gates, left):
 
 
 TIMES = st.integers(-20, 20).map(lambda seconds: START + timedelta(seconds=seconds))
-VERDICTS = st.builds(ReadinessCheck, obstacle=st.sampled_from([None, "Creating"]), read=st.none() | TIMES)
+CHECKS = st.builds(ReadinessCheck, reason=st.sampled_from([None, "Creating"]), read=st.none() | TIMES)
 FACTS = st.fixed_dictionaries(
-    {"verdict": st.none() | VERDICTS, "current": st.booleans(), "doubted": st.booleans()}
+    {"check": st.none() | CHECKS, "current": st.booleans(), "stored_not_ready": st.booleans()}
 ) | st.just({"exists": False})
 
 
-@given(st.lists(FACTS, max_size=4), st.none() | st.builds(Offer, TIMES, TIMES), st.integers(20, 60))
-def test_a_release_is_to_the_first_cluster_with_a_fresh_ready_and_no_wait_is_forgotten(facts, offer, seconds):
+@given(st.lists(FACTS, max_size=4), st.none() | st.builds(FirstReady, TIMES, TIMES), st.integers(20, 60))
+def test_a_release_is_to_the_first_cluster_with_a_fresh_ready_and_no_wait_is_forgotten(
+    facts, first_ready, seconds
+):
     now, stale_after = START + timedelta(seconds=seconds), timedelta(seconds=30)
     candidates = [Candidate(name=str(n), stale_after=stale_after, **each) for n, each in enumerate(facts)]
-    decision = decide_job(job(), Wait(START, offer), candidates, now)
+    decision = decide_job(job(), Wait(START, first_ready), candidates, now)
     ready = [
         each
         for each in candidates
         if each.current
-        and each.verdict
-        and not each.verdict.obstacle
-        and (each.verdict.read or START - FALLBACK_TIMEOUT) >= START
+        and each.check
+        and not each.check.reason
+        and (each.check.read or START - FALLBACK_TIMEOUT) >= START
     ]
     if decision.release_to:
         assert decision.release_to == ready[0].name
-        assert now - ready[0].verdict.read <= stale_after
+        assert now - ready[0].check.read <= stale_after
     elif ready:
         assert decision.reads
         assert now < decision.requeue_at <= now + FALLBACK_TIMEOUT

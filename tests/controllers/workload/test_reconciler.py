@@ -43,7 +43,7 @@ class Scene:
         annotations = self.api.objects[JOB.path("default", name)]["metadata"]["annotations"]
         return annotations.get("trainingclusters.dev/released-to")
 
-    def told(self, reason="Held"):
+    def messages(self, reason="Held"):
         return [each["message"] for each in self.api.posted.values() if each["reason"] == reason]
 
 
@@ -59,19 +59,22 @@ async def test_a_job_is_released_after_a_read_and_a_status_of_its_own(scene):
     writes = [each for each in scene.api.writes if "/b/" not in each[1]]
     assert writes == [("PUT", STATUS), ("PATCH", JOB.path("default", "job"))]
     assert scene.controller.status("a")["lastSyncTime"] >= seen
-    assert (scene.told(), scene.told("Released")) == ([], ["Released to TrainingCluster a, which is Ready."])
+    assert (scene.messages(), scene.messages("Released")) == (
+        [],
+        ["Released to TrainingCluster a, which is Ready."],
+    )
 
 
-@pytest.mark.parametrize("obstacle", ["Creating", "ProviderUnavailable"])
-async def test_a_stored_ready_is_not_enough(scene, obstacle):
+@pytest.mark.parametrize("reason", ["Creating", "ProviderUnavailable"])
+async def test_a_stored_ready_is_not_enough(scene, reason):
     await scene.start()
-    if obstacle == "Creating":
+    if reason == "Creating":
         scene.remote["a"] = CREATING
     else:
         scene.provider.error = ProviderUnavailable("It is down.")
     assert await scene.submit("a", wait=600) is None
-    assert scene.controller.status("a")["ready"] == (obstacle != "Creating")
-    assert scene.told() == [f"Waiting for a Ready cluster. a: {obstacle}."]
+    assert scene.controller.status("a")["ready"] == (reason != "Creating")
+    assert scene.messages() == [f"Waiting for a Ready cluster. a: {reason}."]
     assert len(scene.provider.listings) == 1
     scene.remote["a"], scene.provider.error = UP, None
     await sleep(3600)
@@ -94,7 +97,7 @@ async def test_health_is_read_again_where_ready_rests_on_it(scene, news):
         news
     ]
     assert await scene.submit("a") == (None if news else "a")
-    assert len(scene.told()) == bool(news)
+    assert len(scene.messages()) == bool(news)
 
 
 async def test_a_waiting_job_follows_the_status_that_turns_ready(scene):
@@ -107,7 +110,7 @@ async def test_a_waiting_job_follows_the_status_that_turns_ready(scene):
         await sleep(0.1)
     await sleep(0.1)
     assert scene.released() == "a"
-    assert [each.split()[-1] for each in scene.told()] == ["Creating.", "Stabilizing."]
+    assert [each.split()[-1] for each in scene.messages()] == ["Creating.", "Stabilizing."]
 
 
 @pytest.mark.parametrize(("seconds", "chosen", "within"), [(1, "a", 2), (4, "a", 5), (50, "b", 6)])
@@ -140,7 +143,9 @@ async def test_a_preferred_cluster_of_another_source_is_read_before_a_fallback_i
 async def test_a_name_that_matches_nothing_is_passed_over_until_it_does(scene):
     await scene.start()
     assert await scene.submit("typo", "other/a", "B") == "b"
-    assert "typo: no such TrainingCluster in this namespace; other/a: no such" in scene.told("Released")[0]
+    assert (
+        "typo: no such TrainingCluster in this namespace; other/a: no such" in scene.messages("Released")[0]
+    )
     assert await scene.submit("later", name="early") is None
     scene.api.create(manifests.cluster("later", "s", "a"))
     await sleep(3)
@@ -148,11 +153,11 @@ async def test_a_name_that_matches_nothing_is_passed_over_until_it_does(scene):
 
 
 @pytest.mark.parametrize("error", [AdmissionDenied("Frozen"), KubeError(500, "A webhook is down")])
-async def test_a_verdict_that_cannot_be_stored_releases_nothing(scene, error):
+async def test_a_check_that_cannot_be_stored_releases_nothing(scene, error):
     await scene.start()
     scene.api.failing[STATUS] = error
     assert await scene.submit("a", wait=120) is None
-    assert len(scene.told()) == 1
+    assert len(scene.messages()) == 1
     assert await scene.submit("a", "b", name="second", wait=6) == "b"
     scene.api.failing.clear()
     await sleep(12)
@@ -166,8 +171,8 @@ async def test_a_failed_release_is_told_once_and_tried_again_on_a_new_read(scene
     await scene.start()
     scene.provider.slow["a"], scene.api.failing[JOB.path("default", "job")] = seconds, error
     await scene.submit("a", wait=300)
-    (told,) = scene.told()[bool(seconds) :]
-    assert told.endswith("does not take the release: Not today")
+    (messages,) = scene.messages()[bool(seconds) :]
+    assert messages.endswith("does not take the release: Not today")
     assert 8 <= len(scene.provider.listings) <= 15
     scene.api.failing.clear()
     scene.remote["a"] = CREATING
@@ -184,7 +189,7 @@ async def test_held_jobs_share_their_reads_and_are_silent_while_nothing_changes(
     assert len(scene.provider.listings) <= 4
     await scene.controller.restart()
     await sleep(1800)
-    assert len(scene.told()) == scene.api.events.count("Held") == 200
+    assert len(scene.messages()) == scene.api.events.count("Held") == 200
     assert len(scene.api.writes) <= 3 * 8, "only the heartbeats of a, b and their source"
     scene.api.writes.clear()
     scene.remote["a"] = UP
@@ -254,7 +259,7 @@ async def test_health_is_not_paid_for_while_the_state_alone_holds_a_job(scene):
     await scene.start(details=["Health"], detailsInterval="1h")
     scene.provider.details = lambda *_: asked.append(1) or {}
     await scene.submit("a", wait=10)
-    assert (asked, scene.told()) == ([], ["Waiting for a Ready cluster. a: Creating."])
+    assert (asked, scene.messages()) == ([], ["Waiting for a Ready cluster. a: Creating."])
 
 
 async def test_a_release_whose_reply_is_lost_is_told_all_the_same(scene):

@@ -16,7 +16,7 @@ from trainingclusters.cli.manifests.declared import Declared
 from trainingclusters.cli.options import Files
 from trainingclusters.cli.sorting import natural
 from trainingclusters.controllers.cluster.status.enrichment import Details
-from trainingclusters.controllers.cluster.status.facts import observe
+from trainingclusters.controllers.cluster.status.facts import build_facts
 from trainingclusters.model.base import Packed
 from trainingclusters.model.endpoints import Address
 from trainingclusters.model.facts import Detail, State
@@ -219,7 +219,7 @@ class _SourceChecker:
 
 def _described(found: Found, snapshot: Snapshot, details: Details) -> Found:
     """With the counts that the operator would show, so without the nodes that a detail has as unready."""
-    facts, _ = observe(
+    facts, _ = build_facts(
         snapshot, details=details, known=ClusterStatus(), now=clock.now(), empty_list_unconfirmed=False
     )
     summary = facts.summary or Summary()

@@ -21,7 +21,7 @@ from trainingclusters.cli.options import Files, Selection
 from trainingclusters.cli.reports.remotes import READ_FAILED, Found, distinct
 from trainingclusters.cli.reports.stored import StoredCluster
 from trainingclusters.controllers.cluster.decide import decide_cluster
-from trainingclusters.controllers.cluster.status.enrichment import Details, join
+from trainingclusters.controllers.cluster.status.enrichment import Details, join_nodes
 from trainingclusters.controllers.source.children import cluster_manifest
 from trainingclusters.model.base import Packed
 from trainingclusters.model.facts import Detail, Node
@@ -215,7 +215,7 @@ def _omitted_nodes(sighting: _Sighting) -> Sequence[Node]:
     if not (cluster.status.nodes_omitted and isinstance(observation.result, Packed)):
         return ()
     details = Details.unpack(sighting.source.spec.polled_details, observation)
-    nodes = join(
+    nodes = join_nodes(
         observation.result.unpack(),
         details=details,
         known=ClusterStatus(),

@@ -1,13 +1,18 @@
-"""The status of a `TrainingCluster`, and whether to delete it."""
+"""Decides the status of a `TrainingCluster`, and whether to delete it. There is no I/O here.
 
-from dataclasses import replace
+`decide_cluster` is the list of steps, and the functions below it follow in the same order. The package
+`status` does the evaluating, and `common.freshness` has the rules on staleness and heartbeats.
+"""
+
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from trainingclusters.api.cluster import ClusterSpec, ClusterStatus, ClusterUsage
 from trainingclusters.api.conditions import HEALTH_OBSERVED
 from trainingclusters.api.meta import Meta, Source
 from trainingclusters.api.readiness import Readiness
-from trainingclusters.api.source import DEFAULT_STALE_AFTER, SourceSpec
+from trainingclusters.api.source import DEFAULT_STALE_AFTER
 from trainingclusters.controllers.cluster.status import changes, evaluation
 from trainingclusters.controllers.cluster.status.enrichment import details_due
 from trainingclusters.controllers.cluster.status.evaluation import Evaluation
@@ -15,9 +20,9 @@ from trainingclusters.controllers.common import freshness
 from trainingclusters.controllers.common.conditions import (
     NOT_OBSERVED,
     ConditionValue,
-    assemble,
-    readiness,
-    stored,
+    build_conditions,
+    ready_condition,
+    stored_condition,
 )
 from trainingclusters.controllers.common.freshness import CLOCK_SKEW, Freshness
 from trainingclusters.controllers.common.result import ReadinessCheck, Result
@@ -40,146 +45,141 @@ def decide_cluster(
     minimums_lapsed: bool = False,
     confirm_from: datetime | None = None,
 ) -> Result[ClusterStatus]:
-    """`read_requested_at` is when the spec, the source or a refresh last called for a new read.
+    """Computes a cluster's status from the stored one (`previous`) and the poller's `observation`.
 
-    A change in usage or idle nodes alone is not written before `usage_due`. `minimums_lapsed` says that the
-    minimums have been unmet since `previous`, in a status that could not be written. A Ready status that
-    rests on reads begun at `confirm_from` or later is written even if nothing has changed.
+    - `read_requested_at` is when a change of the spec or the source, or a refresh, last called for a read.
+    - `usage_due` is the time before which a change in usage or idle nodes alone is not written.
+    - `minimums_lapsed` says that the minimums were unmet since `previous`, in a status that was not stored.
+    - `confirm_from` is set while held Jobs wait. A Ready status whose reads began then or later is written
+      even if it is unchanged, because a Job is released only on a read that has been stored.
     """
-    stale_after = source.spec.effective_stale_after if source else DEFAULT_STALE_AFTER
-    # The stored facts, unless they came through an earlier source of the same name.
-    known = previous if source is None or previous.source_uid == source.meta.uid else ClusterStatus()
-    if minimums_lapsed:
-        known = known.replace(minimums_met_since=None)
-    owned = source is not None and meta.owner_uid == source.meta.uid
-    location, _ = spec.polled_as
-    polled = source is not None and not source.spec.suspend and location in source.spec.polled_locations
-
-    if source and source.spec.suspend:
-        observation = Observation(fault=freshness.SUSPENDED)
-    elif not polled:
-        observation = Observation()
-    elif not (owned and meta.generation == 1 and not previous.conditions):
-        # The read that discovered an object is new enough for its first status.
-        observation = freshness.usable(observation, known, meta, read_requested_at, now=now)
-
-    unread = polled and observation.attempted is None
-    wanted = freshness.usable_from(known, read_requested_at, now=now)
-    if unread and (waiting := freshness.await_read(previous, wanted, read_requested_at, now=now)):
+    cluster = _Cluster(meta, spec, previous, source, read_requested_at)
+    known = _known_status(cluster, minimums_lapsed=minimums_lapsed)
+    observation = _usable_observation(cluster, known, observation, now)
+    if waiting := _wait_for_first_reads(cluster, known, observation, now):
         return waiting
-    if source and not known.conditions and (until := details_due(source.spec, observation)) and now < until:
-        return Result(requeue_at=until)
 
-    evaluated, fresh = _evaluate(meta, spec, known, source, observation, now)
-    ready = evaluated.ready if fresh.stale is None else fresh.stale
-    verdict = _verdict(
-        ready, observation, evaluated.details, attempted=observation.attempted if polled else now
-    )
-    status = evaluated.facts.replace(
-        observed_generation=meta.generation,
-        conditions=assemble(
-            ready=ready,
-            others={
-                "Synced": fresh.synced,
-                "Degraded": NOT_OBSERVED if fresh.stale else evaluated.degraded,
-                HEALTH_OBSERVED: NOT_OBSERVED if fresh.stale else evaluated.health,
-                "MaintenanceScheduled": evaluation.of_maintenance(evaluated.facts.maintenance),
-            },
-            previous=previous,
-            generation=meta.generation,
-            now=now,
-        ),
-        ready=ready.status == "True",
-        provider=source.spec.provider if source else previous.provider,
-        project=source.spec.project if source else previous.project,
-        endpoint=source.spec.endpoint if source else previous.endpoint,
-        source_uid=source.meta.uid if source else previous.source_uid,
-        last_handled_reconcile_at=freshness.acknowledged(
-            verdict.read if observation.attempted else None, previous, meta, read_requested_at
-        ),
-        minimums_met_since=None if fresh.stale else evaluated.facts.minimums_met_since,
-        not_found_since=evaluated.facts.not_found_since if fresh.synced.status == "True" else None,
-    )
+    evaluated, fresh = _evaluate(cluster, known, observation, now)
+    ready = fresh.stale or evaluated.ready  # Stale facts never make a cluster Ready.
+    check = _readiness_check(cluster, ready, observation, evaluated.details, now)
+    oldest_read = check.read if observation.attempted else None
+    status = _build_status(cluster, evaluated, fresh, ready, oldest_read, now)
+    write = _plan_write(cluster, status, force=_confirms(check, confirm_from), usage_due=usage_due, now=now)
 
-    changed = freshness.differs(status, previous)
-    deferred = changed and now < usage_due and _only_usage_differs(status, previous)
-    confirms = not verdict.obstacle and verdict.read and confirm_from and verdict.read >= confirm_from
-    to_write, heartbeat = freshness.status_to_write(
-        status, previous, meta, stale_after, now, changed=bool(confirms) or (changed and not deferred)
-    )
-    refreshing = polled and freshness.awaits_refresh(status, meta)
-    needs_read = unread or (refreshing and (observation.attempted or read_requested_at) < read_requested_at)
+    unread, refreshing = cluster.is_unread(observation), cluster.awaits_refresh(status)
     return Result(
-        status=to_write,
+        status=write.status,
         events=[
             *changes.events(evaluated.changes),
             *freshness.sync_events(previous, fresh.synced),
             *changes.ready_events(previous, ready),
         ],
-        prune=source is not None and owned and _prunable(meta, source.spec, known, status, observation),
-        read_since=wanted if needs_read else None if observation.fault else evaluated.read_since,
+        prune=_should_prune(cluster, known, status, observation),
+        read_since=_next_read(cluster, known, status, observation, evaluated, now),
         details_since=None if observation.fault else evaluated.details_since,
-        requeue_at=earliest(heartbeat, fresh.expires, evaluated.requeue_at, usage_due if deferred else None),
+        requeue_at=earliest(write.next_at, fresh.expires, evaluated.requeue_at),
         settled=evaluated.cacheable
         and fresh.synced.status == "True"
-        and not (changed or unread or refreshing or minimums_lapsed),
-        verdict=verdict,
+        and not (write.changed or unread or refreshing or minimums_lapsed),
+        readiness_check=check,
     )
 
 
-def _verdict(
-    ready: ConditionValue,
-    observation: Observation,
-    details: tuple[Detail, ...],
-    *,
-    attempted: datetime | None,
-) -> ReadinessCheck:
-    obstacle = None if ready.status == "True" else ready.reason
-    if observation.fault or attempted is None:
-        return ReadinessCheck(
-            obstacle=observation.fault.reason if observation.fault else obstacle, read=attempted
-        )
-    found = [observation.details.get(each, DetailObservation()) for each in details]
-    times = [attempted, *(each.attempted for each in found)]
-    failing = next((each.fault.reason for each in found if each.fault), None)
-    return ReadinessCheck(
-        obstacle=obstacle or failing, read=None if None in times else earliest(*times), details=details
-    )
+@dataclass(frozen=True, slots=True)
+class _Cluster:
+    """The cluster object and its source, which every step needs."""
+
+    meta: Meta
+    spec: ClusterSpec
+    previous: ClusterStatus
+    source: Source | None
+    read_requested_at: datetime
+
+    @property
+    def stale_after(self) -> timedelta:
+        return self.source.spec.effective_stale_after if self.source else DEFAULT_STALE_AFTER
+
+    @property
+    def is_discovered(self) -> bool:
+        return self.source is not None and self.meta.owner_uid == self.source.meta.uid
+
+    @property
+    def is_polled(self) -> bool:
+        source, (location, _) = self.source, self.spec.polled_as
+        return source is not None and not source.spec.suspend and location in source.spec.polled_locations
+
+    def is_unread(self, observation: Observation) -> bool:
+        return observation.attempted is None and self.is_polled
+
+    def awaits_refresh(self, status: ClusterStatus) -> bool:
+        return freshness.awaits_refresh(status, self.meta) and self.is_polled
+
+
+def _known_status(cluster: _Cluster, *, minimums_lapsed: bool) -> ClusterStatus:
+    """The stored status, as far as it still applies. It does not if the source was created again since."""
+    source, previous = cluster.source, cluster.previous
+    known = previous if source is None or previous.source_uid == source.meta.uid else ClusterStatus()
+    return known.replace(minimums_met_since=None) if minimums_lapsed else known
+
+
+def _usable_observation(
+    cluster: _Cluster, known: ClusterStatus, observation: Observation, now: datetime
+) -> Observation:
+    """The observation, or an empty one if it is outdated or the source does not poll this cluster."""
+    if cluster.source and cluster.source.spec.suspend:
+        return Observation(fault=freshness.SUSPENDED)
+    if not cluster.is_polled:
+        return Observation()
+    if cluster.is_discovered and cluster.meta.generation == 1 and not cluster.previous.conditions:
+        return observation  # The read that discovered an object is new enough for its first status.
+    return freshness.drop_outdated(observation, known, cluster.meta, cluster.read_requested_at, now=now)
+
+
+def _wait_for_first_reads(
+    cluster: _Cluster, known: ClusterStatus, observation: Observation, now: datetime
+) -> Result[ClusterStatus] | None:
+    """A result that writes nothing, while the first read of the cluster or of its details is awaited."""
+    source, requested_at = cluster.source, cluster.read_requested_at
+    if cluster.is_unread(observation):
+        since = freshness.usable_from(known, requested_at, now=now)
+        if waiting := freshness.wait_for_first_read(cluster.previous, since, requested_at, now=now):
+            return waiting
+    if source and not known.conditions and (until := details_due(source.spec, observation)) and now < until:
+        return Result(requeue_at=until)
+    return None
 
 
 def _evaluate(
-    meta: Meta,
-    spec: ClusterSpec,
-    known: ClusterStatus,
-    source: Source | None,
-    observation: Observation,
-    now: datetime,
+    cluster: _Cluster, known: ClusterStatus, observation: Observation, now: datetime
 ) -> tuple[Evaluation, Freshness]:
+    """What the last read says about the cluster, and whether that read is recent enough to be trusted."""
+    meta, spec, source = cluster.meta, cluster.spec, cluster.source
     if source is None:
         message = (
             f"There is no TrainingClusterSource {spec.source_ref.name} in namespace {meta.namespace}."
             " Create it, or name another in spec.sourceRef."
         )
         return _not_evaluated(known, Fault(Reason.SOURCE_NOT_FOUND, message))
-    if Detail.AUDIT not in source.spec.details:  # It is personal data, so it goes at once, outage or not.
+    if Detail.AUDIT not in source.spec.details:
+        # Audit entries are personal data, so they go as soon as the detail is turned off, even if reads fail.
         known = known.replace(history=tuple(each for each in known.history if each.origin != Origin.AUDIT))
     if why := _why_not_covered(spec, source, known, observation):
         return _not_evaluated(ClusterStatus(history=known.history), Fault(Reason.INVALID_SPEC, why))
 
-    stale_after = source.spec.effective_stale_after
-    if not _continuous(known, meta, stale_after, now):
+    stale_after = cluster.stale_after
+    if not _timers_continue(known, meta, stale_after, now):
         known = known.replace(minimums_met_since=None, not_found_since=None)
-    contract = spec.readiness or Readiness()
-    evaluated = from_stored = evaluation.of_stored(known, contract, now)
+    readiness = spec.readiness or Readiness()
+    evaluated = from_stored = evaluation.evaluate_stored(known, readiness, now)
     if isinstance(observation.result, Absent):
-        evaluated = evaluation.of_absence(
+        evaluated = evaluation.evaluate_absence(
             observation.result, meta=meta, spec=spec, source=source, known=known, now=now
         )
     elif isinstance(observation.result, Packed):
-        evaluated = evaluation.of_snapshot(
+        evaluated = evaluation.evaluate_snapshot(
             observation.result.unpack(),
             observation=observation,
-            contract=contract,
+            readiness=readiness,
             source=source.spec,
             known=known,
             now=now,
@@ -189,7 +189,7 @@ def _evaluate(
             evaluated, facts=evaluated.facts.replace(last_sync_time=to_second(observation.time))
         )
     if observation.fault and evaluated.ready.status == "True" and not known.ready:
-        # While reads fail, Ready may fall but never rise.
+        # While reads fail, Ready may stop being True, but may never become True.
         evaluated = replace(evaluated, ready=from_stored.ready)
 
     last_sync = evaluated.facts.last_sync_time
@@ -205,7 +205,7 @@ def _not_evaluated(facts: ClusterStatus, fault: Fault) -> tuple[Evaluation, Fres
 def _why_not_covered(
     spec: ClusterSpec, source: Source, known: ClusterStatus, observation: Observation
 ) -> str | None:
-    """Why the source does not cover this cluster."""
+    """Why this object cannot be read through this source, if it cannot."""
     name = source.meta.name
     if source.spec.endpoint and spec.location:
         return f"Source {name} is one cluster. Create this object again without location and clusterId."
@@ -217,17 +217,110 @@ def _why_not_covered(
     message = (
         f"The remote cluster lacks labels that source {name} requires in matchLabels: {clip(labels, 512)}."
     )
+    # The latest read decides about the labels. Without one the stored labels do, or else the stored Ready.
     if observation.result is not None:
         return message if isinstance(observation.result, Excluded) else None
     if known.remote is not None:
         return None if source.spec.selects(known.remote.labels) else message
-    return message if stored(known, "Ready") == readiness(Reason.INVALID_SPEC, message) else None
+    return (
+        message if stored_condition(known, "Ready") == ready_condition(Reason.INVALID_SPEC, message) else None
+    )
 
 
-def _continuous(known: ClusterStatus, meta: Meta, stale_after: timedelta, now: datetime) -> bool:
-    """Whether the stored status is for this spec, and recent enough for its timers to keep running."""
+def _timers_continue(known: ClusterStatus, meta: Meta, stale_after: timedelta, now: datetime) -> bool:
+    """Whether `stableFor` and `pruneAfter` keep counting: the stored status is recent, and for this spec."""
     fresh = known.last_sync_time is not None and -CLOCK_SKEW <= now - known.last_sync_time < 2 * stale_after
     return fresh and known.observed_generation == meta.generation
+
+
+def _readiness_check(
+    cluster: _Cluster,
+    ready: ConditionValue,
+    observation: Observation,
+    details: tuple[Detail, ...],
+    now: datetime,
+) -> ReadinessCheck:
+    """The answer for held Jobs. It passes only if the cluster is Ready and no read behind that is failing."""
+    # A cluster that is not polled will get no read, so its answer is final at once.
+    attempted = observation.attempted if cluster.is_polled else now
+    reason = None if ready.status == "True" else ready.reason
+    if observation.fault or attempted is None:
+        return ReadinessCheck(
+            reason=observation.fault.reason if observation.fault else reason, read=attempted
+        )
+    reads = [observation.details.get(each, DetailObservation()) for each in details]
+    times = [attempted, *(each.attempted for each in reads)]
+    failing = next((each.fault.reason for each in reads if each.fault), None)
+    return ReadinessCheck(
+        reason=reason or failing, read=None if None in times else earliest(*times), details=details
+    )
+
+
+def _build_status(
+    cluster: _Cluster,
+    evaluated: Evaluation,
+    fresh: Freshness,
+    ready: ConditionValue,
+    oldest_read: datetime | None,
+    now: datetime,
+) -> ClusterStatus:
+    """Adds the conditions and the source's fields to the facts.
+
+    `oldest_read` is when the oldest of the reads behind Ready began. A refresh waits for all of them.
+    """
+    meta, previous, source, facts = cluster.meta, cluster.previous, cluster.source, evaluated.facts
+    return facts.replace(
+        observed_generation=meta.generation,
+        conditions=build_conditions(
+            ready=ready,
+            others={
+                "Synced": fresh.synced,
+                "Degraded": NOT_OBSERVED if fresh.stale else evaluated.degraded,
+                HEALTH_OBSERVED: NOT_OBSERVED if fresh.stale else evaluated.health,
+                "MaintenanceScheduled": evaluation.maintenance_condition(facts.maintenance),
+            },
+            previous=previous,
+            generation=meta.generation,
+            now=now,
+        ),
+        ready=ready.status == "True",
+        provider=source.spec.provider if source else previous.provider,
+        project=source.spec.project if source else previous.project,
+        endpoint=source.spec.endpoint if source else previous.endpoint,
+        source_uid=source.meta.uid if source else previous.source_uid,
+        last_handled_reconcile_at=freshness.handled_refresh(
+            oldest_read, previous, meta, cluster.read_requested_at
+        ),
+        minimums_met_since=None if fresh.stale else facts.minimums_met_since,
+        not_found_since=facts.not_found_since if fresh.synced.status == "True" else None,
+    )
+
+
+def _confirms(check: ReadinessCheck, confirm_from: datetime | None) -> bool:
+    """Whether the check has passed, on reads that are new enough to release a held Job."""
+    return bool(not check.reason and check.read and confirm_from and check.read >= confirm_from)
+
+
+class _Write(NamedTuple):
+    status: ClusterStatus | None
+    """The status to write, or None if none is written yet."""
+    changed: bool
+    """Whether the computed status differs from the stored one, even if the write is put off."""
+    next_at: datetime
+    """When the next heartbeat, or the write that was put off, is due."""
+
+
+def _plan_write(
+    cluster: _Cluster, status: ClusterStatus, *, force: bool, usage_due: datetime, now: datetime
+) -> _Write:
+    """A status is written if it has changed or a heartbeat is due. Usage alone waits for `usage_due`."""
+    previous = cluster.previous
+    changed = freshness.differs(status, previous)
+    deferred = changed and now < usage_due and _only_usage_differs(status, previous)
+    to_write, heartbeat = freshness.status_to_write(
+        status, previous, cluster.meta, cluster.stale_after, now, changed=force or (changed and not deferred)
+    )
+    return _Write(to_write, changed, min(heartbeat, usage_due) if deferred else heartbeat)
 
 
 def _only_usage_differs(status: ClusterStatus, previous: ClusterStatus) -> bool:
@@ -249,10 +342,13 @@ def _only_usage_differs(status: ClusterStatus, previous: ClusterStatus) -> bool:
     return measured and not freshness.differs(without_usage(status), without_usage(previous))
 
 
-def _prunable(
-    meta: Meta, source: SourceSpec, known: ClusterStatus, status: ClusterStatus, observation: Observation
+def _should_prune(
+    cluster: _Cluster, known: ClusterStatus, status: ClusterStatus, observation: Observation
 ) -> bool:
     """Whether the stored status has shown the cluster gone for `pruneAfter`, and the latest read agrees."""
+    if cluster.source is None or not cluster.is_discovered:
+        return False
+    meta, source = cluster.meta, cluster.source.spec
     absent, since = observation.result, status.not_found_since
     return (
         source.discovery.enabled
@@ -266,3 +362,19 @@ def _prunable(
         # One second more, because the stored time is rounded down.
         and observation.time >= since + timedelta(seconds=1) + duration(source.discovery.prune_after)
     )
+
+
+def _next_read(
+    cluster: _Cluster,
+    known: ClusterStatus,
+    status: ClusterStatus,
+    observation: Observation,
+    evaluated: Evaluation,
+    now: datetime,
+) -> datetime | None:
+    """The time from which a new read is needed, if any: as the first, for a refresh, or to end a wait."""
+    requested_at = cluster.read_requested_at
+    predates_request = observation.attempted is not None and observation.attempted < requested_at
+    if cluster.is_unread(observation) or (cluster.awaits_refresh(status) and predates_request):
+        return freshness.usable_from(known, requested_at, now=now)
+    return None if observation.fault else evaluated.read_since

@@ -1,7 +1,7 @@
-"""The cheap heartbeat: moves the two times of a cluster's status without computing the rest again.
+"""Renews `lastSyncTime` and `validUntil` in a cluster's status, without computing the rest again.
 
-That is sound only for a status that `decide_cluster` has found `settled`, and only while its inputs stay
-the same. `fingerprint_inputs` tells whether they have.
+Most heartbeats change nothing else, so this saves most of an idle operator's work. It is sound only for a
+status that `decide_cluster` has found `settled`, and only while `fingerprint_inputs` stays the same.
 """
 
 from collections.abc import Hashable
@@ -19,7 +19,7 @@ InputFingerprint = tuple[Hashable, ...]
 
 
 def fingerprint_inputs(source: Source, observation: Observation) -> InputFingerprint:
-    """All that a status rests on, but for the object itself and the times of the reads."""
+    """A value that changes with any input of a status, except the object itself and the reads' times."""
     details = ((detail, each.data, each.fault) for detail, each in observation.details.items())
     return source.meta.uid, source.meta.generation, observation.result, observation.fault, *details
 
@@ -31,14 +31,17 @@ class Times(NamedTuple):
 
 class Renewal(NamedTuple):
     times: Times | None
-    """None until the heartbeat is due."""
+    """The times to write, or None if the heartbeat is not due yet."""
     requeue_at: datetime
 
 
 def renew(
     meta: Meta, stored: StatusSummary, observation: Observation, source: SourceSpec, now: datetime
 ) -> Renewal | None:
-    """None if anything has lapsed, or is out of order."""
+    """The renewal of a settled status, or None if `decide_cluster` has to run.
+
+    It has to if the status, the read or a detail is too old, or if the times are out of order.
+    """
     read, stale_after = observation.time, source.effective_stale_after
     last_sync, valid_until, lifetime = stored.last_sync, stored.valid_until, 2 * stale_after
     if not (read and last_sync and valid_until):
@@ -46,10 +49,10 @@ def renew(
     if not last_sync <= read <= now < min(valid_until, last_sync + lifetime) or valid_until > now + lifetime:
         return None
     details_read = (each.time for each in observation.details.values() if each.time and not each.fault)
-    lapses = min([to_second(read) + lifetime, *(each + source.detail_lifetime for each in details_read)])
-    if now >= lapses:
+    stale_at = min([to_second(read) + lifetime, *(each + source.detail_lifetime for each in details_read)])
+    if now >= stale_at:
         return None
     times = None
     if now >= next_heartbeat(meta, valid_until, stale_after):
         times = Times(to_second(read), valid_until := to_second(now + lifetime))
-    return Renewal(times, min(next_heartbeat(meta, valid_until, stale_after), lapses))
+    return Renewal(times, min(next_heartbeat(meta, valid_until, stale_after), stale_at))

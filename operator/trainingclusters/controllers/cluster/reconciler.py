@@ -24,7 +24,7 @@ from trainingclusters.controllers.common.unknown_status import (
     decide_after_refusal,
     decide_invalid,
 )
-from trainingclusters.controllers.workload.checks import ReadinessChecks, Round
+from trainingclusters.controllers.workload.checks import PendingCheck, ReadinessChecks
 from trainingclusters.errors import KubeError, NotLeader
 from trainingclusters.kube.cache import ClusterKey, Record
 from trainingclusters.kube.workqueue import WorkQueue
@@ -52,7 +52,7 @@ class _Inputs:
     poller: Poller | None
     """None if the source is missing or suspended, or does not list the cluster's location."""
     observation: Observation
-    held_jobs: Round | None
+    held_jobs: PendingCheck | None
     """What the held Jobs that name this object want to know, if there are any."""
     now: datetime
 
@@ -188,7 +188,7 @@ class ClusterReconciler(Reconciler):
         if jobs_since and (attempted is None or attempted < jobs_since):
             poller.request(jobs_since, cluster_id)
         for since in filter(None, (result.details_since, jobs_since)):
-            for detail in result.verdict.details if result.verdict else ():
+            for detail in result.readiness_check.details if result.readiness_check else ():
                 poller.details.request(detail, cluster_id, since)
 
     async def _prune(self, inputs: _Inputs, result: Result[ClusterStatus]) -> bool:
@@ -211,16 +211,16 @@ class ClusterReconciler(Reconciler):
         # Noted before the write, so that stableFor starts again even if the write fails.
         record.minimums_lapsed |= result.status is not None and result.status.minimums_met_since is None
         if jobs:
-            jobs.outdate(result.verdict)
-        if await self._write(self._store, self.queue, record, result) and jobs and result.verdict:
-            self._checks.finish(jobs, result.verdict)
+            jobs.invalidate_if_failing(result.readiness_check)
+        if await self._write(self._store, self.queue, record, result) and jobs and result.readiness_check:
+            self._checks.finish(jobs, result.readiness_check)
         if before != (record.summary.ready, record.summary.state):
             self._context.requeue_source(inputs.cluster.source)
 
     def _fail_check(self, record: ClusterRecord, reason: Reason) -> None:
         """Tells the held Jobs that they cannot be released to this cluster."""
         if jobs := self._checks.begin(record):
-            self._checks.finish(jobs, ReadinessCheck(obstacle=reason, read=clock.now()))
+            self._checks.finish(jobs, ReadinessCheck(reason=reason, read=clock.now()))
 
     async def _write_unknown_after_bug(self, record: ClusterRecord) -> None:
         result = decide_after_bug(record.meta, record.status.unpack(), self._stale_after(record), clock.now())

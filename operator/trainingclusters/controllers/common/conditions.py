@@ -1,4 +1,8 @@
-"""Builds the conditions of a status. The reason alone decides `Ready`, `Reconciling` and `Stalled`."""
+"""Builds the conditions of a status.
+
+The reason of `Ready` alone decides its truth, and whether `Reconciling` or `Stalled` is set. A reason that
+none of the sets below lists makes Ready Unknown.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -36,6 +40,8 @@ _NOT_READY = _RECONCILING | _STALLED | _SHORTFALLS
 
 @dataclass(frozen=True, slots=True)
 class ConditionValue:
+    """What a condition says, without its type and times."""
+
     status: Truth
     reason: str
     message: str
@@ -44,18 +50,20 @@ class ConditionValue:
 NOT_OBSERVED = ConditionValue("Unknown", Reason.NOT_OBSERVED, "There is no fresh observation to judge.")
 
 
-def readiness(reason: str, message: str) -> ConditionValue:
+def ready_condition(reason: str, message: str) -> ConditionValue:
+    """The value of Ready for a reason."""
     return ConditionValue(
         "True" if reason in _READY else "False" if reason in _NOT_READY else "Unknown", reason, message
     )
 
 
-def stored(status: CommonStatus, type_: str) -> ConditionValue | None:
+def stored_condition(status: CommonStatus, type_: str) -> ConditionValue | None:
+    """The value of one condition in a status, if it has that condition."""
     condition = status.condition(type_)
     return ConditionValue(condition.status, condition.reason, condition.message) if condition else None
 
 
-def assemble(
+def build_conditions(
     *,
     ready: ConditionValue,
     others: Mapping[str, ConditionValue | None],
@@ -63,6 +71,10 @@ def assemble(
     generation: int,
     now: datetime,
 ) -> tuple[Condition, ...]:
+    """The conditions of a new status. One of `others` that is None is left out.
+
+    A condition keeps its `lastTransitionTime` from `previous` unless its truth has changed.
+    """
     flag = ConditionValue("True", ready.reason, ready.message)
     values = {
         "Ready": ready,
@@ -73,13 +85,13 @@ def assemble(
 
     def condition(type_: str, value: ConditionValue) -> Condition:
         before = previous.condition(type_)
-        unmoved = before is not None and before.status == value.status
+        unchanged = before is not None and before.status == value.status
         return Condition(
             type=type_,
             status=value.status,
             reason=value.reason,
             message=value.message,
-            last_transition_time=before.last_transition_time if before and unmoved else to_second(now),
+            last_transition_time=before.last_transition_time if before and unchanged else to_second(now),
             observed_generation=generation,
         )
 

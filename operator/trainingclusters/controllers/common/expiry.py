@@ -1,4 +1,4 @@
-"""What `trainingclusters expire` makes of a stored source or cluster.
+"""Computes the status that `trainingclusters expire` writes to a source or cluster that nobody renews.
 
 It works on the stored JSON and not on the models, so that it drops no field that a later release has added.
 """
@@ -12,12 +12,13 @@ from trainingclusters.model.faults import Reason
 
 _LAPSED = "No operator has renewed this status. Check that one is running for this namespace."
 _REMOVED = "The operator that kept this status has been removed."
-# These go with Ready=False, and would have Helm and Flux fail or wait for a reason that may no longer hold.
+# These conditions accompany Ready=False. If kept, they would make Helm and Flux fail or wait for a reason
+# that may not hold any more.
 _ONLY_WHILE_FALSE = ("Reconciling", "Stalled")
 
 
 def expired(status: Mapping[str, Any], *, now: datetime, early: bool = False) -> dict[str, Any] | None:
-    """The status to write, or None to leave it. With `early`, `validUntil` need not have passed."""
+    """The expired status, or None to leave it alone. With `early`, `validUntil` need not have passed."""
     conditions = status.get("conditions") or ()
     ready = next((each for each in conditions if each["type"] == "Ready"), None)
     if ready is None or (ready["reason"] == Reason.EXPIRED and not status.get("ready")):

@@ -1,4 +1,4 @@
-"""What a reconcile function asks the controller to do."""
+"""What a `decide_*` function asks its reconciler to do."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,30 +14,35 @@ S = TypeVar("S", bound=Model)
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ReadinessCheck:
-    """Whether a cluster could take a Job. Unlike the Ready condition, it outlasts no failed read."""
+    """Whether a cluster could take a held Job at present.
 
-    obstacle: str | None
-    """Why it could not, as a reason of Ready or Synced."""
+    It is stricter than the Ready condition, which stays True for `staleAfter` while reads fail.
+    """
+
+    reason: str | None
+    """Why the cluster could not take a Job, as a reason of Ready or Synced. None if it could."""
     read: datetime | None
-    """When the oldest of the reads that it rests on began. None while one has not been made."""
+    """When the oldest of the reads behind this check began. None if one of them has not been made yet."""
     details: tuple[Detail, ...] = ()
-    """Those among these reads."""
+    """The details whose reads the check depends on."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Result(Generic[S]):
     status: S | None = None
-    """None when there is nothing to write."""
+    """The status to write, or None if there is nothing to write."""
     events: Sequence[Event] = ()
-    """To be posted once the status is stored."""
+    """The events to post once the status is stored."""
     prune: bool = False
+    """Whether to delete the object, because what it mirrors has gone."""
     read_since: datetime | None = None
-    """The object is waiting for a read begun at this time or later."""
+    """Asks the poller for a read that begins at this time or later."""
     details_since: datetime | None = None
-    """It is waiting for reads of the details that Ready rests on, begun at this time or later."""
+    """Asks for reads of the details that Ready depends on, which begin at this time or later."""
     requeue_at: datetime | None = None
-    """When time alone could change this result."""
+    """When to reconcile again, because time alone could change the result."""
     settled: bool = False
-    """The stored status is right, and no time that passes between successful reads could change it."""
-    verdict: ReadinessCheck | None = None
-    """Of a cluster, once its status is stored."""
+    """The stored status is right, and stays right for as long as reads keep returning the same. The
+    reconciler may then renew it with `cluster.heartbeat`, without computing it again."""
+    readiness_check: ReadinessCheck | None = None
+    """For a cluster, the answer to give to held Jobs once the status is stored."""

@@ -16,25 +16,25 @@ from trainingclusters.polling.poller import Poller
 
 
 @dataclass(slots=True)
-class View:
-    """Of one cluster, through one source."""
+class SourceView:
+    """What one source has seen of one cluster."""
 
     baseline: Baseline | None = None
     with_nodes: object = None
-    """The last result of a read that was found to show the nodes."""
+    """The last read result that showed the nodes. While reads return an equal one, the nodes are observed."""
 
 
 @dataclass(slots=True)
 class WatchedCluster:
-    seen: datetime
-    """Up to here, its nodes were seen or their absence from sight is on record."""
+    accounted_until: datetime
+    """Up to this time, the nodes were either observed or the gap is in an `Unobserved` incident."""
     read: datetime | None = None
-    """The last read that showed them."""
-    recalled: datetime | None = None
-    """The last read that a stored status showed when this replica began to lead."""
-    views: dict[Key, View] = field(default_factory=dict)
+    """When the last read that showed the nodes began."""
+    stored_read: datetime | None = None
+    """The `lastSyncTime` in the cluster's stored status when this replica began to lead."""
+    views: dict[Key, SourceView] = field(default_factory=dict)
     lost: dict[str, float] | None = None
-    """Accelerator-seconds by type of incident, since this replica began to lead."""
+    """The accelerator-seconds lost since this replica began to lead, by type of incident."""
 
 
 @dataclass(slots=True)
@@ -44,10 +44,11 @@ class WatchedLocation:
     pollers: dict[Key, Poller] = field(default_factory=dict)
     clusters: dict[Identity, WatchedCluster] = field(default_factory=dict)
     identities: dict[tuple[Key, str], Identity] = field(default_factory=dict)
-    """What each source last found under each cluster ID."""
-    seen: datetime | None = None
-    """As for a cluster. None while nothing vouches for the time before now."""
-    in_use: bool = False
+    """The cluster that each source last found under each cluster ID."""
+    accounted_until: datetime | None = None
+    """The same as in `WatchedCluster`, for the listing. None if nothing is known of the past yet."""
+    reviewed: bool = False
+    """Whether `Tracking.review` has run. From then on, stored statuses are not consulted."""
 
     @property
     def stale_after(self) -> timedelta:
@@ -61,7 +62,7 @@ class WatchedLocation:
         return self.clusters[cluster]
 
     def identity(self, source: Key, cluster_id: str) -> Identity | None:
-        """Of a cluster that a source polls. None for the one behind an endpoint, until it has been read."""
+        """The identity of a cluster that a source polls. Behind an endpoint it is None until a read."""
         known = self.identities.get((source, cluster_id)) or self.location._replace(cluster_id=cluster_id)
         return self.aliases.resolve(known) if known.cluster_id else None
 
@@ -70,7 +71,7 @@ class WatchedLocation:
         return {cluster for each in ids if (cluster := self.identity(*each))}
 
     def covering(self, cluster: Identity) -> Iterator[tuple[Key, Poller, Observation]]:
-        """The sources that track a cluster, or whose listing cannot tell at present whether they will."""
+        """The sources that track a cluster, or that may but whose listing is failing or still to come."""
         for key, poller in self.pollers.items():
             cluster_id = polled_id(poller, cluster)
             if (key, cluster_id) in self.identities and self.identity(key, cluster_id) != cluster:
@@ -88,12 +89,13 @@ class WatchedLocation:
 
 
 def polled_id(poller: Poller, cluster: Identity) -> str:
+    """The ID under which the poller has the cluster."""
     return UNNAMED if poller.source.spec.endpoint else cluster.cluster_id or ""
 
 
 class Coverage:
     def __init__(self, cache: Cache, aliases: Callable[[str], Aliases]) -> None:
-        """`aliases` gives those of a namespace."""
+        """`aliases` gives the `Aliases` of a namespace."""
         self._cache, self._aliases = cache, aliases
         self.locations: dict[IncidentKey, WatchedLocation] = {}
         self._of_source: dict[Key, dict[str, IncidentKey]] = {}
@@ -105,39 +107,43 @@ class Coverage:
         watched = self._watching(poller)
         return watched.identity(poller.source.meta.key, cluster_id) if watched else None
 
-    def place_of(self, poller: Poller) -> IncidentKey:
+    def location_key(self, poller: Poller) -> IncidentKey:
         namespace = poller.source.meta.namespace
         return namespace, self._aliases(namespace).resolve(poller.source.spec.identity(poller.location))
 
     def _watching(self, poller: Poller) -> WatchedLocation | None:
-        place = self._of_source.get(poller.source.meta.key, {}).get(poller.location)
-        return self.locations[place] if place else None
+        location = self._of_source.get(poller.source.meta.key, {}).get(poller.location)
+        return self.locations[location] if location else None
 
     def follow(self, source: Key, pollers: list[Poller]) -> None:
-        """Takes a source's new pollers in place of its old ones."""
+        """Replaces a source's old pollers with its new ones."""
         for poller in pollers:
             for cluster_id, records in self._cache.clusters.at(source, poller.location).items():
                 for remote in filter(None, (each.summary.remote for each in records.values())):
                     self._learn(poller, cluster_id, remote)
-        places = {self.place_of(poller): poller for poller in pollers}
-        for place in self._of_source.pop(source, {}).values():
-            if place not in places:
-                del (watched := self.locations[place]).pollers[source]
+        locations = {self.location_key(poller): poller for poller in pollers}
+        for location in self._of_source.pop(source, {}).values():
+            if location not in locations:
+                del (watched := self.locations[location]).pollers[source]
                 watched.identities = {
                     key: each for key, each in watched.identities.items() if key[0] != source
                 }
                 for cluster in watched.clusters.values():
                     cluster.views.pop(source, None)
-        if not places:
+        if not locations:
             return
-        self._of_source[source] = {poller.location: place for place, poller in places.items()}
+        self._of_source[source] = {poller.location: location for location, poller in locations.items()}
         record = self._cache.sources.records[source]
         valid_until = record.status.unpack().valid_until
-        for place, poller in places.items():
-            watched = self.locations.setdefault(place, WatchedLocation(place[1], self._aliases(place[0])))
+        for location, poller in locations.items():
+            watched = self.locations.setdefault(
+                location, WatchedLocation(location[1], self._aliases(location[0]))
+            )
             watched.pollers[source] = poller
-            if valid_until and not watched.in_use:
-                self._recall(watched, poller, valid_until, record.summary.last_sync or record.meta.created)
+            if valid_until and not watched.reviewed:
+                self._restore_from_statuses(
+                    watched, poller, valid_until, record.summary.last_sync or record.meta.created
+                )
             for cluster_id in poller.states:
                 self.identify(poller, cluster_id)
 
@@ -150,7 +156,7 @@ class Coverage:
             watched.identities.pop(key, None)
         elif snapshot := poller.snapshot(cluster_id):
             found = watched.identities[key] = self._learn(poller, cluster_id, snapshot.unpack().remote)
-            # What this source knew of it before its fingerprint was known stays with it.
+            # Keep what this source saw of the cluster before its fingerprint was known.
             if found.fingerprint and (earlier := watched.clusters.get(found._replace(fingerprint=None))):
                 views = {source: view for source, view in earlier.views.items() if source == key[0]}
                 watched.clusters.setdefault(found, replace(earlier, views=views, lost=None))
@@ -160,10 +166,14 @@ class Coverage:
         self._aliases(poller.source.meta.namespace).learn_from_read(cluster, remote)
         return cluster
 
-    def _recall(
+    def _restore_from_statuses(
         self, watched: WatchedLocation, poller: Poller, valid_until: datetime, read: datetime
     ) -> None:
-        """Takes up from the stored statuses, before the first read replaces them."""
+        """Takes the baselines and the times of the last reads from the statuses that an earlier leader
+        stored.
+
+        This must happen before the first read replaces those statuses.
+        """
         source = poller.source.meta
         for cluster_id, records in self._cache.clusters.at(source.key, poller.location).items():
             for record in records.values():
@@ -174,10 +184,10 @@ class Coverage:
                     watched.identities[source.key, cluster_id] = self._learn(poller, cluster_id, remote)
                 if identity := watched.identity(source.key, cluster_id):
                     cluster = watched.cluster(identity)
-                    cluster.views[source.key], cluster.recalled = (
-                        View(record.status),
+                    cluster.views[source.key], cluster.stored_read = (
+                        SourceView(record.status),
                         record.summary.last_sync,
                     )
         # lastSyncTime lags by design, so only a status that has expired proves that nobody was reading.
         seen = read if valid_until < clock.now() else clock.now()
-        watched.seen = max(seen, watched.seen or seen)
+        watched.accounted_until = max(seen, watched.accounted_until or seen)

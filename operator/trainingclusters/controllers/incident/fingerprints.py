@@ -1,4 +1,4 @@
-"""Gives an open record that has no fingerprint to its cluster. Several accounts may use one cluster ID."""
+"""Finds the cluster of an open incident that has no fingerprint. Several accounts may use one cluster ID."""
 
 from trainingclusters.controllers.incident.coverage import WatchedLocation, polled_id
 from trainingclusters.controllers.incident.store import IncidentStore
@@ -6,13 +6,14 @@ from trainingclusters.model.base import Packed
 from trainingclusters.model.identity import Identity
 
 
-def hand_over(ledger: IncidentStore, watched: WatchedLocation, cluster: Identity) -> bool:
-    """A record goes to a cluster that has its node down, or else to the only cluster with that ID.
+def assign_to_fingerprint(store: IncidentStore, watched: WatchedLocation, cluster: Identity) -> bool:
+    """Moves each such incident to a cluster that has its node down, or to the only cluster with that ID.
 
-    `cluster` has no fingerprint. False if records remain, and a source has yet to try its first read.
+    `cluster` is the identity without a fingerprint. Returns False if there were open incidents and some
+    source has yet to try its first read, so that the caller should not close them yet.
     """
-    entries = ledger.at(watched.location).get(cluster, {})
-    opened = {name: entry for name, entry in entries.items() if name and entry.brief.end is None}
+    entries = store.at(watched.location).get(cluster, {})
+    opened = {name: entry for name, entry in entries.items() if name and entry.summary.end is None}
     if not opened:
         return True
     down: dict[Identity, set[str]] = {}
@@ -27,7 +28,7 @@ def hand_over(ledger: IncidentStore, watched: WatchedLocation, cluster: Identity
             nodes = result.unpack().nodes or ()
             down.setdefault(found, set()).update(node.name for node in nodes if not node.ready)
     for name, entry in opened.items():
-        heirs = [each for each, names in down.items() if name in names or (all_answered and len(down) == 1)]
-        if heirs:
-            ledger.move(entry, heirs[0]._replace(node_name=name))
+        matches = [each for each, names in down.items() if name in names or (all_answered and len(down) == 1)]
+        if matches:
+            store.move(entry, matches[0]._replace(node_name=name))
     return all_tried

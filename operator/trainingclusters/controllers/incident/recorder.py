@@ -1,4 +1,4 @@
-"""Connects the keeping of incidents to the pollers, and tells the reconcilers what follows from them."""
+"""The incident controller's entry point: the manager reports polls to it, and reconcilers get counts."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from trainingclusters import clock
 from trainingclusters.api.kinds import EVERYWHERE
 from trainingclusters.api.meta import Key
-from trainingclusters.controllers.incident.cause_lookup import Causes
+from trainingclusters.controllers.incident.cause_lookup import CauseLookup
 from trainingclusters.controllers.incident.coverage import Coverage
 from trainingclusters.controllers.incident.decide.history import FailureCounts, count_failures
 from trainingclusters.controllers.incident.storage import IncidentKey, Options, Storage
@@ -21,13 +21,13 @@ from trainingclusters.polling.manager import PollerManager
 from trainingclusters.polling.poller import Poller
 
 # Failures are counted this long after a record is stored, so that many at once change a status once.
-TALLY_SECONDS = 1
+RECOUNT_SECONDS = 1
 
 _NONE = FailureCounts()
 
 
 class Recorder:
-    """With a retention of 0 it does nothing at all."""
+    """Records the incidents of all namespaces. With a retention of 0 it does nothing at all."""
 
     def __init__(
         self,
@@ -48,13 +48,13 @@ class Recorder:
             has_sources=lambda each: any(self._sources(each)),
             on_loaded=self._loaded,
             on_problem=self._problem_changed,
-            on_stored=lambda namespace: self._counts.add_after(namespace, TALLY_SECONDS),
+            on_stored=lambda namespace: self._counts.add_after(namespace, RECOUNT_SECONDS),
             on_edited=self._edited,
         )
-        self.coverage = Coverage(cache, lambda namespace: self.storage.ledger(namespace).aliases)
-        self._causes = Causes(self.coverage, self.storage, changed=requeue_source)
-        self._tracking = Tracking(self.coverage, self.storage, on_record=self._causes.ask_soon)
-        self.tallies: dict[str, FailureCounts] = {}
+        self.coverage = Coverage(cache, lambda namespace: self.storage.store(namespace).aliases)
+        self._causes = CauseLookup(self.coverage, self.storage, changed=requeue_source)
+        self._tracking = Tracking(self.coverage, self.storage, on_record=self._causes.look_up_soon)
+        self.failure_counts: dict[str, FailureCounts] = {}
         self._aliases_applied: dict[str, int] = {}
         self._counts: WorkQueue[str] = WorkQueue(
             self._count, workers=1, flow=lambda namespace: (namespace, "")
@@ -72,17 +72,17 @@ class Recorder:
 
     def polled(self, poller: Poller) -> None:
         if self._enabled:
-            self._tracking.review(self.coverage.place_of(poller))
+            self._tracking.review(self.coverage.location_key(poller))
 
     def causes_fault(self, source: Key) -> Fault | None:
         return self._causes.fault(source)
 
     def recent_failures(self, poller: Poller, cluster_id: str) -> RecentFailures | None:
-        """None while they are being loaded."""
+        """The failure counts for a cluster's nodes, or None while the incidents are being loaded."""
         namespace = poller.source.meta.namespace
         if self._enabled and not (self.storage.is_loaded(namespace) or self.storage.list_problem(namespace)):
             return None
-        return self.tallies.get(namespace, _NONE).of(self.coverage.cluster_of(poller, cluster_id))
+        return self.failure_counts.get(namespace, _NONE).of(self.coverage.cluster_of(poller, cluster_id))
 
     def _sources(self, scope: str) -> Iterator[Key]:
         return (key for key in self._cache.sources.records if scope in (EVERYWHERE, key[0]))
@@ -90,36 +90,36 @@ class Recorder:
     def source_changed(self, source: Key) -> None:
         if not self._enabled:
             return
-        # While the old pollers can still tell when they last read.
-        for place in self.coverage.of_source(source):
-            self._tracking.review(place)
+        # Review first, while the old pollers can still tell when they last read.
+        for incident_key in self.coverage.of_source(source):
+            self._tracking.review(incident_key)
         self._follow(source)
         self._apply_aliases(source[0])
 
     def _follow(self, source: Key) -> None:
         before = self.coverage.of_source(source)
         self.coverage.follow(source, list(self._pollers.of_source(source).values()))
-        for place in {*before, *self.coverage.of_source(source)}:
-            self._revisit(place)
+        for incident_key in {*before, *self.coverage.of_source(source)}:
+            self._revisit(incident_key)
 
     def _apply_aliases(self, namespace: str) -> None:
         """Once two spellings are known to be the same, moves the records and the sources to one of them."""
-        ledger = self.storage.ledger(namespace)
-        if self._aliases_applied.get(namespace, 0) == ledger.aliases.version:
+        store = self.storage.store(namespace)
+        if self._aliases_applied.get(namespace, 0) == store.aliases.version:
             return
-        self._aliases_applied[namespace] = ledger.aliases.version
-        ledger.respell()
-        for place, watched in list(self.coverage.locations.items()):
-            if place[0] == namespace and ledger.aliases.resolve(place[1]) != place[1]:
+        self._aliases_applied[namespace] = store.aliases.version
+        store.apply_aliases()
+        for incident_key, watched in list(self.coverage.locations.items()):
+            if incident_key[0] == namespace and store.aliases.resolve(incident_key[1]) != incident_key[1]:
                 for source in list(watched.pollers):
                     self._follow(source)
-        self._counts.add_after(namespace, TALLY_SECONDS)
+        self._counts.add_after(namespace, RECOUNT_SECONDS)
 
-    def _revisit(self, place: IncidentKey) -> None:
-        self._tracking.review_soon(place)
-        watched = self.coverage.locations.get(place)
+    def _revisit(self, incident_key: IncidentKey) -> None:
+        self._tracking.review_soon(incident_key)
+        watched = self.coverage.locations.get(incident_key)
         for cluster in watched.tracked() if watched else ():
-            self._tracking.look_soon((place[0], cluster))
+            self._tracking.diff_soon((incident_key[0], cluster))
 
     def observation_changed(self, cluster: ClusterKey) -> None:
         if self._enabled and (poller := self._pollers.of_cluster(cluster)):
@@ -127,33 +127,33 @@ class Recorder:
             self.coverage.identify(poller, cluster.cluster_id)
             self._apply_aliases(namespace)
             if identity := self.coverage.cluster_of(poller, cluster.cluster_id):
-                self._tracking.look_soon((namespace, identity))
+                self._tracking.diff_soon((namespace, identity))
 
-    def _edited(self, place: IncidentKey) -> None:
-        namespace, identity = place
-        ledger = self.storage.ledger(namespace)
+    def _edited(self, incident_key: IncidentKey) -> None:
+        namespace, identity = incident_key
+        store = self.storage.store(namespace)
         if self.storage.is_loaded(namespace):
             self._apply_aliases(namespace)
-            if ledger.aliases.with_project_id(identity) != identity:  # As after a restore from an old backup.
-                ledger.respell()
-        identity = ledger.aliases.resolve(identity)
+            if store.aliases.with_project_id(identity) != identity:  # As after a restore from an old backup.
+                store.apply_aliases()
+        identity = store.aliases.resolve(identity)
         self._tracking.review_soon((namespace, identity.whole_location))
         if identity.node_name:
-            self._tracking.look_soon((namespace, identity.whole_cluster))
+            self._tracking.diff_soon((namespace, identity.whole_cluster))
 
     def _loaded(self, scope: str) -> None:
-        for namespace, ledger in self.storage.ledgers.items():
-            ledger.respell()
+        for namespace, store in self.storage.stores.items():
+            store.apply_aliases()
             self._apply_aliases(namespace)
-        recorded = {
-            (name, each) for name, ledger in self.storage.ledgers.items() for each in ledger.locations()
-        }
-        for place in recorded | self.coverage.locations.keys():
-            if scope in (EVERYWHERE, place[0]):
-                self._revisit(place)
-                if place in recorded:
-                    self._causes.ask_soon(place)
-        for namespace in {key[0] for key in self._sources(scope)} | {place[0] for place in recorded}:
+        recorded = {(name, each) for name, store in self.storage.stores.items() for each in store.locations()}
+        for incident_key in recorded | self.coverage.locations.keys():
+            if scope in (EVERYWHERE, incident_key[0]):
+                self._revisit(incident_key)
+                if incident_key in recorded:
+                    self._causes.look_up_soon(incident_key)
+        for namespace in {key[0] for key in self._sources(scope)} | {
+            incident_key[0] for incident_key in recorded
+        }:
             if scope in (EVERYWHERE, namespace):
                 self._recount(namespace, first=True)
 
@@ -165,23 +165,25 @@ class Recorder:
         self._recount(namespace)
 
     def _recount(self, namespace: str, *, first: bool = False) -> None:
-        ledger = self.storage.ledger(namespace)
-        entries, resolve = ledger.entries.values(), ledger.aliases.resolve
-        old = self.tallies.get(namespace, _NONE)
-        briefs = (
-            each.brief._replace(identity=resolve(each.brief.identity)) for each in entries if each.version
+        """Counts a namespace's recent failures again, and reports each cluster whose counts may differ."""
+        store = self.storage.store(namespace)
+        entries, resolve = store.entries.values(), store.aliases.resolve
+        old = self.failure_counts.get(namespace, _NONE)
+        summaries = (
+            each.summary._replace(identity=resolve(each.summary.identity)) for each in entries if each.version
         )
-        new = self.tallies[namespace] = count_failures(briefs, clock.now())
+        new = self.failure_counts[namespace] = count_failures(summaries, clock.now())
         if new == old and not first:
             return
         hosts = {host for host, _ in old.by_host.items() ^ new.by_host.items()}
         changed: set[Identity] = {
-            each.brief.identity.whole_cluster for each in entries if each.brief.host in hosts
+            each.summary.identity.whole_cluster for each in entries if each.summary.host in hosts
         }
         changed |= {
             each for each in {*old.by_node, *new.by_node} if old.by_node.get(each) != new.by_node.get(each)
         }
-        # A host takes its count along to another cluster, where no record would lead us.
+        # A host may have moved to a cluster that no incident names. So when a host's count falls, every
+        # cluster that shows a count is reported.
         everywhere = first or bool(old.by_host - new.by_host)
         for source in self._sources(namespace):
             for poller in self._pollers.of_source(source).values():

@@ -1,7 +1,7 @@
-"""Loads the ledgers from the API server, writes what they decide, and deletes what has expired.
+"""Loads the incidents from the API server into the stores, writes their changes, and deletes old ones.
 
-The kind is not watched, as its CRD may be missing, and only the leader writes it. What others have done to
-the records shows in a periodic check, or as a conflict.
+The kind is not watched, because its CRD may be missing and only the leader writes it. Changes by anyone else
+show in a periodic check, or as a conflict. A *scope* is one namespace, or `EVERYWHERE`.
 """
 
 import asyncio
@@ -18,7 +18,7 @@ from trainingclusters.api.incident import MAX_CLOSED, IncidentSpec
 from trainingclusters.api.kinds import EVERYWHERE, INCIDENT
 from trainingclusters.api.meta import Key
 from trainingclusters.controllers.incident.decide.history import to_delete
-from trainingclusters.controllers.incident.store import Entry, IncidentStore
+from trainingclusters.controllers.incident.store import IncidentEntry, IncidentStore
 from trainingclusters.errors import AdmissionDenied, KubeError, Reported
 from trainingclusters.kube.client import METADATA_LIST, Kube
 from trainingclusters.kube.startup import CRD_FIX
@@ -32,22 +32,23 @@ from trainingclusters.model.identity import Identity
 logger = logging.getLogger(__name__)
 
 WORKERS = 1
-# After a write, a worker rests for so many times as long, which leaves a busy API server to the statuses.
-REST, LONGEST_REST = 3, 2.0
+# After a write, the worker pauses for this many times as long, so that a busy API server serves statuses
+# first.
+PAUSE_FACTOR, MAX_PAUSE_SECONDS = 3, 2.0
 CHECK_SECONDS = 30
 RETRY_SECONDS = 5
 RELOAD_SECONDS = 3600
-# Small, as a page's JSON takes more memory than all that is kept of it.
+# The page size is small, because a page's JSON takes more memory than all that is kept of it.
 PAGE = "200"
 
 _NO_CRD = f"Incidents are not recorded, as the TrainingIncident CRD is missing or too old. {CRD_FIX}"
-_NO_RIGHT = (
+_NO_PERMISSION = (
     "Incidents are not recorded. Grant the operator get, list, create, patch and delete on"
     f" {INCIDENT.plural}, as the chart of this release does, or set --incident-retention to 0"
 )
 
 IncidentKey = tuple[str, Identity]
-"""A identity, as one namespace sees it."""
+"""A namespace, and the identity of a location, cluster or node."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,8 +58,8 @@ class Options:
     retention: timedelta
 
 
-def flow(place: IncidentKey) -> Key:
-    return place[0], f"{place[1].location}/{place[1].cluster_id}"
+def flow(incident_key: IncidentKey) -> Key:
+    return incident_key[0], f"{incident_key[1].location}/{incident_key[1].cluster_id}"
 
 
 class Storage:
@@ -76,12 +77,12 @@ class Storage:
         """`on_loaded` and `on_problem` are called with a namespace, or with `EVERYWHERE`."""
         self._kube, self._retention, self._writer = options.kube, options.retention, writer
         self._scopes, self._has_sources = list(options.namespaces or [EVERYWHERE]), has_sources
-        self.ledgers: dict[str, IncidentStore] = {}
+        self.stores: dict[str, IncidentStore] = {}
         self._loaded_at: dict[str, float] = {}
         self._unreadable: dict[str, Fault] = {}
-        self._doubted: set[str] = set()
+        self._refused_once: set[str] = set()
         self._unwritable: dict[str, tuple[Fault, float]] = {}
-        """By namespace: why, and when to try again."""
+        """For each namespace whose writes are refused: the fault, and when to try again."""
         self._on_loaded, self._on_problem = on_loaded, on_problem
         self._on_stored, self._on_edited = on_stored, on_edited
         self._checks = WorkQueue(self._check, workers=1, flow=lambda scope: (scope, ""))
@@ -96,13 +97,13 @@ class Storage:
     def is_loaded(self, namespace: str) -> bool:
         return EVERYWHERE in self._loaded_at or namespace in self._loaded_at
 
-    def ledger(self, namespace: str) -> IncidentStore:
-        if namespace not in self.ledgers:
-            self.ledgers[namespace] = IncidentStore(
+    def store(self, namespace: str) -> IncidentStore:
+        if namespace not in self.stores:
+            self.stores[namespace] = IncidentStore(
                 to_write=lambda identity: self._writes.add((namespace, identity)),
                 edited=lambda identity: self._on_edited((namespace, identity)),
             )
-        return self.ledgers[namespace]
+        return self.stores[namespace]
 
     def list_problem(self, namespace: str) -> Fault | None:
         return self._unreadable.get(EVERYWHERE) or self._unreadable.get(namespace)
@@ -112,10 +113,11 @@ class Storage:
 
     def _within(self, scope: str) -> dict[str, IncidentStore]:
         return {
-            namespace: each for namespace, each in self.ledgers.items() if scope in (EVERYWHERE, namespace)
+            namespace: each for namespace, each in self.stores.items() if scope in (EVERYWHERE, namespace)
         }
 
     async def _check(self, scope: str) -> None:
+        """Brings the stores of a scope in line with the API server, and schedules the next check."""
         first = scope not in self._loaded_at
         try:
             if (
@@ -131,85 +133,88 @@ class Storage:
             if not error.refused:
                 raise
             # An API server that is starting refuses everyone briefly, so it takes two refusals.
-            if scope in self._doubted and self._unreadable.get(scope) != (problem := _explain(error)):
+            if scope in self._refused_once and self._unreadable.get(scope) != (problem := _explain(error)):
                 self._unreadable[scope] = problem
                 warn_throttled(logger, problem.message, INCIDENT.name)
                 self._on_problem(scope)
-            self._checks.add_after(scope, RETRY_SECONDS if scope in self._doubted else 2)
-            self._doubted.add(scope)
+            self._checks.add_after(scope, RETRY_SECONDS if scope in self._refused_once else 2)
+            self._refused_once.add(scope)
             return
-        self._doubted.discard(scope)
+        self._refused_once.discard(scope)
         if self._unreadable.pop(scope, None):
             self._on_problem(scope)
         if first:
             self._on_loaded(scope)
-        for namespace, ledger in self._within(scope).items():
-            self._tidy(namespace, ledger)
+        for namespace, store in self._within(scope).items():
+            self._collect_garbage(namespace, store)
         self._checks.add_after(scope, min(CHECK_SECONDS, max(1, self._retention.total_seconds() / 2)))
 
     async def _differs(self, scope: str) -> bool:
-        """Whether records have come or gone. To count them takes one small request."""
-        ledgers = self._within(scope).values()
-        if any(each.unsaved for each in ledgers) and not self._unwritable:
-            return False  # The count is moving by our own doing.
+        """Whether objects were created or deleted by others. Counting them takes one small request."""
+        stores = self._within(scope).values()
+        if any(each.unsaved for each in stores) and not self._unwritable:
+            return False  # Our own writes are changing the count.
         page = await self._kube.request(
             "GET", INCIDENT.path(scope), params={"limit": "1"}, accept=METADATA_LIST
         )
         stored: int = len(page.get("items") or ()) + page["metadata"].get("remainingItemCount", 0)
-        known = sum(1 for each in ledgers for entry in each.entries.values() if entry.version)
-        return stored != known + sum(len(each.unreadable) for each in ledgers)
+        known = sum(1 for each in stores for entry in each.entries.values() if entry.version)
+        return stored != known + sum(len(each.unreadable) for each in stores)
 
     async def _compare(self, scope: str, *, only_open: bool = False) -> None:
+        """Lists the incidents into the stores, and deals with the known ones that the list lacks."""
         unlisted: dict[str, dict[str, str]] = defaultdict(dict)
-        for namespace, ledger in self._within(scope).items():
-            entries = (each for each in ledger.entries.values() if not (only_open and each.brief.end))
+        for namespace, store in self._within(scope).items():
+            entries = (each for each in store.entries.values() if not (only_open and each.summary.end))
             unlisted[namespace] = {each.name: each.version for each in entries if each.version}
             if not only_open:
-                ledger.unreadable.clear()
+                store.unreadable.clear()
         params = {"limit": PAGE} | ({"fieldSelector": "spec.state=Open"} if only_open else {})
         async for body in self._kube.items(INCIDENT.path(scope), params=params):
             namespace = body["metadata"]["namespace"]
             unlisted[namespace].pop(body["metadata"]["name"], None)
-            self.ledger(namespace).see(body)
+            self.store(namespace).load(body)
         for namespace, versions in unlisted.items():
-            ledger = self.ledger(namespace)
+            store = self.store(namespace)
             for name, version in versions.items():
-                if (entry := ledger.entries.get(name)) and entry.version == version:
+                if (entry := store.entries.get(name)) and entry.version == version:
                     if only_open:
                         await self._refetch(namespace, entry)
                     else:
-                        ledger.lost(entry)
+                        store.on_deleted(entry)
 
-    async def _refetch(self, namespace: str, entry: Entry) -> None:
+    async def _refetch(self, namespace: str, entry: IncidentEntry) -> None:
         version, body = entry.version, await self._kube.get(INCIDENT.path(namespace, entry.name))
-        ledger = self.ledger(namespace)
-        if ledger.holds(entry) and entry.version == version:
+        store = self.store(namespace)
+        if store.holds(entry) and entry.version == version:
             if body:
-                ledger.see(body, newest=True)
+                store.load(body, newest=True)
             elif version:
-                ledger.lost(entry)
+                store.on_deleted(entry)
 
-    def _tidy(self, namespace: str, ledger: IncidentStore) -> None:
-        briefs = {name: entry.brief for name, entry in ledger.entries.items()}
-        expired = to_delete(briefs, retention=self._retention, now=clock.now())
-        if not (expired or ledger.unsaved):  # No write is left that could show a refusal to have ended.
+    def _collect_garbage(self, namespace: str, store: IncidentStore) -> None:
+        """Queues the deletion of old incidents, and frees the specs that are not needed any more."""
+        summaries = {name: entry.summary for name, entry in store.entries.items()}
+        expired = to_delete(summaries, retention=self._retention, now=clock.now())
+        # No write is left that could show that a refusal has ended, so assume that it has.
+        if not (expired or store.unsaved):
             self._accepted(namespace)
         for name in expired:
-            self._deletions.add((namespace, name, briefs[name].end))
-        for entry in ledger.entries.values():
-            ledger.trim(entry)
+            self._deletions.add((namespace, name, summaries[name].end))
+        for entry in store.entries.values():
+            store.trim(entry)
         self._on_stored(namespace)
 
-    async def _write(self, place: IncidentKey) -> None:
-        """In order, so that a node's last record is closed before its next one is opened."""
-        namespace, identity = place
-        ledger = self.ledger(namespace)
-        if identity not in ledger.unsaved:
+    async def _write(self, incident_key: IncidentKey) -> None:
+        """Writes an identity's oldest unsaved record, so that one is closed before the next is opened."""
+        namespace, identity = incident_key
+        store = self.store(namespace)
+        if identity not in store.unsaved:
             return
-        if wait := self._turn(namespace):
-            self._writes.add_after(place, wait)
+        if wait := self._write_delay(namespace):
+            self._writes.add_after(incident_key, wait)
             return
-        entry = ledger.unsaved[identity][0]
+        entry = store.unsaved[identity][0]
         spec = entry.spec
         assert spec  # It is kept until it has been saved.
         began = clock.monotonic()
@@ -218,35 +223,35 @@ class Storage:
                 patch = {"metadata": {"uid": entry.uid, "resourceVersion": entry.version}, "spec": spec}
                 reply = await self._writer.patch_object(INCIDENT, (namespace, entry.name), patch)
             else:
-                manifest = _manifest(namespace, entry.name, spec, thinned=len(ledger.entries) > MAX_CLOSED)
+                manifest = _manifest(namespace, entry.name, spec, thinned=len(store.entries) > MAX_CLOSED)
                 reply = await self._writer.create_object(INCIDENT, manifest)
         except KubeError as error:
             if error.status == 409 or (error.status == 404 and entry.version):
                 await self._refetch(namespace, entry)
-                self._writes.add_after(place, 0.1)
+                self._writes.add_after(incident_key, 0.1)
             elif error.refused and not self._has_sources(namespace):  # The namespace is being deleted.
-                if ledger.holds(entry):
-                    ledger.forget(entry)
-                self._writes.add(place)
+                if store.holds(entry):
+                    store.forget(entry)
+                self._writes.add(incident_key)
             else:
                 self._refused(namespace, error)
             return
-        if ledger.holds(entry):
+        if store.holds(entry):
             entry.uid, entry.version = reply["metadata"]["uid"], reply["metadata"]["resourceVersion"]
             if entry.spec is spec:
-                ledger.saved(entry)
-        if identity in ledger.unsaved:
-            self._writes.add(place)
+                store.saved(entry)
+        if identity in store.unsaved:
+            self._writes.add(incident_key)
         self._accepted(namespace)
-        await asyncio.sleep(min(REST * (clock.monotonic() - began), LONGEST_REST))
+        await asyncio.sleep(min(PAUSE_FACTOR * (clock.monotonic() - began), MAX_PAUSE_SECONDS))
 
     async def _delete(self, key: tuple[str, str, datetime | None]) -> None:
         namespace, name, end = key
-        ledger = self.ledger(namespace)
-        if (entry := ledger.entries.get(name)) is None or entry.brief.end != end:
+        store = self.store(namespace)
+        if (entry := store.entries.get(name)) is None or entry.summary.end != end:
             return
         if entry.uid and entry.version:
-            if self._turn(namespace):
+            if self._write_delay(namespace):
                 return  # The next check finds it again.
             try:
                 await self._writer.delete_object(
@@ -259,11 +264,11 @@ class Storage:
                     self._refused(namespace, error)
                 return
             self._accepted(namespace)
-        if ledger.holds(entry):
-            ledger.forget(entry)
+        if store.holds(entry):
+            store.forget(entry)
 
-    def _turn(self, namespace: str) -> float:
-        """The seconds to wait. After a refusal, one write now and then finds out for all the others."""
+    def _write_delay(self, namespace: str) -> float:
+        """The seconds to wait before a write. After a refusal, one is let through every `RETRY_SECONDS`."""
         if namespace not in self._unwritable:
             return 0
         (problem, due), now = self._unwritable[namespace], clock.monotonic()
@@ -291,7 +296,7 @@ def _explain(error: KubeError) -> Fault:
         if error.status == 404 or "unknown field" in str(error):
             return Fault(Reason.RECONCILE_FAILED, _NO_CRD)
         if error.status == 403 and f'resource "{INCIDENT.plural}"' in str(error):
-            return Fault(Reason.PERMISSION_DENIED, _NO_RIGHT)
+            return Fault(Reason.PERMISSION_DENIED, _NO_PERMISSION)
     why = clip(str(error), 240).rstrip(".")
     return Fault(Reason.RECONCILE_FAILED, f"A TrainingIncident cannot be written: {why}")
 

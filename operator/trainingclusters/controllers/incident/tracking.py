@@ -1,4 +1,8 @@
-"""Hands what the pollers see to `reconcile.incidents`, and its decisions to the ledgers."""
+"""Passes the pollers' observations to the functions in `decide`, and their records to the stores.
+
+A *diff* of a cluster follows each change in its observation, and opens and closes the outages of its nodes. A
+*review* of a location follows each poll, or a deadline, and opens and closes gaps.
+"""
 
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
@@ -7,7 +11,7 @@ from trainingclusters import clock
 from trainingclusters.api.incident import IncidentSpec, Outcome
 from trainingclusters.controllers.incident.coverage import (
     Coverage,
-    View,
+    SourceView,
     WatchedCluster,
     WatchedLocation,
     polled_id,
@@ -15,7 +19,7 @@ from trainingclusters.controllers.incident.coverage import (
 from trainingclusters.controllers.incident.decide.gaps import decide_gap
 from trainingclusters.controllers.incident.decide.node_diff import NodeDiff, diff_nodes
 from trainingclusters.controllers.incident.decide.outages import decide_outages, is_disputed
-from trainingclusters.controllers.incident.fingerprints import hand_over
+from trainingclusters.controllers.incident.fingerprints import assign_to_fingerprint
 from trainingclusters.controllers.incident.storage import IncidentKey, Storage, flow
 from trainingclusters.controllers.incident.store import IncidentStore
 from trainingclusters.kube.workqueue import WorkQueue
@@ -24,9 +28,9 @@ from trainingclusters.model.facts import Detail
 from trainingclusters.model.identity import Identity
 from trainingclusters.model.observation import Observation
 
-# So that the cluster's own status is computed and sent first.
+# A diff waits this long, so that the cluster's own status is computed and written first.
 YIELD_SECONDS = 0.25
-LOOK_AGAIN_SECONDS = 1
+RETRY_SECONDS = 1
 
 _NOT_READ = "The operator was not running or could not keep records, or the provider was slow."
 _NO_NODES = "The provider's replies did not show the cluster's nodes."
@@ -36,14 +40,14 @@ class Tracking:
     def __init__(
         self, coverage: Coverage, storage: Storage, *, on_record: Callable[[IncidentKey], None]
     ) -> None:
-        """`on_record` is told the location of each node's record that is new or has changed."""
+        """`on_record` is called with the location of each node's record that is new or has changed."""
         self._locations, self._storage, self._on_record = coverage.locations, storage, on_record
-        self._looks = WorkQueue(self._look, workers=1, flow=flow)
+        self._diffs = WorkQueue(self._diff_cluster, workers=1, flow=flow)
         self._deadlines = WorkQueue(self._at_deadline, workers=1, flow=flow)
-        self.queues = (self._looks, self._deadlines)
+        self.queues = (self._diffs, self._deadlines)
 
-    def look_soon(self, cluster: IncidentKey) -> None:
-        self._looks.add_after(cluster, YIELD_SECONDS)
+    def diff_soon(self, cluster: IncidentKey) -> None:
+        self._diffs.add_after(cluster, YIELD_SECONDS)
 
     def review_soon(self, location: IncidentKey) -> None:
         self._deadlines.add(location)
@@ -51,54 +55,58 @@ class Tracking:
     async def _at_deadline(self, location: IncidentKey) -> None:
         self.review(location)
 
-    def review(self, place: IncidentKey) -> None:
-        """Accounts for the time since the last review of a location: seen, unseen or no longer watched."""
-        namespace, location = place
-        ledger, now = self._storage.ledger(namespace), clock.now()
-        watched = self._locations.get(place) or WatchedLocation(location, ledger.aliases)
+    def review(self, incident_key: IncidentKey) -> None:
+        """Accounts for the time since a location's last review: as observed, as a gap, or as unwatched."""
+        namespace, location = incident_key
+        store, now = self._storage.store(namespace), clock.now()
+        watched = self._locations.get(incident_key) or WatchedLocation(location, store.aliases)
         if not watched.pollers:
-            self._locations.pop(place, None)
+            self._locations.pop(incident_key, None)
         if not self._storage.is_loaded(namespace):
             return
-        opened = list(ledger.open_at(location))
-        if watched.seen is None:  # As after a restore: nobody vouches for the time since these were written.
-            watched.seen = max((each.start_time for each in opened), default=now)
-        watched.in_use = True
+        opened = list(store.open_at(location))
+        # No stored status tells of the last read, as after a restore from a backup.
+        if watched.accounted_until is None:
+            watched.accounted_until = max((each.start_time for each in opened), default=now)
+        watched.reviewed = True
         listings = [poller.list_state.observation for poller in watched.pollers.values()]
         if listings:
             read = _latest(each.time for each in listings)
             why = _why(listings) or _NOT_READ
-            watched.seen = _account(ledger, location, watched.seen, read, watched.stale_after, why)
-        elif (blind := ledger.latest(location)) and blind.spec and blind.spec.is_open:
-            ledger.put(blind.spec.closed(now, Outcome.UNTRACKED))
+            watched.accounted_until = _record_gap(
+                store, location, watched.accounted_until, read, watched.stale_after, why
+            )
+        elif (location_gap := store.latest(location)) and location_gap.spec and location_gap.spec.is_open:
+            store.put(location_gap.spec.closed(now, Outcome.UNTRACKED))
         for cluster in {
             *watched.clusters,
             *watched.tracked(),
             *(each.identity.whole_cluster for each in opened),
         }:
             if cluster.cluster_id is not None:
-                self._review_cluster(ledger, watched, cluster)
+                self._review_cluster(store, watched, cluster)
         if listings:
-            times = {watched.seen, *(each.seen for each in watched.clusters.values())}
+            times = {watched.accounted_until, *(each.accounted_until for each in watched.clusters.values())}
             if waits := [
                 wait for each in times if (wait := watched.stale_after - (now - each)) >= timedelta()
             ]:
-                self._deadlines.add_after(place, min(waits).total_seconds() + 0.05)
+                self._deadlines.add_after(incident_key, min(waits).total_seconds() + 0.05)
 
-    def _review_cluster(self, ledger: IncidentStore, watched: WatchedLocation, identity: Identity) -> None:
+    def _review_cluster(self, store: IncidentStore, watched: WatchedLocation, identity: Identity) -> None:
+        """Records a cluster's gaps and lost time, or closes its incidents if no source watches it."""
         location, covering, now = watched.location, list(watched.covering(identity)), clock.now()
-        if watched.aliases.has_fingerprints(identity) and not hand_over(ledger, watched, identity):
+        if watched.aliases.has_fingerprints(identity) and not assign_to_fingerprint(store, watched, identity):
             return
-        entries = ledger.at(location).get(identity, {}).values()
+        entries = store.at(location).get(identity, {}).values()
         opened = [entry.spec for entry in entries if entry.spec and entry.spec.is_open]
         if not covering:
             gone = watched.clusters.pop(identity, None) or WatchedCluster(now)
-            ledger.aliases.forget(identity)
+            store.aliases.forget(identity)
             # An Unobserved record starts at the last read, which may have been an earlier leader's.
-            gaps = (ledger.latest(location), ledger.latest(identity))
-            read = gone.read or _latest((gone.recalled, *(each.brief.start for each in gaps if each)))
+            gaps = (store.latest(location), store.latest(identity))
+            read = gone.read or _latest((gone.stored_read, *(each.summary.start for each in gaps if each)))
             for each in opened:
-                ledger.put(
+                store.put(
                     each.closed((read or each.start_time) if each.node_name else now, Outcome.UNTRACKED)
                 )
             return
@@ -111,27 +119,31 @@ class Tracking:
         before, cluster.read = cluster.read, _latest((cluster.read, *shown))
         if opened and before and cluster.read and cluster.read - before <= stale_after:
             _add_lost(cluster, opened, since=before, until=cluster.read)
-        if cluster.read and not entries and now - cluster.seen <= stale_after:  # As nearly always.
-            cluster.seen = min(now, max(cluster.seen, cluster.read))
+        # This is the usual case: the nodes are seen, and the cluster has no incident.
+        if cluster.read and not entries and now - cluster.accounted_until <= stale_after:
+            cluster.accounted_until = min(now, max(cluster.accounted_until, cluster.read))
             return
-        if blind := ledger.latest(location):  # The location's record speaks for its clusters.
-            cluster.seen = max(cluster.seen, blind.brief.end or now)
+        # A gap of the whole location covers its clusters too.
+        if location_gap := store.latest(location):
+            cluster.accounted_until = max(cluster.accounted_until, location_gap.summary.end or now)
         observations = [seen for _, _, seen in covering]
         why = _why(observations) or (_NO_NODES if any(each.result for each in observations) else _NOT_READ)
-        cluster.seen = _account(ledger, identity, cluster.seen, cluster.read, stale_after, why)
+        cluster.accounted_until = _record_gap(
+            store, identity, cluster.accounted_until, cluster.read, stale_after, why
+        )
 
-    async def _look(self, place: IncidentKey) -> None:
-        namespace, identity = place
+    async def _diff_cluster(self, incident_key: IncidentKey) -> None:
+        namespace, identity = incident_key
         location = identity.whole_location
         watched = self._locations.get((namespace, location))
         if watched is None or not self._storage.is_loaded(namespace):
             return
-        if not watched.in_use:
+        if not watched.reviewed:
             self.review((namespace, location))
-        ledger, now = self._storage.ledger(namespace), clock.now()
+        store, now = self._storage.store(namespace), clock.now()
         if identity.fingerprint:
-            hand_over(ledger, watched, identity._replace(fingerprint=None))
-        entries = ledger.at(location).get(identity, {}).items()
+            assign_to_fingerprint(store, watched, identity._replace(fingerprint=None))
+        entries = store.at(location).get(identity, {}).items()
         records = {name: entry.spec for name, entry in entries if name and entry.spec}
         covering = list(watched.covering(identity))
         health_is_read = any(Detail.HEALTH in poller.source.spec.polled_details for _, poller, _ in covering)
@@ -140,7 +152,7 @@ class Tracking:
             spec = poller.source.spec
             if seen.result is None or seen.time is None or now - seen.time > spec.effective_stale_after:
                 continue
-            view = watched.cluster(identity).views.setdefault(key, View())
+            view = watched.cluster(identity).views.setdefault(key, SourceView())
             diff = diff_nodes(
                 identity,
                 spec,
@@ -152,15 +164,15 @@ class Tracking:
             )
             view.baseline, view.with_nodes = diff.baseline, seen.result if diff.sees_nodes else None
             diffs.append(diff)
-        self._review_cluster(ledger, watched, identity)
+        self._review_cluster(store, watched, identity)
         for record in decide_outages(records, diffs):
-            ledger.put(record)
+            store.put(record)
             self._on_record((namespace, location))
         for name in {name for diff in diffs for name in diff.ready_again}:
-            ledger.release(identity._replace(node_name=name))
+            store.drop_spec(identity._replace(node_name=name))
         if (again := any(each.retry for each in diffs)) or is_disputed(diffs):
             shortest = min(duration(poller.source.spec.interval).total_seconds() for _, poller, _ in covering)
-            self._looks.add_after(place, max(LOOK_AGAIN_SECONDS, shortest / 10) if again else shortest)
+            self._diffs.add_after(incident_key, max(RETRY_SECONDS, shortest / 10) if again else shortest)
 
 
 def _latest(times: Iterable[datetime | None]) -> datetime | None:
@@ -171,22 +183,22 @@ def _why(observations: Iterable[Observation]) -> str | None:
     return next((each.fault.message for each in observations if each.fault), None)
 
 
-def _account(
-    ledger: IncidentStore,
+def _record_gap(
+    store: IncidentStore,
     identity: Identity,
     seen: datetime,
     read: datetime | None,
     stale_after: timedelta,
     why: str,
 ) -> datetime:
-    """Opens or closes the identity's `Unobserved` record, and gives the new value for `seen`."""
-    last, now = ledger.latest(identity), clock.now()
-    seen = min(now, max(seen, (last and last.brief.end) or seen))
-    record = last.spec if last and last.brief.end is None else None
+    """Opens or closes the identity's `Unobserved` incident. Returns the new `accounted_until`."""
+    last, now = store.latest(identity), clock.now()
+    seen = min(now, max(seen, (last and last.summary.end) or seen))
+    record = last.spec if last and last.summary.end is None else None
     if new := decide_gap(
         identity, record, accounted_until=seen, last_read=read, stale_after=stale_after, why=why, now=now
     ):
-        ledger.put(new)
+        store.put(new)
     return max(seen, read or seen)
 
 

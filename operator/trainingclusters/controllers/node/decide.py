@@ -26,7 +26,7 @@ class NodeSet:
         self._snapshot = snapshot = result.unpack() if isinstance(result, Packed) else None
         self._details = Details.unpack(source.polled_details, observation)
         self._pools: dict[str | None, Pool] = {pool.id: pool for pool in snapshot.pools} if snapshot else {}
-        self._gaps = self._details.listing_gaps(snapshot) if snapshot else None
+        self._unlisted_nodes = self._details.unlisted_nodes(snapshot) if snapshot else None
         self.empty_list_trusted_at = (
             empty_list_trusted_at(snapshot, observation, source) if snapshot else None
         )
@@ -42,8 +42,10 @@ class NodeSet:
         listed = self._snapshot is not None and self._snapshot.nodes is not None
         if not listed or name in self.nodes or self.empty_list_trusted_at:
             return False
-        gaps = self._gaps
-        return not (gaps and (gaps.may_hide(previous) or gaps.has_vm_of(previous)))
+        unlisted_nodes = self._unlisted_nodes
+        return not (
+            unlisted_nodes and (unlisted_nodes.may_hide(previous) or unlisted_nodes.has_vm_of(previous))
+        )
 
     def status(self, name: str, *, previous: NodeStatus, generation: int, now: datetime) -> NodeStatus:
         if self._snapshot is None or name not in self.nodes:

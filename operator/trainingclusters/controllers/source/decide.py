@@ -11,9 +11,9 @@ from trainingclusters.controllers.common import freshness
 from trainingclusters.controllers.common.conditions import (
     NOT_OBSERVED,
     ConditionValue,
-    assemble,
-    readiness,
-    stored,
+    build_conditions,
+    ready_condition,
+    stored_condition,
 )
 from trainingclusters.controllers.common.result import Result
 from trainingclusters.model.base import clip, earliest, to_second
@@ -54,10 +54,12 @@ def decide_source(
     meta, spec, stale_after = source.meta, source.spec, source.spec.effective_stale_after
     observation = Observation(fault=freshness.SUSPENDED)
     if not spec.suspend:
-        observation = freshness.usable(_combined(locations), previous, meta, read_requested_at, now=now)
+        observation = freshness.drop_outdated(
+            _combined(locations), previous, meta, read_requested_at, now=now
+        )
     unread = not spec.suspend and observation.attempted is None
     wanted = freshness.usable_from(previous, read_requested_at, now=now)
-    if unread and (waiting := freshness.await_read(previous, wanted, read_requested_at, now=now)):
+    if unread and (waiting := freshness.wait_for_first_read(previous, wanted, read_requested_at, now=now)):
         return waiting
 
     last_sync = to_second(observation.time) if observation.time else previous.last_sync_time
@@ -68,7 +70,11 @@ def decide_source(
     failures = [*failures, incidents_fault.message] if incidents_fault else failures
     degraded = _degraded(locations, mirrors, failures)
     # Until every cluster has been read, as after a restart, a stored problem may merely not have shown yet.
-    if not (settled or failures) and (before := stored(previous, "Degraded")) and before.status == "True":
+    if (
+        not (settled or failures)
+        and (before := stored_condition(previous, "Degraded"))
+        and before.status == "True"
+    ):
         degraded = before
     elif fresh.stale and degraded.status == "False":
         degraded = NOT_OBSERVED
@@ -81,15 +87,15 @@ def decide_source(
     succeeded = "The endpoint could be read." if spec.endpoint else "Every location could be listed."
     status = SourceStatus(
         observed_generation=meta.generation,
-        conditions=assemble(
-            ready=fresh.stale or readiness(Reason.SUCCEEDED, succeeded),
+        conditions=build_conditions(
+            ready=fresh.stale or ready_condition(Reason.SUCCEEDED, succeeded),
             others={"Synced": fresh.synced, "Degraded": degraded},
             previous=previous,
             generation=meta.generation,
             now=now,
         ),
         last_sync_time=last_sync,
-        last_handled_reconcile_at=freshness.acknowledged(attempted, previous, meta, read_requested_at),
+        last_handled_reconcile_at=freshness.handled_refresh(attempted, previous, meta, read_requested_at),
         unavailable=unavailable,
         cluster_counts=ClusterCounts(
             total=len({(each.location, each.cluster_id) for each in mirrors}),

@@ -14,8 +14,8 @@ def exposition(recorder: Recorder, aliases: Aliases) -> Iterator[bytes]:
     `aliases` covers all namespaces, so that a cluster has the same labels in each.
     """
     opened: Counter[tuple[str, Identity, str]] = Counter()
-    for namespace, ledger in recorder.storage.ledgers.items():
-        for spec in (each for location in ledger.locations() for each in ledger.open_at(location)):
+    for namespace, store in recorder.storage.stores.items():
+        for spec in (each for location in store.locations() for each in store.open_at(location)):
             opened[namespace, aliases.resolve(spec.identity.whole_cluster), spec.type] += 1
     lost: dict[tuple[str, Identity, str], float] = defaultdict(float)
     for (namespace, _), watched in recorder.coverage.locations.items():
@@ -30,8 +30,8 @@ def exposition(recorder: Recorder, aliases: Aliases) -> Iterator[bytes]:
     )
     hosts = [
         ({"resource_namespace": namespace, "remote_host": host}, times)
-        for namespace, tally in recorder.tallies.items()
-        for host, times in tally.repeat_hosts.items()
+        for namespace, counts in recorder.failure_counts.items()
+        for host, times in counts.repeat_hosts.items()
     ]
     yield family(
         "host_recent_failures",

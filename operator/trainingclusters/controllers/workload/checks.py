@@ -1,8 +1,9 @@
-"""Between held Jobs and their clusters: the Jobs ask for verdicts, and the clusters' reconciler answers.
+"""Passes readiness checks between held Jobs and the reconciler of their clusters.
 
-A Job asks for a verdict from reads begun at some time or later. The reconciler `begin`s a round, requests
-those reads, stores the status and `finish`es. The poller brings it back when a read ends, so a question
-that is still open then needs no new round of its own, unless it came during one.
+A Job is not released on a stored Ready, which may be minutes old. It `request`s a check that is based on
+reads begun at some time or later, and the cluster is queued. The cluster's reconciler calls `begin`, asks the
+poller for those reads, stores the status and calls `finish`, which queues the Jobs. The poller queues the
+cluster again when a read ends, so an unanswered request needs no retry, unless it came during a reconcile.
 """
 
 from collections.abc import Callable
@@ -21,56 +22,60 @@ from trainingclusters.polling.manager import PollerManager
 
 
 @dataclass(slots=True)
-class _Demand:
-    """What the held Jobs want of one TrainingCluster."""
+class _HeldJobs:
+    """The held Jobs that name one TrainingCluster, what they have requested, and its latest check."""
 
     jobs: dict[Key, None] = field(default_factory=dict)
-    """Those that name it, in the order in which they came."""
-    asking: set[Key] = field(default_factory=set)
-    """Those that await its next verdict, even if that says the same."""
-    first: datetime | None = None
-    """A read begun before this is of use to no Job."""
-    latest: datetime | None = None
-    """One begun at this time or later answers them all."""
-    verdict: ReadinessCheck | None = None
+    """The Jobs, as a set that keeps the order in which they came."""
+    awaiting_next: set[Key] = field(default_factory=set)
+    """The Jobs to queue after the next check, even if its reason is unchanged."""
+    earliest_since: datetime | None = None
+    """The earliest time in any request. A read that began before it is of no use to any Job."""
+    latest_since: datetime | None = None
+    """The latest time in any request. A read that began then or later answers all of them."""
+    check: ReadinessCheck | None = None
     fingerprint: InputFingerprint | None = None
-    """What the verdict rests on. None while another is being stored."""
+    """The inputs that `check` was computed from, or None once it has been invalidated."""
 
     @property
     def unanswered(self) -> bool:
-        read = self.verdict.read if self.verdict else None
-        return self.latest is not None and (read is None or read < self.latest)
+        read = self.check.read if self.check else None
+        return self.latest_since is not None and (read is None or read < self.latest_since)
 
     def confirm_from(self, present: InputFingerprint) -> datetime | None:
-        """From which read on a Ready status has to be stored, even if it says nothing new."""
-        verdict = self.verdict
-        confirmed = verdict.read if verdict and not verdict.obstacle and self.fingerprint == present else None
-        if confirmed is None or self.first is None:
-            return self.first
+        """The `confirm_from` for `decide_cluster`, or None if a stored check already answers every Job."""
+        check = self.check
+        confirmed = check.read if check and not check.reason and self.fingerprint == present else None
+        if confirmed is None or self.earliest_since is None:
+            return self.earliest_since
         next_read = confirmed + datetime.resolution
-        return max(self.first, next_read) if self.unanswered else None
+        return max(self.earliest_since, next_read) if self.unanswered else None
 
 
 @dataclass(frozen=True, slots=True)
-class Round:
-    """One reconcile of a cluster that held Jobs name."""
+class PendingCheck:
+    """A check that one reconcile of a cluster is making, between `begin` and `finish`."""
 
     record: Record[Any, Any]
-    demand: _Demand
+    held: _HeldJobs
     fingerprint: InputFingerprint
     since: datetime | None
-    """The reads to request begin at this time or later."""
+    """The Jobs need reads that begin at this time or later."""
     confirm_from: datetime | None
 
-    def outdate(self, verdict: ReadinessCheck | None) -> None:
-        """Before the write. Time alone can end Ready, and the grounds do not show that."""
-        old = self.demand.verdict
-        if verdict is None or (verdict.obstacle and old and not old.obstacle):
-            self.demand.fingerprint = None
+    def invalidate_if_failing(self, check: ReadinessCheck | None) -> None:
+        """Stops Jobs from using the last check, if it passed and the new one does not.
+
+        Call this before the status is written. Ready can lapse by time alone, with no change in the
+        fingerprint, and a Job must not be released while that write is under way.
+        """
+        old = self.held.check
+        if check is None or (check.reason and old and not old.reason):
+            self.held.fingerprint = None
 
 
 class ReadinessChecks:
-    """Holds nothing for a cluster that no held Job names."""
+    """The held Jobs and the latest check of each cluster. A cluster that no held Job names has no entry."""
 
     def __init__(
         self,
@@ -81,66 +86,70 @@ class ReadinessChecks:
         requeue_job: Callable[[Key], None],
     ) -> None:
         self._cache, self._pollers = cache, pollers
-        self._demands: dict[Key, _Demand] = {}
+        self._held: dict[Key, _HeldJobs] = {}
         self._requeue_cluster, self._requeue_job = requeue_cluster, requeue_job
 
     # For the Jobs' reconciler.
 
-    def enrol(self, job: Key, cluster: Key) -> None:
-        self._demands.setdefault(cluster, _Demand()).jobs[job] = None
+    def register(self, job: Key, cluster: Key) -> None:
+        self._held.setdefault(cluster, _HeldJobs()).jobs[job] = None
 
-    def withdraw(self, job: Key, cluster: Key) -> None:
-        demand = self._demands[cluster]
-        del demand.jobs[job]
-        demand.asking.discard(job)
-        if not demand.jobs:
-            del self._demands[cluster]
+    def unregister(self, job: Key, cluster: Key) -> None:
+        held = self._held[cluster]
+        del held.jobs[job]
+        held.awaiting_next.discard(job)
+        if not held.jobs:
+            del self._held[cluster]
 
-    def ask(self, job: Key, cluster: Key, since: datetime) -> None:
-        demand = self._demands[cluster]
-        under_way = demand.unanswered
-        demand.asking.add(job)
-        demand.first, demand.latest = min(demand.first or since, since), max(demand.latest or since, since)
-        if demand.unanswered and not under_way:
+    def request(self, job: Key, cluster: Key, since: datetime) -> None:
+        """Asks for a check of the cluster that is based on reads begun at `since` or later."""
+        held = self._held[cluster]
+        under_way = held.unanswered
+        held.awaiting_next.add(job)
+        held.earliest_since = min(held.earliest_since or since, since)
+        held.latest_since = max(held.latest_since or since, since)
+        if held.unanswered and not under_way:
             self._requeue_cluster(cluster)
 
     def candidate(self, cluster: Key) -> Candidate:
-        record, demand = self._cache.clusters.records.get(cluster), self._demands[cluster]
+        """What is known of the cluster at present, for `decide_job`."""
+        record, held = self._cache.clusters.records.get(cluster), self._held[cluster]
         if record is None or record.meta.deleting:
             return Candidate(name=cluster[1], exists=False)
-        verdict, stored_ready = demand.verdict, record.summary.ready == "True"
+        check, stored_ready = held.check, record.summary.ready == "True"
         lifetime = DEFAULT_STALE_AFTER
         if source := self._cache.source(record.source) if record.source else None:
-            with_details = verdict is not None and bool(verdict.details)
+            with_details = check is not None and bool(check.details)
             lifetime = source.spec.detail_lifetime if with_details else source.spec.effective_stale_after
-        confirmed = stored_ready or (verdict is not None and verdict.obstacle is not None)
+        confirmed = stored_ready or (check is not None and check.reason is not None)
         return Candidate(
             name=cluster[1],
-            verdict=verdict,
-            current=confirmed and demand.fingerprint == self._fingerprint(record),
+            check=check,
+            current=confirmed and held.fingerprint == self._fingerprint(record),
             stale_after=lifetime,
-            doubted=not stored_ready and record.summary.reason != "",
+            stored_not_ready=not stored_ready and record.summary.reason != "",
         )
 
     # For the clusters' reconciler.
 
-    def begin(self, record: Record[Any, Any]) -> Round | None:
-        if (demand := self._demands.get(record.key)) is None:
+    def begin(self, record: Record[Any, Any]) -> PendingCheck | None:
+        """Starts a check of the cluster. None if no held Job names it."""
+        if (held := self._held.get(record.key)) is None:
             return None
         present = self._fingerprint(record)
-        return Round(record, demand, present, demand.latest, demand.confirm_from(present))
+        return PendingCheck(record, held, present, held.latest_since, held.confirm_from(present))
 
-    def finish(self, round_: Round, verdict: ReadinessCheck) -> None:
-        """Once the verdict's status is stored."""
-        demand = round_.demand
-        if self._cache.clusters.holds(round_.record):
-            before, demand.verdict, demand.fingerprint = demand.verdict, verdict, round_.fingerprint
-            self._wake(demand, everyone=before is None or before.obstacle != verdict.obstacle)
-            if demand.latest != round_.since:
-                self._requeue_cluster(round_.record.key)
+    def finish(self, pending: PendingCheck, check: ReadinessCheck) -> None:
+        """Gives the check to the Jobs. Call this only once the status behind it has been stored."""
+        held = pending.held
+        if self._cache.clusters.holds(pending.record):
+            before, held.check, held.fingerprint = held.check, check, pending.fingerprint
+            self._requeue_jobs(held, everyone=before is None or before.reason != check.reason)
+            if held.latest_since != pending.since:
+                self._requeue_cluster(pending.record.key)
 
     def _fingerprint(self, record: Record[Any, Any]) -> InputFingerprint:
-        """Compared at each use of a verdict, so that none outlives the read or the spec that it is of."""
+        """The inputs of a check. They are compared at each use, so that none outlives its read or spec."""
         own, cluster = (record.meta.uid, record.meta.generation), record.cluster
         if cluster is None or (source := self._cache.source(cluster.source)) is None:
             return own
@@ -149,13 +158,13 @@ class ReadinessChecks:
         return *own, poller, *fingerprint_inputs(source, observation)
 
     def cluster_changed(self, record: Record[Any, Any]) -> None:
-        if demand := self._demands.get(record.key):
+        if held := self._held.get(record.key):
             if not self._cache.clusters.holds(record):
-                demand.verdict = demand.fingerprint = None
-            if demand.verdict is None or record.meta.deleting:
-                self._wake(demand, everyone=True)
+                held.check = held.fingerprint = None
+            if held.check is None or record.meta.deleting:
+                self._requeue_jobs(held, everyone=True)
 
-    def _wake(self, demand: _Demand, *, everyone: bool) -> None:
-        asking, demand.asking = demand.asking, set()
-        for job in (each for each in demand.jobs if everyone or each in asking):
+    def _requeue_jobs(self, held: _HeldJobs, *, everyone: bool) -> None:
+        awaiting_next, held.awaiting_next = held.awaiting_next, set()
+        for job in (each for each in held.jobs if everyone or each in awaiting_next):
             self._requeue_job(job)

@@ -1,4 +1,4 @@
-"""Whether to release a held Job, to which cluster, and what to tell it."""
+"""Decides whether to release a held Job, to which cluster, and which event to post about it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,12 +12,12 @@ from trainingclusters.controllers.common.result import ReadinessCheck
 from trainingclusters.model.base import clip
 from trainingclusters.model.identity import Identity
 
-# How long a Ready fallback waits for the read of a preferred cluster: one that may well be Ready, and one
-# whose stored status says that it is not.
+# How long a Ready fallback waits for the read of a preferred cluster. The shorter time applies if the
+# preferred cluster's stored status is not Ready, so that the read is unlikely to find it Ready.
 FALLBACK_TIMEOUT = timedelta(seconds=5)
 SHORT_FALLBACK_TIMEOUT = timedelta(seconds=1.5)
-# Reads that began less than this apart count as simultaneous. The polls of one location never do.
-SAME_ROUND = timedelta(seconds=0.9)
+# Reads that began less than this apart count as simultaneous. Two polls of one location are further apart.
+SAME_POLL = timedelta(seconds=0.9)
 # The API server keeps an event for this long by default.
 EVENT_LIFETIME = timedelta(hours=1)
 
@@ -37,26 +37,29 @@ class Candidate:
 
     name: str
     exists: bool = True
-    verdict: ReadinessCheck | None = None
-    """The latest one whose status was stored."""
+    check: ReadinessCheck | None = None
+    """The cluster's latest readiness check whose status was stored."""
     current: bool = False
-    """Nothing that the verdict rests on has changed since."""
+    """Whether the inputs of `check` are unchanged since it was made."""
     stale_after: timedelta = timedelta.max
-    doubted: bool = False
-    """Its stored status is not Ready."""
+    """How old the reads behind `check` may be for a Job to be released on it."""
+    stored_not_ready: bool = False
+    """Whether the cluster has a stored status in which Ready is not True."""
 
-    def answer(self, since: datetime) -> ReadinessCheck | None:
-        verdict = self.verdict
-        return verdict if verdict and verdict.read and verdict.read >= since else None
+    def check_since(self, since: datetime) -> ReadinessCheck | None:
+        """The check, if its reads began at `since` or later."""
+        check = self.check
+        return check if check and check.read and check.read >= since else None
 
-    def awaited(self, since: datetime) -> bool:
-        return self.exists and not (self.current and self.answer(since))
+    def awaits_check(self, since: datetime) -> bool:
+        return self.exists and not (self.current and self.check_since(since))
 
 
-class Offer(NamedTuple):
-    """A fallback has been found Ready."""
+class FirstReady(NamedTuple):
+    """When a cluster was first found Ready for a Job. The wait for preferred clusters counts from here."""
 
     read: datetime
+    """When the read that showed it began."""
     time: datetime
 
 
@@ -66,14 +69,15 @@ class Wait:
 
     since: datetime
     """Only reads begun at this time or later count."""
-    offer: Offer | None = None
-    told: str | None = None
+    first_ready: FirstReady | None = None
+    """Set while the Job has a Ready cluster, and waits only for the reads of those that it prefers."""
+    last_message: str | None = None
     """The message of the last Held event."""
-    told_unread: str | None = None
-    """That of one which came before any other, while a read was slow."""
+    slow_read_message: str | None = None
+    """The last message that named a cluster as not read yet. It is posted only before any other."""
 
     def restarted(self, now: datetime) -> "Wait":
-        return replace(self, since=now, offer=None)
+        return replace(self, since=now, first_ready=None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,34 +85,36 @@ class Decision:
     wait: Wait
     release_to: str | None = None
     reads: Mapping[str, datetime] = field(default_factory=dict)
-    """The clusters whose verdict is awaited, each from a read begun at that time or later."""
+    """The clusters to request a check of, each with the time from which its reads must begin."""
     event: Event | None = None
     requeue_at: datetime | None = None
 
 
 def decide_job(job: Job, wait: Wait, candidates: Sequence[Candidate], now: datetime) -> Decision:
+    """Picks the first of the `candidates`, in order of preference, that has passed a recent check."""
     if job.too_many_fallbacks:
         why = f"It stays held: the limit is {MAX_FALLBACKS} names in {names.FALLBACKS_ANNOTATION}."
-        return _tell(wait, why, warning=True)
+        return _report(wait, why, warning=True)
     for rank, each in enumerate(candidates):
-        verdict = each.answer(wait.since) if each.current else None
-        if verdict and verdict.read and not verdict.obstacle:
-            if now - verdict.read > each.stale_after:
+        check = each.check_since(wait.since) if each.current else None
+        if check and check.read and not check.reason:
+            if now - check.read > each.stale_after:
                 return _hold(wait.restarted(now), candidates, now)
-            offer = wait.offer or Offer(verdict.read, now)
-            return _choose(replace(wait, offer=offer), offer, each, preferred=candidates[:rank], now=now)
+            first_ready = wait.first_ready or FirstReady(check.read, now)
+            wait = replace(wait, first_ready=first_ready)
+            return _choose(wait, first_ready, each, preferred=candidates[:rank], now=now)
     return _hold(wait, candidates, now)
 
 
 def _choose(
-    wait: Wait, offer: Offer, ready: Candidate, *, preferred: Sequence[Candidate], now: datetime
+    wait: Wait, first_ready: FirstReady, ready: Candidate, *, preferred: Sequence[Candidate], now: datetime
 ) -> Decision:
-    """The preferred clusters may have turned Ready too, so each gets a moment for a read that is as new."""
-    since = max(wait.since, offer.read - SAME_ROUND)
+    """Releases to `ready`, once each preferred cluster has had an equally new check or has timed out."""
+    since = max(wait.since, first_ready.read - SAME_POLL)
     deadlines = {
-        each.name: offer.time + (SHORT_FALLBACK_TIMEOUT if each.doubted else FALLBACK_TIMEOUT)
+        each.name: first_ready.time + (SHORT_FALLBACK_TIMEOUT if each.stored_not_ready else FALLBACK_TIMEOUT)
         for each in preferred
-        if each.awaited(since)
+        if each.awaits_check(since)
     }
     if now >= (until := max(deadlines.values(), default=now)):
         return Decision(wait, release_to=ready.name)
@@ -116,54 +122,58 @@ def _choose(
 
 
 def _hold(wait: Wait, candidates: Sequence[Candidate], now: datetime) -> Decision:
-    reads = {each.name: wait.since for each in candidates if each.awaited(wait.since)}
-    being_stored = any(each.answer(wait.since) for each in candidates if each.name in reads)
+    """Keeps the Job held. It requests the missing checks, and says why once they are in or overdue."""
+    reads = {each.name: wait.since for each in candidates if each.awaits_check(wait.since)}
+    being_stored = any(each.check_since(wait.since) for each in candidates if each.name in reads)
     if being_stored:
         return Decision(wait, reads=reads)
-    wait = replace(wait, offer=None)
+    wait = replace(wait, first_ready=None)
     if reads and now < wait.since + FALLBACK_TIMEOUT:
         return Decision(wait, reads=reads, requeue_at=wait.since + FALLBACK_TIMEOUT)
-    why = "; ".join(_obstacle(each, wait.since) for each in candidates)
+    why = "; ".join(_why_not_released(each, wait.since) for each in candidates)
     why = f"Waiting for a Ready cluster. {why}." if why else f"The label {names.WAIT_FOR_LABEL} is empty."
     if not reads:
-        return _tell(wait, why, warning=not any(each.exists for each in candidates))
-    # A slow read is no new reason, so it is told only to a Job that has been told nothing else.
-    event = None if wait.told or why == wait.told_unread else Event("Held", why, identity=why)
-    return Decision(replace(wait, told_unread=why), reads=reads, event=event)
+        return _report(wait, why, warning=not any(each.exists for each in candidates))
+    # A slow read is not a new reason, so it gets an event only if the Job has had no other.
+    event = None if wait.last_message or why == wait.slow_read_message else Event("Held", why, identity=why)
+    return Decision(replace(wait, slow_read_message=why), reads=reads, event=event)
 
 
-def _obstacle(candidate: Candidate, since: datetime) -> str:
+def _why_not_released(candidate: Candidate, since: datetime) -> str:
     if not candidate.exists:
         return f"{clip(candidate.name, 80)}: no such TrainingCluster in this namespace"
-    verdict = candidate.answer(since)
-    return f"{candidate.name}: {verdict.obstacle if verdict else 'not read yet'}"
+    check = candidate.check_since(since)
+    return f"{candidate.name}: {check.reason if check else 'not read yet'}"
 
 
-def failed(wait: Wait, error: str) -> Decision:
-    """Told once for as long as it lasts, as a policy's text may differ with each attempt."""
-    if (wait.told or "").startswith(_FAILED):
+def release_failed(wait: Wait, error: str) -> Decision:
+    """Reports a failed release, only once while it lasts: a policy's text may differ with each attempt."""
+    if (wait.last_message or "").startswith(_FAILED):
         return Decision(wait)
-    return _tell(wait, f"{_FAILED} {clip(error, 600)}", warning=True)
+    return _report(wait, f"{_FAILED} {clip(error, 600)}", warning=True)
 
 
-def _tell(wait: Wait, why: str, *, warning: bool) -> Decision:
-    """With a Held event, if the reason is new."""
-    if why == wait.told:
+def _report(wait: Wait, why: str, *, warning: bool) -> Decision:
+    """A decision to hold the Job, with a Held event if the message is new."""
+    if why == wait.last_message:
         return Decision(wait)
     # A new leader does not know what the Job was told, and its first event may be there already.
-    event = Event("Held", why, warning=warning, identity=None if wait.told else why)
-    return Decision(replace(wait, told=why), event=event)
+    event = Event("Held", why, warning=warning, identity=None if wait.last_message else why)
+    return Decision(replace(wait, last_message=why), event=event)
 
 
-def not_held(job: Job, now: datetime) -> Event | None:
-    """The warning for a labelled Job that nothing holds. An old, finished one would get it at each start."""
+def not_held_event(job: Job, now: datetime) -> Event | None:
+    """The warning for a labelled Job that is not held.
+
+    A Job that finished long ago gets none, as it would get the warning again at each start of the operator.
+    """
     if job.hold not in _NOT_HELD or (job.finished and now - job.meta.created > EVENT_LIFETIME):
         return None
     message = f"The label {names.WAIT_FOR_LABEL} does not hold this Job: {_NOT_HELD[job.hold]}"
     return Event("NotHeld", message, warning=True, identity="NotHeld")
 
 
-def release(job: Job, name: str, remote: Identity, endpoint: str | None) -> dict[str, Any]:
+def release_patch(job: Job, name: str, remote: Identity, endpoint: str | None) -> dict[str, Any]:
     """The merge patch that releases the Job to the TrainingCluster `name`."""
     annotations: dict[str, str | None] = {names.RELEASED_TO_ANNOTATION: name}
     for_pods = annotations | {
@@ -182,10 +192,13 @@ def release(job: Job, name: str, remote: Identity, endpoint: str | None) -> dict
     }
 
 
-def released(job: Job, name: str, candidates: Sequence[Candidate], since: datetime) -> Event:
+def released_event(job: Job, name: str, candidates: Sequence[Candidate], since: datetime) -> Event:
+    """The event for a release, which says why each preferred cluster was passed over."""
     preferred = candidates[: job.clusters.index(name)]
     passed = "; ".join(
-        _obstacle(each, since) if each.current or not each.exists else f"{each.name}: not read in time"
+        _why_not_released(each, since)
+        if each.current or not each.exists
+        else f"{each.name}: not read in time"
         for each in preferred
     )
     message = f"Released to TrainingCluster {name}, which is Ready."

@@ -167,12 +167,12 @@ def test_stored_details_neither_grant_ready_nor_vouch_for_a_new_vm():
     assert restarted("Running").see(replaced).says()[1] == "CapacityUnknown"
 
 
-def test_a_verdict_of_unknown_capacity_is_not_rewritten_by_a_restart():
+def test_a_status_of_unknown_capacity_is_not_rewritten_by_a_restart():
     rig = all_clear_for(1).detail(Detail.INSTANCES, DENIED).see().restart().see()
     assert rig.detail(Detail.INSTANCES, DENIED).see().writes == 1
 
 
-def test_a_held_verdict_ends_when_maintenance_comes_near():
+def test_a_stored_ready_ends_when_maintenance_comes_near():
     opens = START + timedelta(hours=1, seconds=100)
     rig = all_clear_for(1).detail(Detail.INSTANCES, nodes=vms(n0={"window_start": opens})).see()
     assert rig.edit_source(suspend=True).run().result.requeue_at == START + timedelta(seconds=100)

@@ -57,12 +57,12 @@ def test_a_failure_never_makes_a_cluster_ready(pools, data):
 
 
 def test_where_the_desired_number_is_unknown_the_default_is_a_share_of_what_exists():
-    def verdict(*nodes):
+    def ready_reason(*nodes):
         return Rig().see(snapshot(list(nodes), pools=[pool(desired=None)])).says()[1]
 
-    assert verdict(node(0), node(1), node(2), failed(3)) == "Running"
-    assert verdict(node(0), node(1), failed(2)) == "InsufficientCapacity"
-    assert verdict() == "InsufficientCapacity"
+    assert ready_reason(node(0), node(1), node(2), failed(3)) == "Running"
+    assert ready_reason(node(0), node(1), failed(2)) == "InsufficientCapacity"
+    assert ready_reason() == "InsufficientCapacity"
 
 
 def test_a_pool_of_an_unknown_machine_type_cannot_make_up_for_failed_accelerators():
@@ -95,10 +95,15 @@ def test_a_cluster_whose_login_node_has_vanished_is_not_ready():
 
 
 def test_a_login_node_counts_as_down_only_if_that_is_known():
-    def verdict(*logins):
+    def ready_reason(*logins):
         nodes = [node(0), *(node(n + 1, role="Login", pool=None, **each) for n, each in enumerate(logins))]
         return Rig().see(snapshot(nodes, desired=1)).says()[1]
 
     error, stopped = {"state": "Error", "health": "Unhealthy"}, {"state": "Stopped", "health": "Unknown"}
-    assert verdict(error) == verdict(error, stopped) == "LoginUnavailable"
-    assert verdict() == verdict(error, {}) == verdict({"state": "Unknown", "health": "Unknown"}) == "Running"
+    assert ready_reason(error) == ready_reason(error, stopped) == "LoginUnavailable"
+    assert (
+        ready_reason()
+        == ready_reason(error, {})
+        == ready_reason({"state": "Unknown", "health": "Unknown"})
+        == "Running"
+    )

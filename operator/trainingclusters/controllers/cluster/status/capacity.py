@@ -1,4 +1,9 @@
-"""Evaluates `spec.readiness`, the contract. A node counts only if all that it asks for can be seen."""
+"""Judges a cluster's nodes against `spec.readiness`.
+
+The nodes are narrowed down in steps: those in the scope, those of them that are ready, those that are
+eligible by the rules on health and maintenance, and those that recently read details confirm. The minimums
+must be met by the last. If only unconfirmed nodes are lacking, the capacity is unknown rather than too small.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,9 +14,9 @@ from trainingclusters.api.cluster import ClusterStatus
 from trainingclusters.api.readiness import Readiness
 from trainingclusters.api.source import SourceSpec
 from trainingclusters.controllers.cluster.status.enrichment import Details
-from trainingclusters.controllers.cluster.status.health import no_slurm_state
+from trainingclusters.controllers.cluster.status.health import no_slurm_state_message
 from trainingclusters.controllers.cluster.status.minimums import minimums_of
-from trainingclusters.controllers.cluster.status.scope import Refusal, no_model, scope_of
+from trainingclusters.controllers.cluster.status.scope import Unschedulable, scope_of, unknown_model_message
 from trainingclusters.controllers.cluster.status.unready import is_broken, remembered, signals_of
 from trainingclusters.model.base import duration, earliest
 from trainingclusters.model.facts import Detail, Health, Node, NodeState, Role, Signal
@@ -24,12 +29,12 @@ from trainingclusters.wording import count, join_truncated, sentences
 @dataclass(frozen=True, slots=True)
 class Capacity:
     shortfall: Reason | None
-    """None when the minimums are met."""
+    """Why the cluster is not Ready, or None if the minimums are known to be met."""
     message: str
     changes_at: datetime | None = None
-    """When a maintenance window will have come too near."""
+    """When the next maintenance window comes within `noMaintenanceWithin`."""
     expires_at: datetime | None = None
-    """When a detail that this rests on turns stale, unless it is read again."""
+    """When a needed detail turns stale, unless it is read again."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -41,19 +46,20 @@ class DetailFreshness:
     """How long a detail's last values stay good enough to decide Ready by."""
     stored: ClusterStatus
     stored_valid_until: datetime | None
-    """After a restart, the VMs in a stored status that met the contract count until the details are read,
-    but not beyond this time."""
+    """After a restart, the nodes of a stored status that met the minimums count as confirmed until the
+    details are read, but not beyond this time. None if they do not count."""
     needed: Mapping[Detail, str]
-    """The details that Ready rests on, each with the name of what needs it."""
+    """The details that Ready depends on, each with the name of what needs it, for messages."""
 
-    def why_unread(self, detail: Detail) -> str:
-        seen = self.details.observations.get(detail)
+    def unread_message(self, detail: Detail) -> str:
+        read = self.details.observations.get(detail)
         # Until the first read after a restart, the stored cause stands.
-        fault = seen.fault if seen else next((u for u in self.stored.unavailable if u.detail == detail), None)
+        fault = read.fault if read else next((u for u in self.stored.unavailable if u.detail == detail), None)
         need = f"{self.needed[detail]} needs a recent read of the {detail} detail."
         return sentences(need, fault.message if fault else None)
 
     def stored_vms(self, nodes: Sequence[Node]) -> list[Node]:
+        """The nodes that the stored status has with the same VM, or may have omitted for lack of room."""
         listed = {node.name: node.instance_id for node in self.stored.nodes_status or ()}
         return [
             node
@@ -62,68 +68,68 @@ class DetailFreshness:
         ]
 
 
-def needed_details(contract: Readiness, source: SourceSpec, snapshot: Snapshot) -> dict[Detail, str]:
+def needed_details(readiness: Readiness, source: SourceSpec, snapshot: Snapshot) -> dict[Detail, str]:
     needs = {}
-    if contract.no_maintenance_within is not None and not snapshot.has_maintenance:
+    if readiness.no_maintenance_within is not None and not snapshot.has_maintenance:
         needs[Detail.INSTANCES] = "noMaintenanceWithin"
     if Detail.HEALTH in source.polled_details and Detail.HEALTH in source.info.details:
         needs[Detail.HEALTH] = "Ready"
     return needs
 
 
-def evaluate(
-    contract: Readiness,
+def evaluate_capacity(
+    readiness: Readiness,
     *,
     snapshot: Snapshot,
     nodes: Sequence[Node] | None,
     freshness: DetailFreshness,
     now: datetime,
 ) -> Capacity:
+    """Whether the minimums are met, and the message for Ready. `nodes` is None if they cannot be seen."""
     last_known = remembered(freshness.stored.nodes_status or ()) if nodes is None else nodes
     if why := _why_no_login(snapshot, last_known, all_listed=nodes is not None):
         return Capacity(Reason.LOGIN_UNAVAILABLE, f"No job can be submitted. {why}")
-    if isinstance(scope := scope_of(contract, snapshot), Refusal):
+    if isinstance(scope := scope_of(readiness, snapshot), Unschedulable):
         return Capacity(*scope)
     members = scope.members(last_known)
     broken = snapshot.unnamed_failures or any(map(is_broken, members))
-    if (minimums := minimums_of(contract, scope, members, broken=broken)) is None:
+    if (minimums := minimums_of(readiness, scope, members, broken=broken)) is None:
         message = "The provider does not say how many nodes are desired. Give minReadyNodes as a count."
         return Capacity(Reason.CAPACITY_UNKNOWN, message)
-    if nodes is None and any(each.needed for each in minimums):
+    needs_nodes = any(each.needed for each in minimums)
+    if nodes is None and needs_nodes:
         return Capacity(Reason.CAPACITY_UNKNOWN, "The nodes cannot be seen; status.unavailable says why.")
 
     ready = [node for node in members if node.ready]
-    eligible, changes_at = _eligible(ready, contract, now)
-    if not (eligible or any(each.needed for each in minimums)) and (
-        dormant := scope.members(snapshot.powered_down_samples)
-    ):
-        # No node need be up, but a job must be able to wake one.
-        clear, changes_at = _eligible(dormant, contract.replace(require_healthy=None), now)
+    eligible, changes_at = _eligible(ready, readiness, now)
+    if not (eligible or needs_nodes) and (powered_down := scope.members(snapshot.powered_down_samples)):
+        # No node need be up, but a job must be able to power one up.
+        clear, changes_at = _eligible(powered_down, readiness.replace(require_healthy=None), now)
         if not clear:
-            message = f"Every node{scope.words} has maintenance within {contract.no_maintenance_within}."
+            message = f"Every node{scope.phrase} has maintenance within {readiness.no_maintenance_within}."
             return Capacity(Reason.INSUFFICIENT_CAPACITY, message)
-    certain, why_unknown, expires_at = _certain(eligible, snapshot, freshness, now)
-    if certain and scope.unsure:
-        certain = [node for node in certain if node.pool not in scope.unsure]
-        why_unknown = no_model(scope.unsure)
+    confirmed, why_unknown, expires_at = _confirmed_by_details(eligible, snapshot, freshness, now)
+    if confirmed and scope.unknown_model_pools:
+        confirmed = [node for node in confirmed if node.pool not in scope.unknown_model_pools]
+        why_unknown = unknown_model_message(scope.unknown_model_pools)
 
     def enough(counted: Sequence[Node], *, at_best: bool = False) -> bool:
-        """`at_best`, a node whose accelerators are not known has all that are needed."""
+        """With `at_best`, a node whose accelerators are unknown counts as having all that are needed."""
         return all(
             each.reached(counted, if_unknown=each.needed * at_best) >= each.needed for each in minimums
         )
 
-    message = sentences(*(each.describe(eligible, scope.words) for each in minimums))
+    message = sentences(*(each.describe(eligible, scope.phrase) for each in minimums))
     if nodes is None:
         message = "The cluster is running, and no ready node is required."
     elif left_out := len(ready) - len(eligible):
         message += f" spec.readiness leaves out {count(left_out, 'node')} for health or maintenance."
     shortfall = None
-    if certain is None or not enough(certain):
+    if confirmed is None or not enough(confirmed):
         shortfall = Reason.CAPACITY_UNKNOWN
         if not enough(eligible, at_best=True):
             shortfall = Reason.INSUFFICIENT_CAPACITY
-        elif why_unknown and (scope.unsure or enough(eligible)):
+        elif why_unknown and (scope.unknown_model_pools or enough(eligible)):
             message = why_unknown
         else:
             message = "The accelerators of this machine type are not known. Use minReadyNodes instead."
@@ -131,9 +137,9 @@ def evaluate(
 
 
 def _why_no_login(snapshot: Snapshot, nodes: Sequence[Node], *, all_listed: bool) -> str | None:
-    """A sentence, if the cluster should have login nodes and each is known to be down or gone.
+    """A sentence if the cluster should have login nodes and each is known to be down or gone.
 
-    Slurm's state does not count, as a node that takes no jobs can still submit them.
+    Slurm's state does not count, because a node that takes no jobs can still submit them.
     """
     logins = [node for node in nodes if not node.computes]
     down = [
@@ -151,13 +157,13 @@ def _why_no_login(snapshot: Snapshot, nodes: Sequence[Node], *, all_listed: bool
     return None
 
 
-def _eligible(ready: list[Node], contract: Readiness, now: datetime) -> tuple[list[Node], datetime | None]:
-    """The nodes that pass the contract's health and maintenance rules, and when one will next fail them."""
-    if contract.require_healthy:
+def _eligible(ready: list[Node], readiness: Readiness, now: datetime) -> tuple[list[Node], datetime | None]:
+    """The nodes that pass `requireHealthy` and `noMaintenanceWithin`, and when the next will fail them."""
+    if readiness.require_healthy:
         ready = [node for node in ready if node.health == Health.HEALTHY]
-    if contract.no_maintenance_within is None:
+    if readiness.no_maintenance_within is None:
         return ready, None
-    margin = duration(contract.no_maintenance_within)
+    margin = duration(readiness.no_maintenance_within)
     clear, deadlines = [], []
     for node in ready:
         if (due := node.maintenance) is None:
@@ -168,38 +174,39 @@ def _eligible(ready: list[Node], contract: Readiness, now: datetime) -> tuple[li
     return clear, earliest(*deadlines)
 
 
-def _certain(
+def _confirmed_by_details(
     eligible: list[Node], snapshot: Snapshot, freshness: DetailFreshness, now: datetime
 ) -> tuple[list[Node] | None, str | None, datetime | None]:
-    """The nodes that fresh details cover, why others are left out, and when the details turn stale.
+    """The nodes that fresh details cover, why the others are left out, and when a detail turns stale.
 
-    None without Health: a broken node may then be hidden, which could raise the minimum from zero.
+    The nodes are None if `Health` is stale. No minimum is met then, not even one of zero, because a broken
+    node that cannot be seen could have raised it.
     """
     details = freshness.details
-    certain, why_unknown, expires = eligible, None, None
-    for detail, field in freshness.needed.items():
+    confirmed, why_unknown, expires = eligible, None, None
+    for detail, needed_by in freshness.needed.items():
         if detail not in details.wanted:
             why_unknown = (
-                f"{field} needs the {detail} detail in the source's spec.details, if its provider has it."
+                f"{needed_by} needs the {detail} detail in the source's spec.details, if its provider has it."
             )
-            certain = []
+            confirmed = []
             continue
-        seen = details.observations.get(detail)
-        until = freshness.stored_valid_until if seen is None else seen.time and seen.time + freshness.lifetime
-        why_unknown = why_unknown if len(certain) < len(eligible) else freshness.why_unread(detail)
+        read = details.observations.get(detail)
+        until = freshness.stored_valid_until if read is None else read.time and read.time + freshness.lifetime
+        why_unknown = why_unknown if len(confirmed) < len(eligible) else freshness.unread_message(detail)
         if until is None or now >= until:
             if detail is Detail.HEALTH:
-                return None, freshness.why_unread(detail), None
-            certain = []
+                return None, freshness.unread_message(detail), None
+            confirmed = []
             continue
         expires = earliest(expires, until)
-        if seen is None:
-            certain = freshness.stored_vms(certain)
+        if read is None:
+            confirmed = freshness.stored_vms(confirmed)
         elif detail is Detail.INSTANCES:
-            certain = [node for node in certain if details.about(detail, node.name, node.instance_id)]
+            confirmed = [node for node in confirmed if details.node_data(detail, node.name, node.instance_id)]
         elif snapshot.slurm_state_missing and (
-            lacking := list(filterfalse(details.has_slurm_state, certain))
+            lacking := list(filterfalse(details.has_slurm_state, confirmed))
         ):
-            certain = list(filter(details.has_slurm_state, certain))
-            why_unknown = why_unknown if seen.fault else no_slurm_state(lacking)
-    return certain, why_unknown, expires
+            confirmed = list(filter(details.has_slurm_state, confirmed))
+            why_unknown = why_unknown if read.fault else no_slurm_state_message(lacking)
+    return confirmed, why_unknown, expires

@@ -8,7 +8,7 @@ from functools import partial
 from trainingclusters.api.cluster import ClusterStatus
 from trainingclusters.api.conditions import Event
 from trainingclusters.controllers.cluster.status.enrichment import Rank, rank
-from trainingclusters.controllers.common.conditions import ConditionValue, stored
+from trainingclusters.controllers.common.conditions import ConditionValue, stored_condition
 from trainingclusters.model.base import stamp
 from trainingclusters.model.facts import (
     BATCH_JOB,
@@ -23,16 +23,17 @@ from trainingclusters.model.facts import (
 from trainingclusters.wording import count, join_truncated, sentences
 
 MAX_SINGLE_NODES = 10
+"""If more nodes than this change at once, they share one history entry and one event."""
 
 # By priority: an event that sums up many changes takes the first of these reasons that occurs.
 _NODE_EVENTS = ("NodeUnhealthy", "MaintenanceScheduled", "NodeReplaced", "NodeRecovered", "NodeSuspect")
 _EVENTS = {"StateChanged", "Recreated", "NodesMissing", *_NODE_EVENTS}
 _WARNINGS = {"NodeUnhealthy", "NodeSuspect", "NodesMissing", "MaintenanceScheduled", "Recreated"}
 # In these states, nodes are expected to come and go.
-_RESHAPING = (State.CREATING, State.UPDATING, State.STOPPING)
+_SCALING_STATES = (State.CREATING, State.UPDATING, State.STOPPING)
 
 
-def observed(
+def history_entries(
     before: ClusterStatus,
     after: ClusterStatus,
     *,
@@ -40,7 +41,10 @@ def observed(
     recreated: bool,
     now: datetime,
 ) -> list[HistoryEntry]:
-    """`nodes` are all of the cluster's, listed or not. The first read of a cluster gives no entry."""
+    """The history entries for what differs between two statuses. A cluster's first read gives none.
+
+    `nodes` has all of the cluster's nodes, including those that `after` has no room to list.
+    """
     if before.last_sync_time is None:
         return []
     entry = partial(HistoryEntry, time=now)
@@ -52,17 +56,19 @@ def observed(
         entries.append(entry(action="StateChanged", message=message, from_=before.state, to=after.state))
     if recreated or before.state == State.NOT_FOUND or after.state == State.NOT_FOUND:
         return entries
-    entries += _pools(before.pools, after.pools, now)
+    entries += _pool_changes(before.pools, after.pools, now)
     if before.workloads is not None and after.workloads is not None:
-        entries += _workloads(before.workloads, after.workloads, now)
+        entries += _workload_changes(before.workloads, after.workloads, now)
     if nodes is not None and before.node_counts and before.node_counts.total is not None:
-        entries += _summarised(list(_nodes(before, nodes, now)), now)
-        entries += _membership(before, nodes, now)
-    return [*entries, *_missing(before, after, now)]
+        entries += _summarised(list(_node_changes(before, nodes, now)), now)
+        entries += _added_and_removed_nodes(before, nodes, now)
+    return [*entries, *_missing_nodes(before, after, now)]
 
 
-def _missing(before: ClusterStatus, after: ClusterStatus, now: datetime) -> Iterator[HistoryEntry]:
-    was, is_ = ({} if each.state in _RESHAPING else missing_nodes(each.pools) for each in (before, after))
+def _missing_nodes(before: ClusterStatus, after: ClusterStatus, now: datetime) -> Iterator[HistoryEntry]:
+    was, is_ = (
+        {} if each.state in _SCALING_STATES else missing_nodes(each.pools) for each in (before, after)
+    )
     for pool in after.pools:
         if is_.get(pool.id, 0) > was.get(pool.id, 0):
             desired = count(pool.node_counts.desired or 0, "desired node")
@@ -70,7 +76,7 @@ def _missing(before: ClusterStatus, after: ClusterStatus, now: datetime) -> Iter
             yield HistoryEntry(time=now, action="NodesMissing", message=message, pool=pool.id)
 
 
-def _pools(before: Sequence[Pool], after: Sequence[Pool], now: datetime) -> Iterator[HistoryEntry]:
+def _pool_changes(before: Sequence[Pool], after: Sequence[Pool], now: datetime) -> Iterator[HistoryEntry]:
     def size(pool: Pool) -> str | None:
         desired, most = pool.node_counts.desired, pool.node_counts.max
         return None if desired is None else str(desired) if most in (None, desired) else f"{desired}-{most}"
@@ -96,7 +102,7 @@ def _pools(before: Sequence[Pool], after: Sequence[Pool], now: datetime) -> Iter
                     yield entry(action=action, message=message, from_=was, to=is_)
 
 
-def _workloads(
+def _workload_changes(
     before: Sequence[Workload], after: Sequence[Workload], now: datetime
 ) -> Iterator[HistoryEntry]:
     old, new = (
@@ -115,14 +121,14 @@ def _workloads(
                 yield HistoryEntry(time=now, action=action, message=message)
 
 
-def _nodes(before: ClusterStatus, nodes: Sequence[Node], now: datetime) -> Iterator[HistoryEntry]:
+def _node_changes(before: ClusterStatus, nodes: Sequence[Node], now: datetime) -> Iterator[HistoryEntry]:
     listed = {node.name: node for node in before.nodes_status or ()}
-    # The list keeps the worst nodes, so those that did not make the cut were no worse than any that did.
+    # A status keeps the worst nodes, so any that it omitted were no worse than the best that it lists.
     worst_unlisted = (
         max(map(rank, listed.values()), default=Rank.LOGIN) if before.nodes_omitted else Rank.PLAIN
     )
     # A repair passes through Preparing, so by the time a node is ready only the history recalls its failure.
-    last_word = {
+    last_action = {
         each.node: each.action
         for each in reversed(before.history)
         if each.action in ("NodeUnhealthy", "NodeRecovered")
@@ -144,7 +150,7 @@ def _nodes(before: ClusterStatus, nodes: Sequence[Node], now: datetime) -> Itera
         if node.health == Health.UNHEALTHY and not was_unhealthy:
             yield entry(node, "NodeUnhealthy", sentences("is unhealthy.", node.detail))
         elif node.ready and (
-            was_unhealthy or (old and not old.ready and last_word.get(node.name) == "NodeUnhealthy")
+            was_unhealthy or (old and not old.ready and last_action.get(node.name) == "NodeUnhealthy")
         ):
             yield entry(node, "NodeRecovered", "is ready again.")
         maybe_suspect = old.health == Health.SUSPECT if old else worst_unlisted <= Rank.SUSPECT
@@ -160,17 +166,20 @@ def _nodes(before: ClusterStatus, nodes: Sequence[Node], now: datetime) -> Itera
 
 
 def _summarised(entries: list[HistoryEntry], now: datetime) -> list[HistoryEntry]:
+    """The entries, or a single one that sums them up if they concern too many nodes."""
     names = list(dict.fromkeys(each.node or "" for each in entries))
     if len(names) <= MAX_SINGLE_NODES:
         return entries
-    tally = Counter(each.action for each in entries)
-    actions = [action for action in _NODE_EVENTS if tally[action]]
-    parts = ", ".join(f"{tally[action]} {action}" for action in actions)
+    counts = Counter(each.action for each in entries)
+    actions = [action for action in _NODE_EVENTS if counts[action]]
+    parts = ", ".join(f"{counts[action]} {action}" for action in actions)
     message = f"{len(names)} nodes changed ({parts}): {join_truncated(names, most=5)}."
     return [HistoryEntry(time=now, action=actions[0], message=message)]
 
 
-def _membership(before: ClusterStatus, nodes: Sequence[Node], now: datetime) -> Iterator[HistoryEntry]:
+def _added_and_removed_nodes(
+    before: ClusterStatus, nodes: Sequence[Node], now: datetime
+) -> Iterator[HistoryEntry]:
     old, new = {node.name for node in before.nodes_status or ()}, {node.name for node in nodes}
     growth = len(new) - len(old) - (before.nodes_omitted or 0)
     for action, verb, names, net in (
@@ -185,6 +194,7 @@ def _membership(before: ClusterStatus, nodes: Sequence[Node], now: datetime) -> 
 
 
 def events(entries: Sequence[HistoryEntry]) -> list[Event]:
+    """The Kubernetes events for those history entries that deserve one."""
     return [
         Event(
             each.action,
@@ -199,7 +209,7 @@ def events(entries: Sequence[HistoryEntry]) -> list[Event]:
 
 
 def ready_events(previous: ClusterStatus, ready: ConditionValue) -> list[Event]:
-    if (before := stored(previous, "Ready")) is None or before.status == ready.status:
+    if (before := stored_condition(previous, "Ready")) is None or before.status == ready.status:
         return []
     message = f"Ready changed from {before.status} to {ready.status} ({ready.reason}). {ready.message}"
     return [Event("ReadyChanged", message, warning=before.status == "True")]

@@ -1,6 +1,10 @@
-"""Decides Ready, Degraded and MaintenanceScheduled for a cluster. `freshness` may override the result."""
+"""Evaluates a cluster: gives the facts of its status, and the values of its conditions.
 
-from collections.abc import Sequence
+There is one function for each thing that may be known: a snapshot, the cluster's absence, or only the stored
+status. None of them checks the age of the read. `decide_cluster` overrides their Ready if it is stale.
+"""
+
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -13,13 +17,18 @@ from trainingclusters.controllers.cluster.status import changes, history
 from trainingclusters.controllers.cluster.status.capacity import (
     Capacity,
     DetailFreshness,
-    evaluate,
+    evaluate_capacity,
     needed_details,
 )
 from trainingclusters.controllers.cluster.status.enrichment import Details, empty_list_trusted_at
-from trainingclusters.controllers.cluster.status.facts import observe
+from trainingclusters.controllers.cluster.status.facts import build_facts
 from trainingclusters.controllers.cluster.status.health import health_observed
-from trainingclusters.controllers.common.conditions import NOT_OBSERVED, ConditionValue, readiness, stored
+from trainingclusters.controllers.common.conditions import (
+    NOT_OBSERVED,
+    ConditionValue,
+    ready_condition,
+    stored_condition,
+)
 from trainingclusters.model.base import clip, duration, earliest, stamp, to_second
 from trainingclusters.model.facts import Detail, Health, HistoryEntry, Node, NodeCounts, State, is_recreated
 from trainingclusters.model.faults import Reason
@@ -30,28 +39,32 @@ from trainingclusters.wording import count, join_truncated, sentences
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Evaluation:
     facts: ClusterStatus
+    """The status without its conditions."""
     ready: ConditionValue
     degraded: ConditionValue = NOT_OBSERVED
     health: ConditionValue = NOT_OBSERVED
     changes: Sequence[HistoryEntry] = ()
+    """The new history entries, from which the events are made."""
     read_since: datetime | None = None
+    """This and the next two fields mean what they do in `Result`."""
     details_since: datetime | None = None
     requeue_at: datetime | None = None
     cacheable: bool = False
-    """It stands for as long as the cluster and its details go on being read, and say the same."""
+    """Whether it stays right for as long as reads of the cluster and its details keep returning the same."""
     details: tuple[Detail, ...] = ()
-    """Those that Ready rests on. None where the cluster's state alone decides."""
+    """The details that Ready depends on. There are none if the cluster's state alone decides."""
 
 
-def of_absence(
+def evaluate_absence(
     absent: Absent, *, meta: Meta, spec: ClusterSpec, source: Source, known: ClusterStatus, now: datetime
 ) -> Evaluation:
+    """Evaluates a cluster that the provider does not have: it is either awaited or has gone."""
     owned, discovery = meta.owner_uid == source.meta.uid, source.spec.discovery
     facts = ClusterStatus(state=State.NOT_FOUND, remote=known.remote)
     what = f"cluster {spec.cluster_id} in {spec.location}"
     if known.remote is None and not owned:
         message = f"There is no {what} yet. If there should be, check spec.clusterId and spec.location."
-        return Evaluation(facts=facts, ready=readiness(Reason.AWAITING_CLUSTER, message))
+        return Evaluation(facts=facts, ready=ready_condition(Reason.AWAITING_CLUSTER, message))
 
     since = known.not_found_since
     if since is None or (absent.since is not None and since < to_second(absent.since)):
@@ -60,49 +73,50 @@ def of_absence(
     if known.state != State.NOT_FOUND:
         last_seen = to_second(absent.last_seen) if absent.last_seen else known.last_sync_time
     if meta.declared or not (owned and discovery.enabled):
-        fate = "Create it again, or delete this object."
+        next_step = "Create it again, or delete this object."
     elif absence_is_proven(absent, source.spec, meta=meta, last_seen=last_seen):
-        fate = f"This object is deleted once that has held for {discovery.prune_after}."
+        next_step = f"This object is deleted once that has held for {discovery.prune_after}."
     else:
-        fate = "No cluster that was known before is listed either, so this object is not pruned."
-    new = changes.observed(known, facts, nodes=None, recreated=False, now=now)
+        next_step = "No cluster that was known before is listed either, so this object is not pruned."
+    new = changes.history_entries(known, facts, nodes=None, recreated=False, now=now)
     merged = history.merge(known.history, new=new, reported=())
     return Evaluation(
         facts=facts.replace(not_found_since=since, last_seen_time=last_seen, history=merged),
-        ready=readiness(Reason.NOT_FOUND, f"The provider no longer has {what}. {fate}"),
+        ready=ready_condition(Reason.NOT_FOUND, f"The provider no longer has {what}. {next_step}"),
         changes=new,
     )
 
 
 def absence_is_proven(absent: Absent, source: SourceSpec, *, meta: Meta, last_seen: datetime | None) -> bool:
-    """Whether an absence is good enough to delete an object for.
+    """Whether an absence is certain enough to prune an object for.
 
-    Where the not-found answer is undocumented, a key for another account would look the same. So a cluster
-    that we knew before this one went must still be listed.
+    If the provider does not document its not-found answer, a key for another account would look the same. So
+    some cluster that was known before this one went must still be listed.
     """
     peer, existed = absent.oldest_peer_seen, max(meta.created, last_seen or meta.created)
     return source.info.confirms_absence or (peer is not None and peer <= existed)
 
 
-def of_snapshot(
+def evaluate_snapshot(
     snapshot: Snapshot,
     *,
     observation: Observation,
-    contract: Readiness,
+    readiness: Readiness,
     source: SourceSpec,
     known: ClusterStatus,
     now: datetime,
 ) -> Evaluation:
+    """Evaluates a cluster that has been read."""
     recreated = is_recreated(known.remote, snapshot.remote)
     inherited = ClusterStatus() if recreated else known
     details = Details.unpack(source.polled_details, observation)
     trusted_at = empty_list_trusted_at(snapshot, observation, source)
-    facts, nodes = observe(
+    facts, nodes = build_facts(
         snapshot, details=details, known=inherited, now=now, empty_list_unconfirmed=trusted_at is not None
     )
 
     health = health_observed(snapshot, nodes, details, source.info, inherited)
-    needed = needed_details(contract, source, snapshot)
+    needed = needed_details(readiness, source, snapshot)
     # A stored Ready that was decided without Health does not count once that is turned on.
     outdated = Detail.HEALTH in needed and health.status == "False"
     until = (observation.first_seen or now) + source.effective_stale_after
@@ -113,57 +127,72 @@ def of_snapshot(
         stored_valid_until=until if inherited.minimums_met_since and not outdated else None,
         needed=needed,
     )
-    capacity = evaluate(contract, snapshot=snapshot, nodes=nodes, freshness=freshness, now=now)
-    unseen = health.message if health.reason == Reason.DRAINS_UNSEEN and not freshness.needed else None
-    ready = _ready(snapshot, capacity, contract, caveat=unseen)
-    for detail in freshness.needed:
-        unread = details.pending(detail) or details.failing(detail)
-        if ready.status == "True" and unread and not inherited.ready:
-            # Earlier values are good enough to keep Ready across a restart or a fault, but not to grant it.
-            ready = readiness(Reason.CAPACITY_UNKNOWN, freshness.why_unread(detail))
+    capacity = evaluate_capacity(readiness, snapshot=snapshot, nodes=nodes, freshness=freshness, now=now)
+    warning = health.message if health.reason == Reason.DRAINS_UNSEEN and not needed else None
+    ready = _ready(snapshot, capacity, readiness, warning=warning)
+    unread = [each for each in needed if details.pending(each) or details.failing(each)]
+    if ready.status == "True" and unread and not inherited.ready:
+        # Earlier values are good enough to keep Ready across a restart or a fault, but not to grant it.
+        ready = ready_condition(Reason.CAPACITY_UNKNOWN, freshness.unread_message(unread[0]))
 
     met_since = stable_at = None
     if ready.status == "True":
-        met_since = inherited.minimums_met_since or to_second(now)
-        if stable_for := duration(contract.stable_for or "0s"):
-            met_since = to_second(now) if _was_unseen(observation, inherited, source) else met_since
-            # It takes a read begun after the wait: time that passes unobserved proves nothing.
-            reads = [observation.time]
-            if not inherited.ready:
-                reads += [each.time for name, each in observation.details.items() if name in needed]
-            if any(each is None or each < met_since + stable_for for each in reads):
-                stable_at = met_since + stable_for
-                wait = f"The cluster must stay ready for {contract.stable_for}, until {stamp(stable_at)}."
-                ready = readiness(Reason.STABILIZING, sentences(wait, ready.message))
+        met_since, stable_at = _stabilization(readiness, observation, needed, source, inherited, now)
+    if stable_at:
+        wait = f"The cluster must stay ready for {readiness.stable_for}, until {stamp(stable_at)}."
+        ready = ready_condition(Reason.STABILIZING, sentences(wait, ready.message))
 
-    new = changes.observed(known, facts, nodes=nodes, recreated=recreated, now=now)
-    reported = [*snapshot.events, *(entry for found in details.found.values() for entry in found.history)]
+    new = changes.history_entries(known, facts, nodes=nodes, recreated=recreated, now=now)
+    reported = [*snapshot.events, *(entry for data in details.data.values() for entry in data.history)]
     merged = history.merge(known.history, new=new, reported=reported)
     first_seen = inherited.first_seen_time or to_second(observation.time or now)
     # Passing either time changes nothing by itself: it takes a read that begins after it.
-    awaited = earliest(stable_at, trusted_at if nodes is None else None)
-    waited = awaited is not None and awaited <= now
-    doubtful = (details.pending(each) or details.failing(each) for each in freshness.needed)
-    counts = snapshot.state == State.RUNNING or (snapshot.state == State.UPDATING and contract.allow_updating)
+    read_at = earliest(stable_at, trusted_at if nodes is None else None)
+    read_is_due = read_at is not None and read_at <= now
+    nodes_decide = snapshot.state == State.RUNNING or (
+        snapshot.state == State.UPDATING and readiness.allow_updating
+    )
     return Evaluation(
         facts=facts.replace(history=merged, minimums_met_since=met_since, first_seen_time=first_seen),
         ready=ready,
         degraded=_degraded(snapshot, nodes, facts.node_counts or NodeCounts()),
         health=health,
         changes=new,
-        read_since=awaited if waited else None,
+        read_since=read_at if read_is_due else None,
         details_since=stable_at if stable_at and stable_at <= now else None,
-        requeue_at=earliest(capacity.changes_at, capacity.expires_at, None if waited else awaited),
-        cacheable=not (stable_at or snapshot.lists_no_nodes or capacity.changes_at or any(doubtful)),
-        details=tuple(each for each in freshness.needed if each in source.polled_details and counts),
+        requeue_at=earliest(capacity.changes_at, capacity.expires_at, None if read_is_due else read_at),
+        cacheable=not (stable_at or snapshot.lists_no_nodes or capacity.changes_at or unread),
+        details=tuple(each for each in needed if each in source.polled_details and nodes_decide),
     )
 
 
-def _was_unseen(observation: Observation, known: ClusterStatus, source: SourceSpec) -> bool:
+def _stabilization(
+    readiness: Readiness,
+    observation: Observation,
+    needed: Collection[Detail],
+    source: SourceSpec,
+    known: ClusterStatus,
+    now: datetime,
+) -> tuple[datetime, datetime | None]:
+    """Since when the minimums have been met, and when `stableFor` ends, if Ready still waits for that."""
+    met_since = known.minimums_met_since or to_second(now)
+    if not (stable_for := duration(readiness.stable_for or "0s")):
+        return met_since, None
+    if _had_gap(observation, known, source):
+        met_since = to_second(now)
+    # Only reads that began after the wait can end it: time that passes unobserved proves nothing.
+    reads = [observation.time]
+    if not known.ready:
+        reads += [each.time for name, each in observation.details.items() if name in needed]
+    stable_at = met_since + stable_for
+    return met_since, stable_at if any(each is None or each < stable_at for each in reads) else None
+
+
+def _had_gap(observation: Observation, known: ClusterStatus, source: SourceSpec) -> bool:
     """Whether the reads have had a gap since the stored status, which makes `stableFor` start again.
 
-    Any gap does while the cluster is stabilizing. Once it is Ready, only one of `staleAfter` does, as without
-    `stableFor`. The stored time of the last read may itself lag by that much, and by a poll.
+    While the cluster is stabilizing, any gap counts. Once it is Ready, only a gap of `staleAfter` does, as it
+    would without `stableFor`. The stored time of the last read may itself lag by that much, and by a poll.
     """
     if not (observation.watched_since and known.last_sync_time):
         return False
@@ -172,13 +201,14 @@ def _was_unseen(observation: Observation, known: ClusterStatus, source: SourceSp
 
 
 def _ready(
-    snapshot: Snapshot, capacity: Capacity, contract: Readiness, *, caveat: str | None
+    snapshot: Snapshot, capacity: Capacity, readiness: Readiness, *, warning: str | None
 ) -> ConditionValue:
+    """Ready, from the cluster's state and its capacity. `warning` is added wherever the nodes decide."""
     state, detail = snapshot.state, clip(snapshot.detail or "", 512)
     reason: str
     if state == State.ERROR:
         reason, message = Reason.CLUSTER_ERROR, sentences("The provider reports an error.", detail)
-    elif state == State.UPDATING and contract.allow_updating and capacity.shortfall is None:
+    elif state == State.UPDATING and readiness.allow_updating and capacity.shortfall is None:
         reason, message = Reason.RUNNING, f"An update is under way, and the minimums hold. {capacity.message}"
     elif state in (State.CREATING, State.UPDATING, State.STOPPING):
         reason, message = state, sentences(f"The cluster is {state.lower()}.", detail)
@@ -190,7 +220,7 @@ def _ready(
         reason = Reason.UNKNOWN_STATE
         message = sentences(unknown if word else "The cluster's state cannot be told.", detail)
     counted = state == State.RUNNING or reason == Reason.RUNNING
-    return readiness(reason, sentences(message, snapshot.advice, caveat if counted else None))
+    return ready_condition(reason, sentences(message, snapshot.advice, warning if counted else None))
 
 
 def _degraded(snapshot: Snapshot, nodes: Sequence[Node] | None, counts: NodeCounts) -> ConditionValue:
@@ -212,28 +242,30 @@ def _degraded(snapshot: Snapshot, nodes: Sequence[Node] | None, counts: NodeCoun
     return ConditionValue("False", Reason.AS_EXPECTED, "No node is unhealthy.")
 
 
-def of_stored(known: ClusterStatus, contract: Readiness, now: datetime) -> Evaluation:
-    """Without a new read the stored conditions stand, unless a maintenance window has come near since."""
-    held = Evaluation(
+def evaluate_stored(known: ClusterStatus, readiness: Readiness, now: datetime) -> Evaluation:
+    """Evaluates a cluster without a read. Its conditions stand, unless a maintenance window has come near."""
+    unchanged = Evaluation(
         facts=known,
-        ready=stored(known, "Ready") or NOT_OBSERVED,
-        degraded=stored(known, "Degraded") or NOT_OBSERVED,
-        health=stored(known, HEALTH_OBSERVED) or NOT_OBSERVED,
+        ready=stored_condition(known, "Ready") or NOT_OBSERVED,
+        degraded=stored_condition(known, "Degraded") or NOT_OBSERVED,
+        health=stored_condition(known, HEALTH_OBSERVED) or NOT_OBSERVED,
     )
-    if not (known.ready and known.last_sync_time and contract.no_maintenance_within):
-        return held
-    margin, judged = duration(contract.no_maintenance_within), known.last_sync_time
+    if not (known.ready and known.last_sync_time and readiness.no_maintenance_within):
+        return unchanged
+    margin, judged = duration(readiness.no_maintenance_within), known.last_sync_time
     starts = (each.window_start for each in known.maintenance or () if each.window_start)
     near_at = earliest(*(start - margin for start in starts if start > judged + margin))
     if near_at is None or now < near_at:
-        return replace(held, requeue_at=near_at)
+        return replace(unchanged, requeue_at=near_at)
     message = "A maintenance window has come near since the cluster was last read."
     return replace(
-        held, facts=known.replace(minimums_met_since=None), ready=readiness(Reason.CAPACITY_UNKNOWN, message)
+        unchanged,
+        facts=known.replace(minimums_met_since=None),
+        ready=ready_condition(Reason.CAPACITY_UNKNOWN, message),
     )
 
 
-def of_maintenance(windows: Sequence[MaintenanceWindow] | None) -> ConditionValue | None:
+def maintenance_condition(windows: Sequence[MaintenanceWindow] | None) -> ConditionValue | None:
     if windows is None:
         return None
     if not windows:

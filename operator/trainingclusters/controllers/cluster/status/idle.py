@@ -16,7 +16,7 @@ def with_idle(
     details: Details,
     known: ClusterStatus,
 ) -> ClusterStatus:
-    """A count is given only where every ready node is known to be busy or idle."""
+    """Adds the idle counts, for the cluster and for each pool whose ready nodes all have a known load."""
     busy = {node.name: _busy(node, snapshot, details) for node in compute}
 
     def counted(counts: NodeCounts, nodes: Sequence[Node], stored: NodeCounts | None) -> NodeCounts:
@@ -24,7 +24,8 @@ def with_idle(
         if None not in ready and any(busy[node.name] is not None for node in nodes):
             return counts.replace(idle=ready.count(False))
         if details.pending(Detail.HEALTH) and stored and stored.idle is not None:
-            return counts.replace(idle=min(stored.idle, len(ready)))  # So that a restart writes nothing.
+            # Keep the stored count until Health is read, so that a restart writes nothing.
+            return counts.replace(idle=min(stored.idle, len(ready)))
         return counts
 
     members: dict[str | None, list[Node]] = {}
@@ -45,5 +46,9 @@ def _busy(node: Node, snapshot: Snapshot, details: Details) -> bool | None:
         return snapshot.busy[node.name]
     if node.accelerators and node.accelerators.allocated is not None:
         return node.accelerators.allocated > 0
-    checked = details.about(Detail.HEALTH, node.name, node.instance_id)
-    return checked.slurm.busy if checked and checked.slurm and not details.failing(Detail.HEALTH) else None
+    health_data = details.node_data(Detail.HEALTH, node.name, node.instance_id)
+    return (
+        health_data.slurm.busy
+        if health_data and health_data.slurm and not details.failing(Detail.HEALTH)
+        else None
+    )

@@ -1,4 +1,4 @@
-"""Exact counts and averages over all of a cluster's nodes, listed or not."""
+"""Exact counts and averages over all of a cluster's nodes, including those that the status omits."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -29,7 +29,7 @@ K = TypeVar("K", bound=Hashable)
 
 
 def exact_sum(values: Iterable[int | None]) -> int | None:
-    """None if any value is missing, because a partial sum would be taken for the whole."""
+    """The sum, or None if any value is missing, because a partial sum would be taken for the whole."""
     total = 0
     for value in values:
         if value is None:
@@ -39,6 +39,7 @@ def exact_sum(values: Iterable[int | None]) -> int | None:
 
 
 def accelerators_of(pools: Sequence[Pool]) -> Callable[[Node], int | None]:
+    """A function that gives a node's accelerators: its own count, or else its pool's, or else None."""
     sizes: dict[str | None, int | None] = {pool.id: pool.accelerator_count for pool in pools}
 
     def of(node: Node) -> int | None:
@@ -73,6 +74,7 @@ def _counted(
 
 
 def with_counts(pools: Sequence[Pool], nodes: Sequence[Node] | None) -> tuple[Pool, ...]:
+    """The pools, each with the counts of its nodes."""
     if nodes is None:
         return tuple(pools)
     members = _grouped(nodes, lambda node: node.pool)
@@ -109,24 +111,26 @@ def accelerator_counts(pools: Sequence[Pool], compute: Sequence[Node]) -> Accele
         not compute and any(pool.accelerator_count is None for pool in compute_pools(pools))
     ):
         return None
-    claims = [(node, node.accelerators or Allocation()) for node in compute if size(node)]
-    allocated = exact_sum(claim.allocated for _, claim in claims) if claims else None
-    reports_free = any(claim.free is not None for _, claim in claims)
+    allocations = [(node, node.accelerators or Allocation()) for node in compute if size(node)]
+    allocated = exact_sum(allocation.allocated for _, allocation in allocations) if allocations else None
+    reports_free = any(allocation.free is not None for _, allocation in allocations)
     return AcceleratorCounts(
         desired=exact_sum(map(_desired_accelerators, compute_pools(pools))) if pools else None,
         total=total,
         ready=sum(size(node) or 0 for node in compute if node.ready),
         allocated=allocated,
-        free=exact_sum(claim.free for node, claim in claims if node.ready) if reports_free else None,
+        free=exact_sum(allocation.free for node, allocation in allocations if node.ready)
+        if reports_free
+        else None,
     )
 
 
 def topology(compute: Sequence[Node], *, maintenance_seen: bool) -> tuple[TopologyGroup, ...] | None:
-    def place(node: Node) -> tuple[str, str, str]:
+    def group_key(node: Node) -> tuple[str, str, str]:
         at = node.topology
         return (at.block or "", at.subblock or "", at.slice or "") if at else ("", "", "")
 
-    groups = _grouped(compute, place)
+    groups = _grouped(compute, group_key)
     if not any(map(any, groups)):
         return None
     return tuple(
@@ -168,6 +172,7 @@ def maintenance(pools: Sequence[Pool], nodes: Sequence[Node]) -> tuple[Maintenan
 
 
 def _figures(samples: Sequence[Usage], combine: Callable[[list[int]], float]) -> dict[str, Any]:
+    """Combines each figure over the samples that have it."""
     columns = {
         name: [value for sample in samples if (value := getattr(sample, name)) is not None]
         for name in Figures.model_fields

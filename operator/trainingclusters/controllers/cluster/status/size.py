@@ -7,10 +7,10 @@ from trainingclusters.controllers.cluster.status.enrichment import keep_worst
 from trainingclusters.model.base import Model
 from trainingclusters.model.faults import Reason, Unavailable
 
-# Each has its own budget, so that a growing history never changes which facts fit.
+# The facts and the history have separate budgets, so that a growing history never changes which facts fit.
 FACTS_BYTES = 600 * 1024
 HISTORY_BYTES = 48 * 1024
-# Above this size the list of nodes is cut first, because TrainingNode objects can stand in for it.
+# A list of nodes above this size is cut before any other, because TrainingNode objects can replace it.
 NODES_BYTES = 200 * 1024
 
 _LISTS = ("nodes_status", "topology", "maintenance", "workloads", "pools", "storage", "unavailable")
@@ -23,7 +23,7 @@ def stored_size(value: Model) -> int:
 
 
 def fit(facts: ClusterStatus) -> ClusterStatus:
-    """Gives up nodes first, then the topology's usage ranges, and only then the end of the largest list."""
+    """Cuts the facts to `FACTS_BYTES`: first nodes, then the topology's usage, then the largest list."""
     cut: set[str] = set()
     while (excess := stored_size(facts) - FACTS_BYTES) > 0:
         lists: dict[str, tuple[Model, ...]] = {name: getattr(facts, name) or () for name in _LISTS}

@@ -1,6 +1,8 @@
-"""Keeps a node unready while the signal that reported it cannot be read.
+"""Decides whether a node is ready, and keeps it unready while the signal that said so cannot be read.
 
-The stored status is the memory, so this holds across a restart.
+Several signals can report a node as unready: its state at the provider, Slurm, its VM, the `Health` detail.
+Each that did is stored in the node's `unreadySignals`, and stays until a read of that same signal clears it.
+So losing access to a signal never makes a node ready, not even across a restart.
 """
 
 from collections import Counter
@@ -20,11 +22,13 @@ _POWER_STATES = (*_IN_TRANSIT, NodeState.STOPPED)
 
 
 def signals_of(node: Node | None) -> set[str]:
+    """The signals that report the node as unready. There are none for a ready node."""
     if node is None or node.ready:
         return set()
     if node.unready_signals is not None:
         return set(node.unready_signals)
-    # A status from a release without unreadySignals. There, a detail or Unhealthy came from a nodes list.
+    # This branch reads stored data: a status written before `unreadySignals` existed. In such a status, only
+    # the nodes list could have made a node Unhealthy, or given it a detail without making it Suspect.
     explained = node.provider_state and node.detail and node.health != Health.SUSPECT
     return {Signal.NODES} if explained or node.health == Health.UNHEALTHY else set()
 
@@ -40,28 +44,29 @@ def with_signals(
     *,
     before: Node | None,
     snapshot: Snapshot,
-    metric: SlurmState | None,
-    checked: NodeData | None,
+    slurm_state: SlurmState | None,
+    health_data: NodeData | None,
     wants_health: bool,
 ) -> Node:
     """Decides a node's state and health from the provider's, from `Health`, and from its stored signals.
 
-    `checked` is what `Health` last found for this VM, and `metric` its Slurm state, if that still counts.
+    `health_data` is what `Health` last found for this VM. `slurm_state` is the Slurm state in it, if that
+    still counts. `before` is the node as it is stored.
     """
     signals = set(node.unready_signals or (() if node.ready else (Signal.NODES,)))
     usable_in_list = node.name in snapshot.busy
-    # The metric lags by minutes, so the nodes list wins where the metric only has a node powering up or down.
+    # Health lags by minutes, so the nodes list wins where Health only has a node powering up or down.
     overruled = (
-        metric
+        slurm_state
         and usable_in_list
-        and not metric.unhealthy
-        and (metric.unrecognised or metric.state in _POWER_STATES)
+        and not slurm_state.unhealthy
+        and (slurm_state.unrecognised or slurm_state.state in _POWER_STATES)
     )
-    if metric and not metric.usable and not overruled:
-        node = metric.applied_to(node)
+    if slurm_state and not slurm_state.usable and not overruled:
+        node = slurm_state.applied_to(node)
         signals.add(Signal.HEALTH)
-    if checked and checked.failure:
-        node = SlurmState(unhealthy=True, detail=checked.failure).applied_to(node)
+    if health_data and health_data.failure:
+        node = SlurmState(unhealthy=True, detail=health_data.failure).applied_to(node)
         signals.add(Signal.ACCELERATOR)
 
     earlier = signals_of(before)
@@ -69,10 +74,11 @@ def with_signals(
     both = {Signal.SLURM, Signal.HEALTH} <= earlier
     unread = {
         Signal.NODES: snapshot.vms_only,
-        Signal.SLURM: not (usable_in_list or (both and metric and metric.usable)),
-        Signal.HEALTH: wants_health and metric is None and not (both and usable_in_list),
-        Signal.ACCELERATOR: wants_health and checked is None,
+        Signal.SLURM: not (usable_in_list or (both and slurm_state and slurm_state.usable)),
+        Signal.HEALTH: wants_health and slurm_state is None and not (both and usable_in_list),
+        Signal.ACCELERATOR: wants_health and health_data is None,
     }
+    # These signals reported the node as unready before, and cannot be read at present.
     standing = {signal for signal in Signal if signal in earlier - signals and unread.get(signal)}
     if before and standing:
         unhealthy = before.health == Health.UNHEALTHY
@@ -85,7 +91,7 @@ def with_signals(
 
 
 def with_partitions(node: Node, partitions_down: Mapping[str, Partition]) -> Node:
-    """A node that is otherwise ready is not while no partition would start a job on it.
+    """Marks a ready node as unready if none of its partitions is up, as no job could start on it.
 
     A partition that the provider does not list, or lists without a state, is not known to be down.
     """
@@ -108,7 +114,7 @@ def _state(node: Node) -> NodeState:
 
 
 def remembered(nodes: Iterable[Node]) -> list[Node]:
-    """While nodes cannot be seen, the status keeps the unready ones, so that they stay unready."""
+    """The unready nodes, as the status keeps them while they cannot be seen, so that they stay unready."""
     return [
         node.replace(state=NodeState.UNKNOWN, unready_signals=tuple(sorted(signals_of(node))), usage=None)
         for node in nodes
@@ -116,8 +122,11 @@ def remembered(nodes: Iterable[Node]) -> list[Node]:
     ]
 
 
-def for_omitted(known: ClusterStatus) -> Node | None:
-    """What to assume of a node that the status does not list, where it had no room for all unready ones."""
+def assumed_for_omitted(known: ClusterStatus) -> Node | None:
+    """A stand-in for the stored form of the nodes that the status omits, if they may have been unready.
+
+    They may if the status was so full of unready nodes that it lists no ready one.
+    """
     listed = [node for node in known.nodes_status or () if node.computes]
     if not known.nodes_omitted or any(node.ready for node in listed):
         return None
@@ -125,8 +134,11 @@ def for_omitted(known: ClusterStatus) -> Node | None:
     return Node(name="", unready_signals=signals, detail="It may be one of the nodes last seen unready.")
 
 
-class ListingGaps:
-    """Where a snapshot may lack a node that exists. A node that has failed often has no VM to be listed."""
+class UnlistedNodes:
+    """Tells whether a node that a snapshot lacks may still exist.
+
+    A node that has failed often has no VM. It is then missing from a list of VMs, or passes for powered down.
+    """
 
     def __init__(self, snapshot: Snapshot, health: Mapping[str, NodeData] | None) -> None:
         """`health` is what that detail last found, or None where the source does not ask for it."""
@@ -147,8 +159,8 @@ class ListingGaps:
             return Signal.SLURM in signals_of(node) and is_broken(node)
         if (counts := self._pools.get(node.pool or "")) is None:
             return False
-        passing = node.state in _IN_TRANSIT and node.health != Health.UNHEALTHY
-        room = counts.max if self.still_reported(node) and not passing else counts.desired
+        in_transit = node.state in _IN_TRANSIT and node.health != Health.UNHEALTHY
+        room = counts.max if self.still_reported(node) and not in_transit else counts.desired
         return room is None or self._present[node.pool] < room
 
     def still_reported(self, node: Node) -> bool:
@@ -162,7 +174,7 @@ class ListingGaps:
         return found is None or found.slurm is None or found.slurm.unhealthy
 
     def down_without_vm(self) -> list[Node]:
-        """The nodes that only `Health` knows of, and has as unhealthy."""
+        """The nodes that have no VM to be listed, and that `Health` reports as unhealthy."""
         nodes = (
             Node(
                 name=name,

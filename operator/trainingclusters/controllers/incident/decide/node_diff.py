@@ -16,7 +16,7 @@ from trainingclusters.controllers.cluster.status.enrichment import (
     details_due,
     empty_list_trusted_at,
     enrich,
-    join,
+    join_nodes,
 )
 from trainingclusters.controllers.cluster.status.unready import FROM_HEALTH, signals_of
 from trainingclusters.controllers.incident.decide.capacity import Pools, only_slurm_reports
@@ -155,7 +155,7 @@ def _nodes_ignoring_partitions(
     empty_list_unconfirmed: bool = False,
 ) -> list[Node] | None:
     """The nodes with their details. A partition that is down neither opens, hides nor prolongs an outage."""
-    return join(
+    return join_nodes(
         snapshot,
         details=details,
         known=known,
@@ -213,8 +213,8 @@ class _Comparison:
 
     def run(self, *, same_node_source: bool) -> None:
         listed = {node.name: node for node in self.snapshot.nodes or ()}
-        gaps = self.details.listing_gaps(self.snapshot)
-        without_vm = {node.name for node in gaps.down_without_vm()}
+        unlisted_nodes = self.details.unlisted_nodes(self.snapshot)
+        without_vm = {node.name for node in unlisted_nodes.down_without_vm()}
         opened = {name: record for name, record in self.records.items() if record.is_open}
         leaving = []  # Nodes that are scaling or gone. They are down only if their pool still desires them.
         for name, node in self.nodes.items():
@@ -251,7 +251,7 @@ class _Comparison:
             node.pool for node in successors if self.before and node.name not in self.records
         }
         for node in recorded:
-            if node.name in self.nodes or gaps.may_hide(node):
+            if node.name in self.nodes or unlisted_nodes.may_hide(node):
                 continue
             if node.name in missing:
                 self.diff.down[node.name] = opened[node.name]
@@ -372,8 +372,8 @@ class _Comparison:
         details = self.details
         if not (self.snapshot.slurm_state_missing and Detail.HEALTH in details.wanted):
             return False
-        of_any_vm = details.about(Detail.HEALTH, node.name, None)
-        return details.failing(Detail.HEALTH) or of_any_vm != details.about(
+        of_any_vm = details.node_data(Detail.HEALTH, node.name, None)
+        return details.failing(Detail.HEALTH) or of_any_vm != details.node_data(
             Detail.HEALTH, node.name, node.instance_id
         )
 
