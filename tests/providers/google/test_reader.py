@@ -5,13 +5,17 @@ import json
 import pytest
 
 from tests.providers.google.polling import by_name, poll, snapshot
+from trainingclusters.api.source import SourceSpec
 from trainingclusters.model.faults import Fault
 from trainingclusters.providers import errors, limits, protocol
 from trainingclusters.providers.google import client
+from trainingclusters.providers.google.director import DirectorReader
 from trainingclusters.providers.google.reader import GoogleProvider
+from trainingclusters.providers.google.vertex import VertexReader
 from trainingclusters.providers.http import Http, Reply
 from trainingclusters.sandbox.simulator.model import MARKER, Pool
 from trainingclusters.sandbox.simulator.server import SERVICES
+from trainingclusters.sandbox.simulator.world import PROJECT, REGION
 
 LIST_KEYS = {"Vertex": "modelDevelopmentClusters", "ClusterDirector": "clusters"}
 
@@ -22,10 +26,12 @@ async def failure(call):
     return caught.value
 
 
-def test_it_is_registered(provider):
-    assert isinstance(
-        protocol.load(provider, endpoints={"google": "http://127.0.0.1:1"}, http=Http()), GoogleProvider
-    )
+def test_it_is_registered(sim, key, provider):
+    loaded = protocol.load(provider, endpoints={"google": sim.google_endpoint}, http=Http())
+    assert isinstance(loaded, GoogleProvider)
+    spec = SourceSpec(provider=provider, project=PROJECT, locations=[REGION])
+    reader = loaded.reader(spec=spec, location=REGION, secret={"key.json": json.dumps(key).encode()})
+    assert type(reader) is {"Vertex": VertexReader, "ClusterDirector": DirectorReader}[provider]
 
 
 async def test_a_cluster_is_mirrored_without_its_scripts(sim, connect, provider):
@@ -58,7 +64,7 @@ async def test_each_phase_has_its_state(sim, connect, provider):
 
 
 async def test_a_new_node_word_is_kept_and_is_not_ready(sim, connect, provider):
-    sim.add_cluster(provider, "llm").set_node(0, word="HIBERNATING")
+    sim.add_cluster(provider, "llm").set_node(0, raw_state="HIBERNATING")
     nodes = by_name(await snapshot(connect(provider)))
     assert (nodes["llm-gpu-0"].state, nodes["llm-gpu-0"].provider_state) == ("Unknown", "HIBERNATING")
     assert [node.ready for node in nodes.values()] == [False, True, True, True, True]
