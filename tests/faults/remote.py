@@ -8,7 +8,7 @@ from tests.faults.timeline import Place, Truth
 from tests.slurm import MEASURED
 from tests.support.simulator import Simulator
 from trainingclusters.sandbox.simulator.compute import vm_status
-from trainingclusters.sandbox.simulator.model import Slurm
+from trainingclusters.sandbox.simulator.model import SlurmState
 from trainingclusters.sandbox.simulator.server import SERVICES
 
 PROVIDERS = {"vertex": "Vertex", "director": "ClusterDirector", "tir": "TIR"}
@@ -20,7 +20,7 @@ SOURCE_OF = {SERVICES[provider]: source for source, provider in PROVIDERS.items(
 _KEPT = Place("tir", "0")  # TIR prunes only while a cluster known earlier is listed.
 _DRAINED = Place("director", "d0")
 _CHANGES = {"node": 7, "slurm": 7, "phase": 5, "resize": 2, "replace": 2, "remove": 2, "recreate": 1}
-_ROWS = {Slurm(word, row.flags): row for row in MEASURED for word in (row.short, row.long)}
+_ROWS = {SlurmState(word, row.flags): row for row in MEASURED for word in (row.short, row.long)}
 # So that each list of clusters, operations or nodes takes several pages.
 PAGE_SIZE = 2
 

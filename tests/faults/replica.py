@@ -16,7 +16,7 @@ TIMERS = {
     "kube.resync.RESYNC_SECONDS": 15,
     "controllers.workload.reconciler.MAX_BACKOFF": 5,
     "controllers.incident.storage.CHECK_SECONDS": 8,
-    "providers.http.SILENCE_SECONDS": 5,
+    "providers.http.READ_TIMEOUT": 5,
 }
 
 

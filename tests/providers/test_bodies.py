@@ -12,7 +12,7 @@ NODE = {"instanceName": "projects/p/zones/z/instances/a", "nodeState": "RUNNING"
 
 
 def estimate(*pieces):
-    estimate = bodies.Estimate()
+    estimate = bodies.MemoryEstimate()
     for piece in pieces:
         estimate.add(piece)
     return estimate.size

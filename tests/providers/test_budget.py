@@ -26,7 +26,7 @@ async def waited(budget, clock, requests=1):
     start = clock.now
 
     async def one():
-        await budget.spend("throttled")
+        await budget.wait("throttled")
         return clock.now - start
 
     return await asyncio.gather(*(one() for _ in range(requests)))
@@ -48,14 +48,14 @@ async def test_a_long_pause_is_reported_and_has_an_end(clock):
     budget = Budget(5)
     budget.pause(10**9)
     with pytest.raises(RateLimited, match="throttled"):
-        await budget.spend("throttled")
+        await budget.wait("throttled")
     clock.now += MAX_PAUSE
     assert await waited(budget, clock) == [0]
 
 
 async def test_it_is_idle_only_when_forgetting_it_would_change_nothing(clock):
     budget = Budget(1)
-    await budget.spend("")
+    await budget.wait("")
     assert not budget.idle
     clock.now += 2
     assert budget.idle
@@ -67,7 +67,7 @@ async def test_namespaces_that_share_a_budget_take_turns(clock):
     budget, order = Budget(1), []
 
     async def one(namespace):
-        async with budget.turn(namespace, "throttled"):
+        async with budget.acquire(namespace, "throttled"):
             order.append(namespace)
 
     await asyncio.gather(*(one("noisy") for _ in range(20)), one("quiet"))

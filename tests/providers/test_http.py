@@ -46,7 +46,7 @@ async def remote():
 async def test_text_stays_text_and_only_a_query_is_posted(remote):
     remote.answers(status=418, text="tea")
     reply = await remote.send(params=[("filter", "a&b=c #d")])
-    await remote.send(query={"a": 1})
+    await remote.send(json_body={"a": 1})
     assert (reply.status, reply.body, remote.observed[0]) == (418, b"tea", reply)
     assert remote.received == [("GET", {"filter": "a&b=c #d"}, {}, b""), ("POST", {}, {}, b'{"a":1}')]
 
@@ -123,7 +123,7 @@ async def test_a_reply_that_trickles_is_cut_off(remote, monkeypatch):
             await response.write(b" ")
             await asyncio.sleep(0.01)
 
-    monkeypatch.setattr(module, "REQUEST_SECONDS", 0.1)
+    monkeypatch.setattr(module, "REQUEST_TIMEOUT", 0.1)
     remote.handle = trickle
     with pytest.raises(ProviderUnavailable, match="in time"):
         await remote.send()
@@ -149,8 +149,8 @@ def test_only_an_object_is_json(body):
 
 
 async def test_a_request_can_be_given_longer_to_answer(remote, monkeypatch):
-    monkeypatch.setattr(module, "SILENCE_SECONDS", 0.01)
+    monkeypatch.setattr(module, "READ_TIMEOUT", 0.01)
     remote.handle = lambda _: asyncio.sleep(0.2, web.Response())
     with pytest.raises(ProviderUnavailable, match="in time"):
         await remote.send()
-    assert (await remote.send(silence_seconds=30)).status == 200
+    assert (await remote.send(read_timeout=30)).status == 200

@@ -24,7 +24,7 @@ def test_a_failed_parse_is_never_answered_with_an_older_value():
 def test_keep_forgets_the_other_slots():
     memo = Memo()
     kept, dropped = memo.get("a", b"", object), memo.get("b", b"", object)
-    memo.keep({"a"})
+    memo.retain({"a"})
     assert memo.get("a", b"", object) is kept
     assert memo.get("b", b"", object) is not dropped
 

@@ -20,14 +20,14 @@ def test_the_table_is_the_one_that_was_measured(google_data):
 @pytest.mark.parametrize(("row", "spelling"), SPELLINGS, ids=[each for _, each in SPELLINGS])
 def test_each_measured_state_in_each_spelling(row, spelling):
     for variant in (spelling, spelling.swapcase(), spelling.replace(" ", "+"), f" {spelling}\r\n"):
-        found = slurm_states.read(variant)
+        found = slurm_states.parse(variant)
         assert (found.usable, found.unrecognised) == (row.ready, False)
         # sinfo shows a node that is rebooting without its DOWN.
         hidden = spelling.endswith("^")
         assert found.unhealthy == (bool({"DOWN", "DRAIN", "FAIL"} & set(row.flags)) and not hidden)
         if row.ready:
             assert found.busy == (row.flags != ("IDLE",))
-        assert slurm_states.has_room(variant) == (row.new_job == "granted")
+        assert slurm_states.accepts_jobs(variant) == (row.new_job == "granted")
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_each_measured_state_in_each_spelling(row, spelling):
 )
 def test_the_rest_of_the_vocabulary(spellings, state, unhealthy):
     for spelling in spellings.split():
-        assert (slurm_states.read(spelling).state, slurm_states.read(spelling).unhealthy) == (
+        assert (slurm_states.parse(spelling).state, slurm_states.parse(spelling).unhealthy) == (
             state,
             unhealthy,
         ), spelling
@@ -53,18 +53,18 @@ def test_the_rest_of_the_vocabulary(spellings, state, unhealthy):
 
 @given(st.sampled_from(SPELLINGS), st.text("abcxyz_?é<", min_size=1).map(lambda word: f"q{word}"))
 def test_a_new_word_makes_no_node_usable_and_hides_no_fault(known, word):
-    before, after = slurm_states.read(known[1]), slurm_states.read(f"{known[1]}+{word}")
+    before, after = slurm_states.parse(known[1]), slurm_states.parse(f"{known[1]}+{word}")
     assert (after.usable, after.unhealthy, after.unrecognised) == (False, before.unhealthy, before.usable)
     assert word[:40] in after.detail
 
 
 @given(st.text(), st.text())
 def test_any_text_is_read_and_shown_as_one_printable_line(spelling, reason):
-    found = slurm_states.read(spelling, reason)
+    found = slurm_states.parse(spelling, reason)
     assert found is None or found.usable or found.detail.isprintable()
 
 
 @given(st.sampled_from(MEASURED).flatmap(lambda row: st.tuples(st.just(row), st.permutations(row.flags))))
 def test_the_order_of_the_flags_changes_nothing(case):
     row, shuffled = case
-    assert slurm_states.read(" ".join(shuffled)) == slurm_states.read(row.listed)
+    assert slurm_states.parse(" ".join(shuffled)) == slurm_states.parse(row.listed)

@@ -2,9 +2,9 @@
 
 import re
 
-_NOISE = re.compile(r"NVIDIA|TESLA|AMD|INSTINCT|MEGA|SXM[0-9]?|PCIE|NVL|HBM[0-9]E?|[0-9]+GI?B")
+_IGNORED_WORDS = re.compile(r"NVIDIA|TESLA|AMD|INSTINCT|MEGA|SXM[0-9]?|PCIE|NVL|HBM[0-9]E?|[0-9]+GI?B")
 # These come with two sizes of memory, and a job for the larger does not fit the smaller.
-_LARGER = {"A100": "80GB", "V100": "32GB"}
+_LARGER_MEMORY = {"A100": "80GB", "V100": "32GB"}
 _TPU = re.compile(r"TPU(V?[0-9].*)")
 
 
@@ -13,6 +13,6 @@ def model_of(accelerator_type: str | None) -> str | None:
     words = re.findall(r"[A-Z0-9]+", (accelerator_type or "").upper())
     if tpu := _TPU.fullmatch("".join(words)):
         return f"TPU-{tpu[1].lower().replace('litepod', 'e')}"
-    model = "-".join(word for word in words if not _NOISE.fullmatch(word))
-    larger = _LARGER.get(model)
+    model = "-".join(word for word in words if not _IGNORED_WORDS.fullmatch(word))
+    larger = _LARGER_MEMORY.get(model)
     return f"{model}-{larger}" if larger in (word.replace("GIB", "GB") for word in words) else model or None

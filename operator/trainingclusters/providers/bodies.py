@@ -13,7 +13,7 @@ from trainingclusters.fairness import FairSemaphore, Flow, Shares
 from trainingclusters.providers.errors import InvalidResponse
 
 MAX_REPLY_BYTES = 64 * 2**20
-# These two count memory as `Estimate` does, which for a list of nodes is six times its bytes.
+# These two count memory as `MemoryEstimate` does, which for a list of nodes is six times its bytes.
 MAX_DECODED_BYTES = 288 * 2**20
 SHARED_BYTES = 80 * 2**20
 
@@ -21,7 +21,7 @@ _PIECE_BYTES = 2**18
 _WIDE_ESCAPE = re.compile(rb"\\u(?:[^0]|0[^0])")
 
 
-class Estimate:
+class MemoryEstimate:
     """About the most that some JSON takes in memory while it is decoded, counted piece by piece."""
 
     def __init__(self) -> None:
@@ -91,7 +91,7 @@ async def receive(
     response: httpx.Response, reservation: Reservation, deadline: asyncio.Timeout, *, subject: str
 ) -> bytes:
     """The body, inflated. `subject` begins the message of a refusal: "compute answered instances.list"."""
-    body, decoded = io.BytesIO(), Estimate()
+    body, decoded = io.BytesIO(), MemoryEstimate()
     async for piece in _inflated(response, subject):
         decoded.add(piece)
         if body.tell() + len(piece) > MAX_REPLY_BYTES:

@@ -15,7 +15,7 @@ MAX_WAIT = 5.0
 MAX_PAUSE = 3600.0
 
 # Only one request of each namespace waits at a budget, so namespaces that share it take turns.
-_turns: WeakValueDictionary[tuple["Budget", str], asyncio.Lock] = WeakValueDictionary()
+_namespace_locks: WeakValueDictionary[tuple["Budget", str], asyncio.Lock] = WeakValueDictionary()
 
 
 class Budget:
@@ -28,26 +28,26 @@ class Budget:
         self._users = 0
 
     @asynccontextmanager
-    async def turn(self, namespace: str, throttled: str) -> AsyncIterator[None]:
-        """Waits as `spend` does. The request counts as sent when the block ends, which may wait for more."""
+    async def acquire(self, namespace: str, message: str) -> AsyncIterator[None]:
+        """Waits as `wait` does. The request counts as sent when the block ends, which may wait for more."""
         self._users += 1
         try:
-            async with _turns.setdefault((self, namespace), asyncio.Lock()):
-                spent = await self.spend(throttled)
+            async with _namespace_locks.setdefault((self, namespace), asyncio.Lock()):
+                reserved_at = await self.wait(message)
                 yield
                 with suppress(ValueError):
-                    self._sent.remove(spent)
+                    self._sent.remove(reserved_at)
                 self._sent.append(time.monotonic())
         finally:
             self._users -= 1
 
-    async def spend(self, throttled: str) -> float:
-        """Waits until a request may be sent, in FIFO order. `throttled` is the error for a long pause."""
+    async def wait(self, message: str) -> float:
+        """Waits until a request may be sent, in FIFO order. `message` is the error for a long pause."""
         async with self._lock:
             while True:
                 now = time.monotonic()
                 if self._paused_until - now > MAX_WAIT:
-                    raise RateLimited(throttled)
+                    raise RateLimited(message)
                 free_at = self._sent[0] + self._window if len(self._sent) == self._sent.maxlen else now
                 if (wait := max(free_at, self._paused_until) - now) <= 0:
                     self._sent.append(now)

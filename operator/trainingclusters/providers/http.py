@@ -26,10 +26,10 @@ from trainingclusters.providers.budget import Budget
 from trainingclusters.providers.errors import InvalidResponse, ProviderUnavailable
 
 # Requests in flight, and so connections. Each service has its own, so one that hangs holds up no other.
-SEATS = 100
+MAX_IN_FLIGHT = 100
 IDLE_CONNECTIONS = 20
-SILENCE_SECONDS = 15.0
-REQUEST_SECONDS = 60.0
+READ_TIMEOUT = 15.0
+REQUEST_TIMEOUT = 60.0
 
 
 def json_object(data: bytes) -> dict[str, Any] | None:
@@ -50,14 +50,19 @@ class Request:
     url: str = field(repr=False)
     params: Sequence[tuple[str, str]] = field(default=(), repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    query: Mapping[str, Any] | None = field(default=None, repr=False)
+    json_body: Mapping[str, Any] | None = field(default=None, repr=False)
     """The body of a read that the provider takes as a POST. Every other request is a GET."""
-    silence_seconds: float | None = None
-    """Overrides the read timeout, `SILENCE_SECONDS`, for a service that is slow to start answering."""
-    takes_authority: bool = False
+    read_timeout: float | None = None
+    """Overrides the read timeout, `READ_TIMEOUT`, for a service that is slow to start answering."""
+    allows_secret_ca: bool = False
     """The source's Secret may name the certificate authority, so that is the advice when one is unknown."""
     tls: ssl.SSLContext | None = field(default=None, repr=False)
     """Trusts that authority, in place of the environment's."""
+
+    @property
+    def answered(self) -> str:
+        """The start of a message about the reply, such as "compute answered instances.list"."""
+        return f"{self.service} answered {self.operation}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,8 +75,8 @@ class Reply:
         if (document := json_object(self.body)) is not None:
             return document
         raise InvalidResponse(
-            f"{self.request.service} answered {self.request.operation} with something other than"
-            " a JSON object. Check for a proxy between the operator and the provider."
+            f"{self.request.answered} with something other than a JSON object."
+            " Check for a proxy between the operator and the provider."
         )
 
 
@@ -79,17 +84,19 @@ Observer = Callable[[Request, Reply | None, float], None]
 """Called with each request, its reply if one came, and the seconds that it took."""
 
 
-def throttled(service: str) -> str:
+def throttled_message(service: str) -> str:
     return (
         f"{service} is throttling requests. If this lasts, raise the quota or spec.interval,"
         " or lower --max-requests-per-second."
     )
 
 
-def unreachable(service: str, url: str, error: BaseException, *, takes_authority: bool = False) -> str:
+def unreachable_message(
+    service: str, url: str, error: BaseException, *, allows_secret_ca: bool = False
+) -> str:
     if fault := network.certificate_fault(error):
         untrusted = f"The certificate of {service} is not trusted: {fault}. If a private CA signs it,"
-        if takes_authority:
+        if allows_secret_ca:
             return f"{untrusted} put that CA into the key ca.crt of the source's Secret."
         fix = f"name that CA in {network.CA_VARIABLE} (the chart value caBundle)."
         return f"{untrusted} as behind a proxy that inspects TLS, {fix}"
@@ -109,7 +116,7 @@ class Http:
         self._observer = observer
         self._budgets: dict[Hashable, Budget] = {}
         self._sweep_at = 0
-        self._seats: dict[str, FairSemaphore] = defaultdict(lambda: FairSemaphore(SEATS))
+        self._seats: dict[str, FairSemaphore] = defaultdict(lambda: FairSemaphore(MAX_IN_FLIGHT))
         self._memory = bodies.ReplyMemory()
         self._tls = network.trust_environment(network.tls_context())
         self._clients: dict[tuple[str, str | None], httpx.AsyncClient] = {}
@@ -140,7 +147,7 @@ class Http:
             trust_env=False,
             proxy=proxy and httpx.Proxy(proxy, ssl_context=self._tls if secured else None),
             verify=tls,
-            timeout=SILENCE_SECONDS,
+            timeout=READ_TIMEOUT,
             follow_redirects=False,
             headers={"User-Agent": "trainingclusters", "Accept-Encoding": "gzip"},
             # The seats are the limit. httpx's own would serve in order of arrival.
@@ -159,16 +166,16 @@ class Http:
     async def exchange(self, request: Request) -> AsyncIterator[Reply]:
         """As `send`, for a caller that lets other tasks run while it parses."""
         flow, seats = current_flow.get(), self._seats[request.service]
-        async with self._budget(request).turn(flow[0], throttled(request.service)):
+        async with self._budget(request).acquire(flow[0], throttled_message(request.service)):
             await seats.acquire(flow)
         with self._memory.reservation(flow) as reservation:
             try:
-                reply = await self._observed(request, reservation)
+                reply = await self._fetch_and_observe(request, reservation)
             finally:
                 seats.release(flow)
             yield reply
 
-    async def _observed(self, request: Request, reservation: bodies.Reservation) -> Reply:
+    async def _fetch_and_observe(self, request: Request, reservation: bodies.Reservation) -> Reply:
         started, reply = time.monotonic(), None
         try:
             reply = await self._fetch(request, reservation)
@@ -178,8 +185,8 @@ class Http:
         except Fatal as error:
             problem = str(error)
         except (httpx.HTTPError, httpx.InvalidURL, SOCKSError, zlib.error) as error:
-            problem = unreachable(
-                request.service, request.url, error, takes_authority=request.takes_authority
+            problem = unreachable_message(
+                request.service, request.url, error, allows_secret_ca=request.allows_secret_ca
             )
         finally:
             if self._observer:
@@ -189,22 +196,21 @@ class Http:
 
     async def _fetch(self, request: Request, reservation: bodies.Reservation) -> Reply:
         async with (
-            asyncio.timeout(REQUEST_SECONDS) as deadline,
+            asyncio.timeout(REQUEST_TIMEOUT) as deadline,
             self._client(request) as client,
             client.stream(
-                "GET" if request.query is None else "POST",
+                "GET" if request.json_body is None else "POST",
                 request.url,
                 params=tuple(request.params),
                 headers=request.headers,
-                json=request.query,
-                timeout=request.silence_seconds or httpx.USE_CLIENT_DEFAULT,
+                json=request.json_body,
+                timeout=request.read_timeout or httpx.USE_CLIENT_DEFAULT,
             ) as response,
         ):
             if response.is_error and (delay := response.headers.get("Retry-After")):
                 with suppress(InvalidHeader, ValueError, OverflowError):
                     self._budget(request).pause(Retry().parse_retry_after(delay))
-            subject = f"{request.service} answered {request.operation}"
-            body = await bodies.receive(response, reservation, deadline, subject=subject)
+            body = await bodies.receive(response, reservation, deadline, subject=request.answered)
             return Reply(request=request, status=response.status_code, body=body)
 
     def _budget(self, request: Request) -> Budget:

@@ -26,6 +26,6 @@ class ListSize:
         self._bytes += len(reply.body)
         if self._bytes > MAX_LIST_BYTES:
             raise InvalidResponse(
-                f"{reply.request.service} answered {reply.request.operation} with more than"
+                f"{reply.request.answered} with more than"
                 f" {MAX_LIST_BYTES // 2**20} MiB, which is the limit for all the pages of a list."
             )

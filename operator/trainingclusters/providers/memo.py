@@ -9,7 +9,7 @@ K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 
-def content_of(item: Any) -> bytes:
+def serialized(item: Any) -> bytes:
     """Bytes to tell decoded JSON by. To encode it again could make a text six times as long."""
     return marshal.dumps(item, 2)  # Later versions depend on which values are the same object.
 
@@ -18,23 +18,23 @@ class Memo(Generic[K, V]):
     """One value for each slot, such as a page number or a cluster ID. It keeps digests, never replies."""
 
     def __init__(self) -> None:
-        self._slots: dict[K, tuple[bytes, V]] = {}
+        self._cached: dict[K, tuple[bytes, V]] = {}
 
-    def get(self, slot: K, content: bytes, parse: Callable[[], V]) -> V:
+    def get(self, key: K, content: bytes, parse: Callable[[], V]) -> V:
         digest = hashlib.sha256(content).digest()
-        known = self._slots.get(slot)
+        known = self._cached.get(key)
         if known is None or known[0] != digest:
-            known = self._slots[slot] = (digest, parse())
+            known = self._cached[key] = (digest, parse())
         return known[1]
 
-    async def aget(self, slot: K, content: bytes, parse: Callable[[], Awaitable[V]]) -> V:
+    async def aget(self, key: K, content: bytes, parse: Callable[[], Awaitable[V]]) -> V:
         """For a parse so long that it must let other tasks run."""
         digest = hashlib.sha256(content).digest()
-        known = self._slots.get(slot)
+        known = self._cached.get(key)
         if known is None or known[0] != digest:
-            value = await parse()  # First, as `keep` may rebind `_slots` during the await.
-            known = self._slots[slot] = (digest, value)
+            value = await parse()  # First, as `retain` may rebind `_cached` during the await.
+            known = self._cached[key] = (digest, value)
         return known[1]
 
-    def keep(self, slots: Collection[K]) -> None:
-        self._slots = {slot: known for slot, known in self._slots.items() if slot in slots}
+    def retain(self, keys: Collection[K]) -> None:
+        self._cached = {key: known for key, known in self._cached.items() if key in keys}

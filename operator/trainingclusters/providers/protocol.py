@@ -53,8 +53,8 @@ class Reader(ABC):
 
     async def detail(self, detail: Detail, clusters: Snapshots) -> Mapping[str, Packed[DetailData]]:
         if detail not in self.info.details:
-            plainly = f"{self.info.vendor} does not offer {detail}. Remove it from spec.details."
-            raise NotOffered(self.info.not_offered.get(detail, plainly))
+            default = f"{self.info.vendor} does not offer {detail}. Remove it from spec.details."
+            raise NotOffered(self.info.not_offered.get(detail, default))
         return await self._detail(detail, clusters)
 
     async def _detail(self, detail: Detail, clusters: Snapshots) -> Mapping[str, Packed[DetailData]]:

@@ -12,9 +12,9 @@ from trainingclusters.model.observation import SlurmState
 
 _BUSY = {"ALLOC", "ALLOCATED", "MIX", "MIXED", "COMP", "COMPLETING"}
 # The node works, but is kept for a reservation, for a waiting job, or for the job that has its whole block.
-_KEPT = {"PLND", "PLANNED", "RESV", "RESERVED", "BLOCK", "BLOCKED"}
-_USABLE = _BUSY | _KEPT | {"IDLE"}
-_WITH_ROOM = {"IDLE", "MIX", "MIXED"}
+_RESERVED = {"PLND", "PLANNED", "RESV", "RESERVED", "BLOCK", "BLOCKED"}
+_USABLE = _BUSY | _RESERVED | {"IDLE"}
+_ACCEPTING = {"IDLE", "MIX", "MIXED"}
 # Beside a usable word, these change nothing. A power-down or reboot that is requested waits for the jobs.
 _HARMLESS = {
     *("CLOUD", "DYNAMIC", "DYNAMIC_NORM", "DYNAMIC_FUTURE", "RESUME", "RESM", "UNDRAIN"),
@@ -36,7 +36,7 @@ _NOT_RUNNING = (
     (NodeState.UPDATING, {"MAINT", "MAINTENANCE", "REBOOT_ISSUED", "REBOOT", "BOOT"}),
     (NodeState.UNKNOWN, {"FUTR", "FUTURE", "NPC", "PERFCTRS", *_UNREGISTERED, *_UNRESPONSIVE}),
 )
-_KNOWN = _USABLE.union(_HARMLESS, _FAULTS, *(words for _, words in _NOT_RUNNING))
+_KNOWN = _USABLE.union(_HARMLESS, _FAULTS, *(flags for _, flags in _NOT_RUNNING))
 _SUFFIXES = {
     "*": "NOT_RESPONDING",
     "~": "POWERED_DOWN",
@@ -50,44 +50,44 @@ _SUFFIXES = {
 }
 
 
-def _words(raw: str) -> set[str]:
+def _flags(raw: str) -> set[str]:
     """`IDLE+DRAIN` has two words, and so has `down*`: a suffix symbol stands for a word."""
     found: set[str] = set()
     for token in re.findall(r"[^\s+,]+", raw.upper()):
-        word = token.rstrip("".join(_SUFFIXES))
-        found.update([word or token], map(_SUFFIXES.__getitem__, token[len(word) :]))
+        flag = token.rstrip("".join(_SUFFIXES))
+        found.update([flag or token], map(_SUFFIXES.__getitem__, token[len(flag) :]))
     return found
 
 
 @lru_cache(maxsize=256)
-def read(raw: str, reason: str | None = None) -> SlurmState | None:
+def parse(raw: str, reason: str | None = None) -> SlurmState | None:
     """None if Slurm reports no state."""
-    if not (words := _words(raw)):
+    if not (flags := _flags(raw)):
         return None
     # Slurm lists flags in any order, so sort them to keep the message stable.
     shown = clip("+".join(sorted(set(re.findall(r"[^\s+,]+", raw)))), 120)
-    unhealthy = bool(words & _FAULTS)
+    unhealthy = bool(flags & _FAULTS)
     # A fault such as DOWN says more than NOT_RESPONDING, so do not let the latter make the state Unknown.
-    relevant = words - _UNRESPONSIVE if unhealthy else words
-    state = next((state for state, some in _NOT_RUNNING if relevant & some), NodeState.RUNNING)
-    if words & _UNREGISTERED and words <= _UNREGISTERED | _HARMLESS | _KEPT:
+    relevant = flags - _UNRESPONSIVE if unhealthy else flags
+    state = next((state for state, matching in _NOT_RUNNING if relevant & matching), NodeState.RUNNING)
+    if flags & _UNREGISTERED and flags <= _UNREGISTERED | _HARMLESS | _RESERVED:
         state = NodeState.PREPARING
     if unhealthy or state != NodeState.RUNNING:
         detail = f"Slurm has it as {shown}" + (f": {reason}" if reason and reason.lower() != "none" else "")
         return SlurmState(state=state, unhealthy=unhealthy, detail=detail)
-    busy = bool(words & (_BUSY | _KEPT))
-    if words & _USABLE and words <= _KNOWN:
+    busy = bool(flags & (_BUSY | _RESERVED))
+    if flags & _USABLE and flags <= _KNOWN:
         return SlurmState(busy=busy)
     detail = f"Slurm has it as {shown}, which this release does not know to be usable"
     return SlurmState(state=NodeState.UNKNOWN, busy=busy, unrecognised=True, detail=detail)
 
 
-def has_room(raw: str) -> bool:
+def accepts_jobs(raw: str) -> bool:
     """Whether a new job could start at once on what the node has left."""
-    words = _words(raw)
-    return bool(words & _WITH_ROOM) and words <= _WITH_ROOM | _HARMLESS
+    flags = _flags(raw)
+    return bool(flags & _ACCEPTING) and flags <= _ACCEPTING | _HARMLESS
 
 
-def asleep(raw: str) -> bool:
+def usable_once_powered_up(raw: str) -> bool:
     """Whether the node is idle, and could take a job once it is powered up."""
-    return _words(raw) <= (_USABLE - _BUSY) | _HARMLESS | _UNRESPONSIVE | {"POWERED_DOWN"}
+    return _flags(raw) <= (_USABLE - _BUSY) | _HARMLESS | _UNRESPONSIVE | {"POWERED_DOWN"}

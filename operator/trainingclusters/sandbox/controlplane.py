@@ -17,7 +17,7 @@ import httpx
 import trustme
 import yaml
 
-from trainingclusters.sandbox.processes import LOOPBACK, Process, SandboxError, free_port
+from trainingclusters.sandbox.processes import LOOPBACK, Process, SandboxError, free_port, status_of
 from trainingclusters.sandbox.tools import tool
 
 ETCD_QUOTA_BYTES = 8 * 1024**3
@@ -236,10 +236,7 @@ def _write_private(path: Path, content: bytes) -> Path:
 
 
 def _responds(client: httpx.Client, path: str) -> bool:
-    try:
-        return client.get(path, timeout=2).is_success
-    except httpx.TransportError:
-        return False
+    return status_of(lambda: client.get(path, timeout=2)) == 200
 
 
 def _discoverable(client: httpx.Client, crd: Document) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 import httpx
 
 from trainingclusters.sandbox.controlplane import ControlPlane
-from trainingclusters.sandbox.processes import LOOPBACK, Process, free_port
+from trainingclusters.sandbox.processes import LOOPBACK, Process, free_port, status_of
 from trainingclusters.sandbox.simulator.server import Simulator
 
 
@@ -53,10 +53,4 @@ class OperatorProcess(Process):
         return httpx.get(f"http://{self.address}{path}", trust_env=False, verify=False, timeout=30)
 
     def wait_ready(self) -> None:
-        self.wait_until(self._ready)
-
-    def _ready(self) -> bool:
-        try:
-            return self.get("/readyz").is_success
-        except httpx.TransportError:
-            return False
+        self.wait_until(lambda: status_of(lambda: self.get("/readyz")) == 200)

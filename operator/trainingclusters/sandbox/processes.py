@@ -15,6 +15,8 @@ from pathlib import Path
 from signal import Signals
 from typing import Self
 
+import httpx
+
 LOOPBACK = "127.0.0.1"
 
 # Below the ephemeral range, so that no outgoing connection takes the port of a server that is restarting.
@@ -59,6 +61,14 @@ def free_port() -> int:
             _reservations.append(reservation)
             return port
     raise SandboxError(f"Found no free port on {LOOPBACK} between {PORTS.start} and {PORTS.stop}.")
+
+
+def status_of(request: Callable[[], httpx.Response]) -> int | None:
+    """The status of the reply to `request`, or None if the server does not answer yet."""
+    try:
+        return request().status_code
+    except httpx.TransportError:
+        return None
 
 
 class Process:

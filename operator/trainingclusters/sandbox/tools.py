@@ -49,20 +49,20 @@ def tool(name: str, packages: Mapping[str, tuple[str, str]] = PACKAGES) -> Path:
         raise SandboxError(f"Unknown tool {name!r}. The sandbox has {', '.join(packages)}.")
     package, version = packages[name]
     try:
-        prefix = cached(package, version, partial(_install, package, version), proof=f"bin/{name}")
+        prefix = cached(package, version, partial(_install, package, version), expected_file=f"bin/{name}")
     except InstallError as error:
         raise SandboxError(f"{error} {_ALTERNATIVE}") from error
     return prefix / "bin" / name
 
 
-def cached(package: str, version: str, install: Callable[[Path], None], *, proof: str) -> Path:
-    """The directory of a package in the cache. Unless it holds the file `proof`, `install` fills it first."""
+def cached(package: str, version: str, install: Callable[[Path], None], *, expected_file: str) -> Path:
+    """The directory of a package in the cache. If it lacks `expected_file`, `install` fills it first."""
     prefix = cache_directory() / "tools" / f"{package}-{version}-{sys.platform}-{platform.machine()}"
     # Written last, so an interrupted install is never mistaken for a whole one.
     marker = prefix / ".complete"
 
     def installed() -> bool:
-        return marker.exists() and (prefix / proof).exists()
+        return marker.exists() and (prefix / expected_file).exists()
 
     if installed():
         return prefix
@@ -72,16 +72,16 @@ def cached(package: str, version: str, install: Callable[[Path], None], *, proof
         prefix.parent.mkdir(parents=True, exist_ok=True)
         with _acquire(FileLock(f"{prefix}.lock"), package):
             if not installed():
-                _say(f"Downloading {package} {version} into {prefix.parent}")
+                _print_progress(f"Downloading {package} {version} into {prefix.parent}")
                 if prefix.exists():
                     shutil.rmtree(prefix)
                 prefix.mkdir()
                 started = time.monotonic()
                 install(prefix)
-                if not (prefix / proof).exists():
-                    raise SandboxError(f"the package has no {proof}")
+                if not (prefix / expected_file).exists():
+                    raise SandboxError(f"the package has no {expected_file}")
                 marker.touch()
-                _say(f"Installed {package} {version} in {time.monotonic() - started:.0f} s")
+                _print_progress(f"Installed {package} {version} in {time.monotonic() - started:.0f} s")
     except OSError as error:
         raise SandboxError(
             f"Cannot install {package} {version}: {error}. "
@@ -101,7 +101,7 @@ def run_installer(command: Sequence[str | Path], *, log: Path) -> None:
             elapsed = time.monotonic() - started
             if elapsed > INSTALL_TIMEOUT:
                 raise SandboxError(f"the download did not finish in {INSTALL_TIMEOUT} s")
-            _say(f"  still downloading ({elapsed:.0f} s)")
+            _print_progress(f"  still downloading ({elapsed:.0f} s)")
     if code != 0:
         raise SandboxError(" ".join(installer.tail().split()).rstrip(".") or f"exit code {code}")
 
@@ -110,7 +110,7 @@ def _acquire(lock: BaseFileLock, package: str) -> AbstractContextManager[object]
     try:
         return lock.acquire(blocking=False)
     except Timeout:
-        _say(f"Waiting for another process to install {package}")
+        _print_progress(f"Waiting for another process to install {package}")
         return lock.acquire()
 
 
@@ -119,7 +119,7 @@ def _install(package: str, version: str, prefix: Path) -> None:
     run_installer(command, log=prefix / "install.log")
 
 
-def _say(message: str) -> None:
+def _print_progress(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 

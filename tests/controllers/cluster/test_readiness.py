@@ -16,7 +16,7 @@ def vertex(nodes=2, **fields):
 
 def series(*states):
     return {
-        f"n{i}": {"instance_id": f"vm{i}", "slurm": slurm_states.read(each)} for i, each in enumerate(states)
+        f"n{i}": {"instance_id": f"vm{i}", "slurm": slurm_states.parse(each)} for i, each in enumerate(states)
     }
 
 

@@ -80,7 +80,7 @@ class World:
 
     def series(self, *, present):
         return {
-            name: {"slurm": slurm_states.read(row.long) if present else None}
+            name: {"slurm": slurm_states.parse(row.long) if present else None}
             for name, _, _, row in self.named()
         }
 
@@ -193,19 +193,19 @@ def test_a_node_stored_without_its_signals_is_remembered_too():
 
 def test_either_reading_of_slurm_clears_what_both_had_reported():
     drained = snapshot([node(0, health="Unhealthy", unready_signals=("Slurm",))])
-    said = {"n0": {"slurm": slurm_states.read("drained")}}
+    said = {"n0": {"slurm": slurm_states.parse("drained")}}
 
     rig = Rig(details=["Health"]).detail(Detail.HEALTH, nodes=said).see(drained)
     rig.detail(Detail.HEALTH, DENIED).see(snapshot(1, busy={"n0": False}))
     assert (rig.status.nodes_status[0].ready, rig.says()) == (True, ("Unknown", "CapacityUnknown"))
 
     rig = Rig(details=["Health"]).detail(Detail.HEALTH, nodes=said).see(drained)
-    rig.detail(Detail.HEALTH, nodes={"n0": {"slurm": slurm_states.read("idle")}})
+    rig.detail(Detail.HEALTH, nodes={"n0": {"slurm": slurm_states.parse("idle")}})
     assert rig.see(through_vms(node(0), desired=1)).status.ready
 
 
 def test_a_series_from_before_a_drain_does_not_clear_it():
-    rig = Rig(details=["Health"]).detail(Detail.HEALTH, nodes={"n0": {"slurm": slurm_states.read("idle")}})
+    rig = Rig(details=["Health"]).detail(Detail.HEALTH, nodes={"n0": {"slurm": slurm_states.parse("idle")}})
     rig.see(snapshot([node(0, health="Unhealthy", unready_signals=("Slurm",))]))
     assert not rig.see(through_vms(node(0), desired=1)).status.ready
 
@@ -236,7 +236,7 @@ def only_vms(*found):
 
 def test_health_shows_a_down_node_that_has_no_vm_until_slurm_lets_go_of_it():
     def says(state):
-        return {"n0": {"slurm": slurm_states.read(state), "pool": "gpu"}}
+        return {"n0": {"slurm": slurm_states.parse(state), "pool": "gpu"}}
 
     rig = Rig(details=["Health"]).detail(Detail.HEALTH, nodes=says("down~")).see(only_vms())
     assert (rig.says()[1], rig.status.node_counts.unhealthy) == ("InsufficientCapacity", 1)
@@ -260,7 +260,7 @@ def test_a_cluster_that_scales_to_zero_after_a_failure_is_believed_after_prune_a
 
 
 def test_a_lagging_metric_does_not_power_down_a_node_that_the_list_has_at_work():
-    rig = Rig(details=["Health"]).detail(Detail.HEALTH, nodes={"n0": {"slurm": slurm_states.read("idle~")}})
+    rig = Rig(details=["Health"]).detail(Detail.HEALTH, nodes={"n0": {"slurm": slurm_states.parse("idle~")}})
     assert rig.see(snapshot(1, busy={"n0": True})).status.ready
 
 

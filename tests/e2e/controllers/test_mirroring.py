@@ -144,7 +144,7 @@ def test_suspension_stops_the_reads_but_not_the_heartbeat(site):
 
 @pytest.mark.parametrize("provider", GOOGLE)
 def test_a_node_state_that_nobody_has_seen_is_kept_and_not_counted(site, provider):
-    site.sim.add_cluster(provider, "llm").set_node(0, word="HIBERNATING")
+    site.sim.add_cluster(provider, "llm").set_node(0, raw_state="HIBERNATING")
     site.source(provider=provider)
     found = site.reason(LLM, "Running")
     assert {"state": "Unknown", "providerState": "HIBERNATING"}.items() <= found.node("llm-gpu-0").items()

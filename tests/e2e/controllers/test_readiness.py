@@ -7,7 +7,7 @@ from tests.e2e.site import eventually
 from tests.slurm import MEASURED
 from trainingclusters.api.kinds import NODE
 from trainingclusters.sandbox.simulator.director import NODES_PERMISSION
-from trainingclusters.sandbox.simulator.model import Pool, Slurm
+from trainingclusters.sandbox.simulator.model import Pool, SlurmState
 
 LLM = "s-us-central1-llm"
 HEALTH = {"details": ["Health"], "detailsInterval": "1s"}
@@ -28,7 +28,9 @@ def uids(site):
 def test_each_measured_slurm_state(site, provider, spelling):
     llm = site.sim.add_cluster(provider, "llm", nodes=len(MEASURED), login_nodes=0)
     for index, row in enumerate(MEASURED):
-        llm.set_node(index, slurm=Slurm("" if spelling == "flags" else getattr(row, spelling), row.flags))
+        llm.set_node(
+            index, slurm=SlurmState("" if spelling == "flags" else getattr(row, spelling), row.flags)
+        )
     if (provider, spelling) == ("ClusterDirector", "long"):
         site.sim.access.deny(NODES_PERMISSION)
     site.source(provider=provider, nodeObjects=True, **{"details": []} if spelling == "flags" else HEALTH)
@@ -63,8 +65,8 @@ def test_half_of_a_vertex_cluster_is_drained(site, tmp_path):
 @pytest.mark.parametrize(
     "node",
     [
-        {"slurm": Slurm("", ("DOWN", "CLOUD", "POWERED_DOWN")), "drain_reason": "Out of capacity"},
-        {"word": "SUSPENDED", "detail": "Out of capacity"},
+        {"slurm": SlurmState("", ("DOWN", "CLOUD", "POWERED_DOWN")), "drain_reason": "Out of capacity"},
+        {"raw_state": "SUSPENDED", "detail": "Out of capacity"},
     ],
     ids=["down", "suspended"],
 )
@@ -90,8 +92,8 @@ def test_losing_the_nodes_list_raises_no_verdict_and_deletes_no_node(own_site):
     site = own_site
     site.start()
     llm = site.sim.add_cluster("ClusterDirector", "llm", nodes=2)
-    llm.set_node(1, slurm=Slurm("idle*", ("IDLE", "NOT_RESPONDING")))
-    site.sim.add_cluster("ClusterDirector", "vlm", nodes=2).set_node(1, state="off", word="FAILED")
+    llm.set_node(1, slurm=SlurmState("idle*", ("IDLE", "NOT_RESPONDING")))
+    site.sim.add_cluster("ClusterDirector", "vlm", nodes=2).set_node(1, state="off", raw_state="FAILED")
     site.source(provider="ClusterDirector", nodeObjects=True, details=["Instances"])
     site.declare("all", "llm", minReadyNodes="100%")
     site.until("all", lambda tc: "instanceId" in tc.node("llm-gpu-1"))

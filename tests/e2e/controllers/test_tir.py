@@ -12,7 +12,7 @@ def test_a_private_cluster_is_discovered_gated_and_shown_beside_googles(site):
     site.sim.add_cluster("Vertex", "llm")
     cluster = site.sim.add_cluster("TIR", "private", nodes=3, workloads=(Workload("slurm"),))
     cluster.set_node(0, allocated_gpus=8)
-    cluster.set_node(2, word="Occupied")
+    cluster.set_node(2, raw_state="Occupied")
     name = f"tir-delhi-{cluster.id}"
     site.source()
     gate = {"template": {"readiness": {"minReadyAccelerators": 24}}}
@@ -112,7 +112,7 @@ def test_the_manuals_first_source_works_for_a_guest(site):
     source = yaml.safe_load(textwrap.dedent(manual.split("```yaml\n")[1].split("```")[0]))
     cluster = site.sim.add_cluster("TIR", "42", project="123", nodes=3)
     for index, word in enumerate(("Free", "Allocated", "Occupied")):
-        cluster.set_node(index, word=word)
+        cluster.set_node(index, raw_state=word)
     site.secret("tir-viewer", site.sim.access.tir_key(accounts=[123]))
     site.apply(source)
     assert site.reason("e2e-delhi-42", "UnknownState").status["summary"]["nodes"] == "0/3"

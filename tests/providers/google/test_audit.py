@@ -170,7 +170,7 @@ async def test_slow_pages_get_a_minute_each_and_end_the_read_early(sim, cluster,
 
     def slow(http, request):
         if request.service == "logging":
-            assert request.silence_seconds == 60
+            assert request.read_timeout == 60
             clock.advance(seconds=45)
         return exchange(http, request)
 

@@ -18,7 +18,7 @@ from trainingclusters.providers.errors import (
     RateLimited,
 )
 from trainingclusters.providers.google import credentials
-from trainingclusters.providers.google.credentials import Keyring
+from trainingclusters.providers.google.credentials import CredentialCache
 
 
 def secret(key, encoding="utf-8", ending=""):
@@ -90,7 +90,7 @@ async def test_a_hanging_refresh_holds_up_no_other_credential(sim, connect, monk
     stuck, other = connect(), connect(key=sim.access.google_key("other"))
     with sim.fail("hang", service="oauth2", times=1) as hang:
         with monkeypatch.context() as patch:
-            patch.setattr(credentials, "REFRESH_SECONDS", 0.05)
+            patch.setattr(credentials, "REFRESH_TIMEOUT", 0.05)
             results = await asyncio.gather(*(stuck.list() for _ in range(50)), return_exceptions=True)
         assert {type(result) for result in results} == {ProviderUnavailable}
         while not hang.hits:
@@ -100,7 +100,7 @@ async def test_a_hanging_refresh_holds_up_no_other_credential(sim, connect, monk
 
 
 def test_a_key_is_loaded_once_however_it_was_saved_and_then_let_go(key):
-    keyring = Keyring("http://127.0.0.1:1")
+    keyring = CredentialCache("http://127.0.0.1:1")
     forms = [("utf-8", ""), ("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
     found = {keyring.credential(secret(key, *form)) for form in forms}
     assert len(found) == 1
@@ -112,7 +112,7 @@ def test_a_key_is_loaded_once_however_it_was_saved_and_then_let_go(key):
 async def test_a_bad_private_key_is_not_quoted(key):
     cut = key["private_key"][:300]
     with pytest.raises(InvalidCredentials, match="not a PEM private key") as caught:
-        await Keyring("http://127.0.0.1:1").credential(secret(key | {"private_key": cut})).headers()
+        await CredentialCache("http://127.0.0.1:1").credential(secret(key | {"private_key": cut})).headers()
     assert cut[40:60] not in str(caught.value)
     assert caught.value.__context__ is None
 

@@ -237,7 +237,11 @@ def test_topology_from_a_nodes_field_and_from_scontrol():
         return found and (found.block, found.subblock)
 
     fields = ["", "default:b1", "default:core:spine:leaf2,other:b"]
-    assert [place(topology.of_field(each)) for each in fields] == [None, ("b1", None), ("spine", "leaf2")]
+    assert [place(topology.from_node_field(each)) for each in fields] == [
+        None,
+        ("b1", None),
+        ("spine", "leaf2"),
+    ]
     listing = """
         SwitchName=leaf1 Level=0 LinkSpeed=1 Nodes=n[1-2]
         SwitchName=alone Level=0 LinkSpeed=1 Nodes=n3
@@ -245,7 +249,7 @@ def test_topology_from_a_nodes_field_and_from_scontrol():
         BlockName=b1 BlockIndex=0 Nodes=n4 BlockSize=1
         AggregatedBlock=b[1-2] BlockIndex=2 Nodes=n[4-5] BlockSize=2
     """
-    assert {name: place(each) for name, each in topology.of_listing(listing, Expander()).items()} == {
+    assert {name: place(each) for name, each in topology.from_scontrol(listing, Expander()).items()} == {
         **dict.fromkeys(("n1", "n2"), ("spine", "leaf1")),
         "n3": ("alone", None),
         "n4": ("b1", None),

@@ -181,7 +181,7 @@ async def test_a_command_that_fails_says_why(given, words, monkeypatch):
 
 
 async def test_a_command_that_hangs_is_ended(monkeypatch):
-    monkeypatch.setattr(scontrol, "COMMAND_SECONDS", 0.1)
+    monkeypatch.setattr(scontrol, "COMMAND_TIMEOUT", 0.1)
     with pytest.raises(errors.ProviderUnavailable, match="did not end"):
         await reader.direct_reader(command("time.sleep(60)")).list()
 

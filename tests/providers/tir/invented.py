@@ -39,7 +39,9 @@ def success(data, **paging):
 def envelope(body, status=200):
     request = Request(service="TIR", operation="things.list", budget=None, url="")
     content = body if isinstance(body, bytes) else json.dumps(body).encode()
-    return unwrap(Reply(request=request, status=status, body=content), CREDENTIALS, check="the spec")
+    return unwrap(
+        Reply(request=request, status=status, body=content), CREDENTIALS, fields_to_check="the spec"
+    )
 
 
 _KEYS = st.sampled_from(

@@ -46,7 +46,7 @@ def test_a_bad_secret_is_explained_and_not_quoted(secret, cause):
 def test_scrubbing_finds_an_echo_in_any_key_or_value(around, written):
     echoes = [around + written(each) + around for each in (CREDENTIALS.api_key, CREDENTIALS.auth_token)]
     data = [{echo: [echo], "created_by": {"name": "invented"}} for echo in echoes]
-    text = json.dumps(CREDENTIALS.scrub(data))
+    text = json.dumps(CREDENTIALS.redact(data))
     assert "invented" not in text.lower()
     assert text.count("[redacted]") == 4
 
@@ -54,4 +54,4 @@ def test_scrubbing_finds_an_echo_in_any_key_or_value(around, written):
 def test_a_short_credential_is_removed_without_spoiling_the_words_that_contain_it():
     credentials = from_secret({"api_key": b"k", "auth_token": b"not"})
     reply = {"sku_details": "?apikey=k&a", "status": "NotReady"}
-    assert credentials.scrub(reply) == reply | {"sku_details": "?apikey=[redacted]&a"}
+    assert credentials.redact(reply) == reply | {"sku_details": "?apikey=[redacted]&a"}

@@ -257,7 +257,7 @@ async def test_every_call_through_every_failure(
 ):
     monkeypatch.setattr(bodies, "MAX_REPLY_BYTES", 100_000)
     if rule["how"] == "hang":
-        monkeypatch.setattr(transport, "REQUEST_SECONDS", 0.05)
+        monkeypatch.setattr(transport, "REQUEST_TIMEOUT", 0.05)
     sim.add_cluster("TIR", "42")
     reader = connect()
     for call in (
@@ -282,7 +282,7 @@ async def test_every_call_through_every_failure(
 async def test_credentials_echoed_in_data_are_removed(sim, connect, echo, assert_no_leak):
     workloads = (Workload(echo, project=echo, status=echo), Workload(echo, service_type="notebook"))
     speech = sim.add_cluster("TIR", "42", display_name=echo, plan=Plan(echo), workloads=workloads)
-    speech.set_node(0, word=echo)
+    speech.set_node(0, raw_state=echo)
     sim.fail(200, action="monitoring", body=success({echo: 1, "created_by": {MARKER: 7}}))
     reader = connect(service_types=["notebook"])
     snapshot = await reader.read("42")

@@ -32,8 +32,8 @@ def test_a_vertex_cluster_follows_its_script(sim, google):
     assert after["instanceId"] != before["instanceId"]
     llm.resize(3, state="preparing")
     llm.remove_node(0)
-    llm.set_node(0, word="HIBERNATING")
-    llm.update(word="MIGRATING")
+    llm.set_node(0, raw_state="HIBERNATING")
+    llm.update(raw_state="MIGRATING")
     assert states() == ("MIGRATING", ["HIBERNATING", "PREPARING"])
     llm.set_phase("error", "Out of stock")
     assert vertex_status(google)["error"]["message"] == "Out of stock"

@@ -17,7 +17,7 @@ def test_clusters_are_paged_by_account_and_location(sim, tir):
 def test_plan_and_allocation(sim, tir):
     cluster = sim.add_cluster("TIR", "163", nodes=2, plan=Plan("big", committed_days=30))
     cluster.set_node(0, allocated_gpus=6)
-    cluster.set_node(1, word="Occupied")
+    cluster.set_node(1, raw_state="Occupied")
     sku = tir.get("private-cluster/163/").json()["data"]["sku_details"]
     assert (sku["specs"]["name"], sku["specs"]["gpu_memory"], sku["plan"]["sku_type"]) == (
         "big",

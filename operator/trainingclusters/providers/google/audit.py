@@ -14,7 +14,7 @@ from trainingclusters.model.faults import Reason, Unavailable
 from trainingclusters.model.observation import DetailData
 from trainingclusters.providers.errors import InvalidResponse, ProviderError
 from trainingclusters.providers.google import calls
-from trainingclusters.providers.google.client import Client, page_loop, read_page, strict
+from trainingclusters.providers.google.client import Client, page_loop_error, read_page, rejecting_partial
 from trainingclusters.providers.google.parse import audit, fields
 
 LOOK_BACK = timedelta(days=30)
@@ -23,7 +23,7 @@ OVERLAP = timedelta(hours=1)
 MAX_PAGES = 20
 MAX_READ_TIME = timedelta(minutes=2)
 """One read stops asking for pages after `MAX_PAGES`, or after this long."""
-PAGE_SECONDS = 60.0
+PAGE_TIMEOUT = 60.0
 """The timeout that Google's own Logging client uses."""
 MAX_ENTRIES = 50
 """Per cluster: as many as its status history holds."""
@@ -98,7 +98,7 @@ class AuditLog:
         """When the newest search began. Once all searches finish, every entry up to then is known."""
 
         # These describe the last read.
-        self._period: tuple[datetime, datetime] | None = None
+        self._last_read: tuple[datetime, datetime] | None = None
         self._calls = self._pages = 0
         self._complete = False
         self._error: ProviderError | None = None
@@ -108,29 +108,29 @@ class AuditLog:
     ) -> dict[str, Packed[DetailData]]:
         """A history that is incomplete says so in `unavailable`. A read that got no page at all raises."""
         async with self._lock:
-            if self._due(clock(), max_age):
+            if self._is_due(clock(), max_age):
                 await self._refresh(client, clock)
             if self._error and not self._pages:
                 raise self._error.copy()
-            operations, gaps = self._operations.by_cluster(), self._gaps()
-        found = dict.fromkeys(cluster_ids, pack(DetailData(unavailable=gaps)))
+            operations, unavailable = self._operations.by_cluster(), self._unavailable()
+        found = dict.fromkeys(cluster_ids, pack(DetailData(unavailable=unavailable)))
         for cluster_id in found:
             if own := operations.get((client.location, cluster_id)):
                 with fields.parsing(f"The audit log of cluster {cluster_id}"):
                     found[cluster_id] = pack(
-                        DetailData(history=tuple(map(audit.entry, own)), unavailable=gaps)
+                        DetailData(history=tuple(map(audit.entry, own)), unavailable=unavailable)
                     )
                 await asyncio.sleep(0)
         return found
 
-    def _due(self, now: datetime, max_age: timedelta) -> bool:
-        if self._period is None:
+    def _is_due(self, now: datetime, max_age: timedelta) -> bool:
+        if self._last_read is None:
             return True
-        began, ended = self._period
+        began, ended = self._last_read
         cooled_down = abs(now - ended) >= self._calls * COOLDOWN_PER_CALL
         return cooled_down and (not self._complete or abs(now - began) >= max_age)
 
-    def _gaps(self) -> tuple[Unavailable, ...]:
+    def _unavailable(self) -> tuple[Unavailable, ...]:
         if self._error:
             reason, message = self._error.reason, f"{_UNFINISHED} {self._error}"
         elif not self._complete:
@@ -171,7 +171,7 @@ class AuditLog:
         except ProviderError as error:
             self._error = error.copy()
         finally:
-            self._period = (began, clock())
+            self._last_read = (began, clock())
 
     async def _next_page(
         self, client: Client, search: _Search, tokens: set[str | None], *, now: datetime
@@ -186,15 +186,15 @@ class AuditLog:
             "orderBy": "timestamp desc",
             "pageSize": 1000,
         } | ({"pageToken": search.token} if search.token else {})
-        parse = strict(calls.LOG_ENTRIES, partial(audit.records, service=self._service))
+        parse = rejecting_partial(calls.LOG_ENTRIES, partial(audit.records, service=self._service))
         self._calls += 1
         try:
             async with client.exchange(
-                calls.LOG_ENTRIES, "v2/entries:list", query=query, silence_seconds=PAGE_SECONDS
+                calls.LOG_ENTRIES, "v2/entries:list", json_body=query, read_timeout=PAGE_TIMEOUT
             ) as reply:
                 records, token = await read_page(reply, parse)
             if token and token in tokens:
-                raise page_loop(calls.LOG_ENTRIES)
+                raise page_loop_error(calls.LOG_ENTRIES)
         except ProviderError as error:
             if search.token is None:
                 raise

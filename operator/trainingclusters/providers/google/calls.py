@@ -10,6 +10,11 @@ class Call(NamedTuple):
     role: str
 
 
+def base_url(endpoint: str, host: str) -> str:
+    """The address of one service. `endpoint` has `{service}` in place of the host's first label."""
+    return endpoint.replace("{service}", host).rstrip("/")
+
+
 def _vertex(verb: str) -> Call:
     operation = f"modelDevelopmentClusters.{verb}"
     return Call("aiplatform", operation, f"aiplatform.{operation}", "roles/aiplatform.viewer")

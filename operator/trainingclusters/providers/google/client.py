@@ -8,7 +8,7 @@ from functools import partial
 from typing import TypeVar
 
 from trainingclusters.providers.errors import InvalidResponse, ProviderUnavailable
-from trainingclusters.providers.google.calls import Call
+from trainingclusters.providers.google.calls import Call, base_url
 from trainingclusters.providers.google.credentials import Credential
 from trainingclusters.providers.google.parse import errors, fields
 from trainingclusters.providers.google.parse.fields import Json
@@ -22,31 +22,31 @@ Pages = Memo[int, tuple[V, str | None]]
 """What each page parsed to, and the token for the next."""
 
 
-def document(reply: Reply) -> Json:
+def json_of(reply: Reply) -> Json:
     found = reply.json()
     if "error" in found:
         raise InvalidResponse(
-            f"{reply.request.service} answered {reply.request.operation} with an error under HTTP 200."
+            f"{reply.request.answered} with an error under HTTP 200."
             " Check for a proxy between the operator and Google."
         )
     return found
 
 
-def incomplete(call: Call) -> ProviderUnavailable:
+def partial_reply_error(call: Call) -> ProviderUnavailable:
     return ProviderUnavailable(
         f"{call.service} answered {call.operation} only in part, because some locations were unreachable."
         " The read will be retried."
     )
 
 
-def strict(call: Call, parse: Callable[[Json], V]) -> Callable[[Json], Awaitable[V]]:
+def rejecting_partial(call: Call, parse: Callable[[Json], V]) -> Callable[[Json], Awaitable[V]]:
     """Wraps a page parser so that it raises if Google marks the page as partial."""
 
     async def checked(page: Json) -> V:
         warning = fields.text(fields.child(page, "warning"), "code")
         missing = page.get("unreachable") or page.get("unreachables") or page.get("executionErrors")
         if missing or warning in ("UNREACHABLE", "PARTIAL_SUCCESS"):
-            raise incomplete(call)
+            raise partial_reply_error(call)
         return parse(page)
 
     return checked
@@ -57,14 +57,14 @@ async def read_page(
 ) -> tuple[V, str | None]:
     """What the page parses to, and the token for the next."""
     with fields.parsing(subject or f"The answer of {reply.request.service} to {reply.request.operation}"):
-        page = document(reply)
+        page = json_of(reply)
         token = fields.text(page, "nextPageToken")
         if token is not None and not token.isprintable():
             raise fields.Malformed("nextPageToken")
         return await parse(page), token
 
 
-def page_loop(call: Call) -> InvalidResponse:
+def page_loop_error(call: Call) -> InvalidResponse:
     return InvalidResponse(f"{call.service} answered {call.operation} with pages that go in a circle.")
 
 
@@ -90,9 +90,9 @@ class Client:
         call: Call,
         path: str,
         params: Params = (),
-        query: Json | None = None,
+        json_body: Json | None = None,
         *,
-        silence_seconds: float | None = None,
+        read_timeout: float | None = None,
     ) -> AsyncIterator[Reply]:
         """A successful reply, as `Http.exchange` gives it. A token that is rejected is replaced once."""
         host = f"{self.location}-aiplatform" if call.service == "aiplatform" else call.service
@@ -103,18 +103,18 @@ class Client:
                 service=call.service,
                 operation=call.operation,
                 budget=(self.credential.digest, self.project, self.location),
-                url=f"{self.endpoint.replace('{service}', host).rstrip('/')}/{path}",
+                url=f"{base_url(self.endpoint, host)}/{path}",
                 params=params,
                 headers=headers,
-                query=query,
-                silence_seconds=silence_seconds,
+                json_body=json_body,
+                read_timeout=read_timeout,
             )
             async with self.http.exchange(request) as reply:
                 if reply.status == 200:
                     yield reply
                     return
                 if reply.status != 401 or not may_retry:
-                    raise errors.explain(
+                    raise errors.error_for(
                         reply.status, reply.body, call=call, project=self.project, location=self.location
                     )
             del reply
@@ -147,10 +147,10 @@ class Client:
             await asyncio.sleep(0)
             if token is None:
                 if memo:
-                    memo.keep(range(number + 1))
+                    memo.retain(range(number + 1))
                 return
             if token in seen:
-                raise page_loop(call)
+                raise page_loop_error(call)
             seen.add(token)
             position = {"pageToken": token}
         raise InvalidResponse(

@@ -22,16 +22,17 @@ from trainingclusters.fairness import FairSemaphore, current_flow
 from trainingclusters.providers.budget import Budget
 from trainingclusters.providers.errors import InvalidCredentials, ProviderError, ProviderUnavailable
 from trainingclusters.providers.google import tokens
+from trainingclusters.providers.google.calls import base_url
 from trainingclusters.providers.google.keycheck import KeyChecker
 from trainingclusters.providers.google.parse import keys
-from trainingclusters.providers.http import throttled
+from trainingclusters.providers.http import throttled_message
 
 # Cluster Director takes no narrower scope, so it is IAM that makes the identity read-only.
 SCOPES = ("https://www.googleapis.com/auth/cloud-platform",)
-REFRESH_SECONDS = 30.0
+REFRESH_TIMEOUT = 30.0
 REFRESHES_PER_SECOND = 5
 # Refreshes at once. Each has a thread and a connection.
-SEATS = 24
+MAX_IN_FLIGHT = 24
 
 _checker = KeyChecker()
 
@@ -64,12 +65,12 @@ class Credential:
             return self._headers
         refresh = self._refresh if self._refresh and not self._refresh.done() else await self._start_refresh()
         try:
-            result = await asyncio.wait_for(asyncio.wrap_future(refresh), REFRESH_SECONDS)
+            result = await asyncio.wait_for(asyncio.wrap_future(refresh), REFRESH_TIMEOUT)
         except TimeoutError:
             raise ProviderUnavailable(tokens.UNREACHABLE) from None
         if isinstance(result, ProviderError):
             # Rate-limited, so that a revoked key is not tried for each cluster as fast as Google refuses.
-            await self._budget.spend(throttled("oauth2"))
+            await self._budget.wait(throttled_message("oauth2"))
             raise result.copy()
         return result
 
@@ -101,7 +102,7 @@ class Credential:
             if not re.fullmatch("[!-~]+", self._google.token):
                 raise ValueError("not a token")
         except Exception as error:
-            return tokens.explain(error, self._google, ambient=self._key is None)
+            return tokens.refresh_error(error, self._google, ambient=self._key is None)
         self._headers = headers
         return headers
 
@@ -136,13 +137,13 @@ def _ambient(token_url: str) -> Any:
     return found.with_token_uri(token_url) if isinstance(found, service_account.Credentials) else found
 
 
-class Keyring:
+class CredentialCache:
     """One `Credential` for each distinct key, for as long as a reader uses it, so they share a token."""
 
     def __init__(self, endpoint: str) -> None:
-        self._token_url = f"{endpoint.replace('{service}', 'oauth2').rstrip('/')}/token"
+        self._token_url = f"{base_url(endpoint, 'oauth2')}/token"
         self._known: WeakValueDictionary[str, Credential] = WeakValueDictionary()
-        self._seats = FairSemaphore(SEATS)
+        self._seats = FairSemaphore(MAX_IN_FLIGHT)
 
     def credential(self, secret: Mapping[str, bytes] | None) -> Credential:
         key = None if secret is None else keys.service_account(secret)

@@ -13,14 +13,19 @@ from trainingclusters.model.faults import Reason, Unavailable
 from trainingclusters.model.observation import ListedCluster, Listing, Snapshot
 from trainingclusters.providers.errors import ApiDisabled, NotFound, PermissionDenied
 from trainingclusters.providers.google import calls
-from trainingclusters.providers.google.catalog import PAGE_SIZE, Collection
-from trainingclusters.providers.google.client import Client, Pages, strict
-from trainingclusters.providers.google.fallback import Fallback
-from trainingclusters.providers.google.layout import Layout, LayoutReader, gaps, with_pools
+from trainingclusters.providers.google.client import Client, Pages, rejecting_partial
+from trainingclusters.providers.google.collection import PAGE_SIZE, Collection
+from trainingclusters.providers.google.fallback import VmFallback
 from trainingclusters.providers.google.parse import director, fields, nodes, operations
 from trainingclusters.providers.google.parse.errors import NotServed
 from trainingclusters.providers.google.parse.operations import Operation
 from trainingclusters.providers.google.parse.targets import VmRef
+from trainingclusters.providers.google.pools import (
+    PoolConfig,
+    PoolConfigReader,
+    unavailable_parts,
+    with_pools,
+)
 from trainingclusters.providers.google.reader import GoogleProvider, GoogleReader
 from trainingclusters.providers.http import Http
 from trainingclusters.providers.limits import check_length
@@ -44,7 +49,7 @@ class _Poll:
 
     bases: Mapping[str, Packed[Snapshot]]
     history: Mapping[str, Sequence[Operation]]
-    fallback: Fallback
+    fallback: VmFallback
     refusal: Unavailable | None = None
     probe: asyncio.Event | None = None
     """Set once the first cluster has found out whether the nodes list is refused."""
@@ -55,7 +60,7 @@ class _ClusterCache:
     """What is kept of one cluster from poll to poll."""
 
     pages: Pages[bytes] = field(default_factory=Memo)
-    layout: LayoutReader = field(default_factory=LayoutReader)
+    config: PoolConfigReader = field(default_factory=PoolConfigReader)
     vm_refs: Mapping[str, VmRef] = field(default_factory=dict)
     nodes_listed: bool = False
 
@@ -78,7 +83,7 @@ class DirectorReader(GoogleReader):
 
     async def list(self) -> Listing:
         try:
-            listing = await self._catalog.list()
+            listing = await self._clusters.list()
             bases = {
                 key: each.result for key, each in listing.entries.items() if isinstance(each.result, Packed)
             }
@@ -89,7 +94,7 @@ class DirectorReader(GoogleReader):
             raise
         for cluster_id in self._caches.keys() - bases.keys():
             del self._caches[cluster_id]
-        self._snapshots.keep(bases)
+        self._snapshots.retain(bases)
         pending = {key: ListedCluster(labels=listing.entries[key].labels, result=None) for key in bases}
         return replace(listing, entries={**listing.entries, **pending})
 
@@ -99,27 +104,27 @@ class DirectorReader(GoogleReader):
         async for page in self._client.pages(
             calls.OPERATIONS,
             f"v1/{self._client.parent}/operations",
-            strict(calls.OPERATIONS, operations.operations),
+            rejecting_partial(calls.OPERATIONS, operations.operations),
             params=[PAGE_SIZE],
             memo=self._operation_pages,
         ):
             for cluster_id, operation in page:
                 history[cluster_id].append(operation)
-        return _Poll(bases=bases, history=history, fallback=Fallback(self._instances, bases))
+        return _Poll(bases=bases, history=history, fallback=VmFallback(self._instances, bases))
 
     async def read(self, cluster_id: str) -> Packed[Snapshot] | None:
         poll = self._poll
         if poll is None or cluster_id not in poll.bases:
-            if (base := await self._catalog.get(cluster_id)) is None:
+            if (base := await self._clusters.get(cluster_id)) is None:
                 return None
             poll = await self._new_poll({**(poll.bases if poll else {}), cluster_id: base})
         found = await self._nodes(cluster_id, poll)
         if found is None:
             return None
-        layout = await self._caches[cluster_id].layout.read(self._client, cluster_id, poll.bases[cluster_id])
+        config = await self._caches[cluster_id].config.read(self._client, cluster_id, poll.bases[cluster_id])
         if isinstance(found, Unavailable):
-            return await self._from_vms(cluster_id, poll, layout, found)
-        return self._assemble(cluster_id, poll, layout, found)
+            return await self._assemble_from_vms(cluster_id, poll, config, found)
+        return self._assemble(cluster_id, poll, config, found)
 
     def _vm_refs(self, cluster_id: str) -> Mapping[str, VmRef]:
         return self._caches[cluster_id].vm_refs if cluster_id in self._caches else {}
@@ -143,7 +148,7 @@ class DirectorReader(GoogleReader):
             self._client.pages,
             calls.NODES,
             f"v1beta/{self._client.parent}/clusters/{cluster_id}/nodes",
-            strict(calls.NODES, lambda page: fields.pack_rows(nodes.rows(page))),
+            rejecting_partial(calls.NODES, lambda page: fields.pack_rows(nodes.rows(page))),
             params=[PAGE_SIZE],
             memo=cache.pages,
             subject=f"The nodes list of cluster {cluster_id}",
@@ -157,7 +162,7 @@ class DirectorReader(GoogleReader):
             cache.nodes_listed = False
             if isinstance(error, NotFound):
                 # The same answer is given for a cluster that has gone since it was listed.
-                if (base := await self._catalog.get(cluster_id)) is None:
+                if (base := await self._clusters.get(cluster_id)) is None:
                     return None
                 # A cluster that is being created may have no nodes list yet, while the others do.
                 if base.unpack().reconciling:
@@ -168,10 +173,10 @@ class DirectorReader(GoogleReader):
         cache.nodes_listed = True
         return found
 
-    async def _from_vms(
-        self, cluster_id: str, poll: _Poll, layout: Layout, refusal: Unavailable
+    async def _assemble_from_vms(
+        self, cluster_id: str, poll: _Poll, config: PoolConfig, refusal: Unavailable
     ) -> Packed[Snapshot]:
-        base = layout.base.unpack()
+        base = config.base.unpack()
         why = "the cluster names no zone" if director.has_slurm(base) else "only Slurm's VMs have known names"
         outcome = f"Nodes cannot be seen, as {why}."
         try:
@@ -184,17 +189,17 @@ class DirectorReader(GoogleReader):
             with fields.parsing(f"Cluster {cluster_id}"):
                 pages = [fields.pack_rows(map(nodes.vm_row, vms))]
         refusal = Unavailable(detail="Nodes", reason=refusal.reason, message=f"{refusal.message} {outcome}")
-        return self._assemble(cluster_id, poll, layout, pages, refusal)
+        return self._assemble(cluster_id, poll, config, pages, refusal)
 
     def _assemble(
         self,
         cluster_id: str,
         poll: _Poll,
-        layout: Layout,
+        config: PoolConfig,
         pages: Sequence[bytes] | None,
         refusal: Unavailable | None = None,
     ) -> Packed[Snapshot]:
-        base, history = layout.base, poll.history.get(cluster_id, ())
+        base, history = config.base, poll.history.get(cluster_id, ())
         node_source = None if pages is None else "ComputeEngine" if refusal else "ClusterDirector"
 
         def build() -> Packed[Snapshot]:
@@ -205,9 +210,9 @@ class DirectorReader(GoogleReader):
                 if pages is None:
                     cluster = cluster.replace(nodes=None)
                 else:
-                    cluster = nodes.with_nodes(cluster_id, cluster, with_pools(rows, cluster, layout.groups))
+                    cluster = nodes.with_nodes(cluster_id, cluster, with_pools(rows, cluster, config.groups))
                 self._caches[cluster_id].vm_refs = _vm_refs(cluster, rows)
-                unavailable = (*cluster.unavailable, *gaps(cluster, rows))
+                unavailable = (*cluster.unavailable, *unavailable_parts(cluster, rows))
                 cluster = cluster.replace(node_source=node_source, unavailable=unavailable)
                 if refusal:
                     cluster = cluster.replace(
@@ -217,7 +222,7 @@ class DirectorReader(GoogleReader):
                     )
                 return pack(operations.with_state(cluster, history))
 
-        context = repr((sorted(history), node_source, refusal, layout.groups)).encode()
+        context = repr((sorted(history), node_source, refusal, config.groups)).encode()
         return self._snapshots.get(cluster_id, b"".join([context, base.data, *(pages or ())]), build)
 
 

@@ -18,7 +18,7 @@ _Index = Mapping[str, bytearray]
 """A zone's VMs by name prefix (see `nodes.split_name`), as lines of JSON."""
 
 
-class Fallback:
+class VmFallback:
     """Lives for one poll. It lists each zone at most once, and keeps the result or the error."""
 
     def __init__(self, instances: Instances, bases: Mapping[str, Packed[Snapshot]]) -> None:

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from trainingclusters.model.base import Packed, pack
 from trainingclusters.model.observation import DetailData
 from trainingclusters.providers.google import calls
-from trainingclusters.providers.google.client import Client, Pages, strict
+from trainingclusters.providers.google.client import Client, Pages, rejecting_partial
 from trainingclusters.providers.google.parse import compute, fields
 from trainingclusters.providers.google.parse.compute import Vm
 from trainingclusters.providers.google.parse.targets import Target
@@ -24,7 +24,7 @@ class Instances:
         async for page in self._client.pages(
             calls.INSTANCES,
             f"compute/v1/projects/{self._client.project}/zones/{zone}/instances",
-            strict(calls.INSTANCES, lambda page: fields.pack_rows(compute.vms(page))),
+            rejecting_partial(calls.INSTANCES, lambda page: fields.pack_rows(compute.vms(page))),
             params=[("maxResults", "500"), ("fields", compute.MASK)],
             memo=self._pages[zone],
         ):
@@ -35,7 +35,7 @@ class Instances:
         # Holding every cluster's VMs would take tens of MiB, so pack each cluster once its last VM is seen.
         seen: dict[str, dict[tuple[str | None, str], str]] = defaultdict(dict)
         results = {}
-        for zone, owners in _owners(targets).items():
+        for zone, owners in _clusters_by_vm(targets).items():
             async for vm in self.vms(zone):
                 for cluster_id in owners.pop(vm.name, ()):
                     seen[cluster_id][zone, vm.name] = json.dumps(vm)
@@ -47,14 +47,14 @@ class Instances:
         return results
 
 
-def _owners(targets: Mapping[str, Sequence[Target]]) -> dict[str, dict[str, tuple[str, ...]]]:
+def _clusters_by_vm(targets: Mapping[str, Sequence[Target]]) -> dict[str, dict[str, tuple[str, ...]]]:
     """Cluster IDs, by zone and VM name. Clusters built from existing VMs may share a VM."""
     owners: dict[str, dict[str, tuple[str, ...]]] = defaultdict(dict)
     for cluster_id, nodes in targets.items():
-        alone = (cluster_id,)  # One tuple for all of the cluster's unshared VMs, to save memory.
+        only_this = (cluster_id,)  # One tuple for all of the cluster's unshared VMs, to save memory.
         for node in nodes:
             if node.zone and cluster_id not in (others := owners[node.zone].get(node.vm, ())):
-                owners[node.zone][node.vm] = others + alone
+                owners[node.zone][node.vm] = others + only_this
     return owners
 
 

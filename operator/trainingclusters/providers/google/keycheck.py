@@ -14,16 +14,16 @@ from contextlib import suppress
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
-CHECK_SECONDS = 20
+CHECK_TIMEOUT = 20
 MAX_FACTOR_BITS = 2200  # Those of a 4096-bit key have about 2048.
-REMEMBERED = 10_000
+MAX_CACHED_RESULTS = 10_000
 
 
 class KeyChecker:
     """One child at most, which lives while keys are waiting for it."""
 
     def __init__(self) -> None:
-        self._verdicts: dict[bytes, bool] = {}
+        self._is_valid: dict[bytes, bool] = {}
         self._waiting: set[int] = set()
         """The threads that have a key to check."""
         self._lock = threading.Lock()
@@ -32,12 +32,12 @@ class KeyChecker:
     def load(self, pem: bytes) -> RSAPrivateKey | None:
         """Blocks. None for anything but a sound RSA key, and `OSError` if the child gives no answer."""
         digest = hashlib.sha256(pem).digest()
-        if (sound := self._verdicts.get(digest)) is None:
-            sound = self._check(pem)
-            if len(self._verdicts) >= REMEMBERED:
-                self._verdicts.clear()
-            self._verdicts[digest] = sound
-        key = load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True) if sound else None
+        if (valid := self._is_valid.get(digest)) is None:
+            valid = self._check(pem)
+            if len(self._is_valid) >= MAX_CACHED_RESULTS:
+                self._is_valid.clear()
+            self._is_valid[digest] = valid
+        key = load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True) if valid else None
         return key if isinstance(key, RSAPrivateKey) else None
 
     def _check(self, pem: bytes) -> bool:
@@ -81,12 +81,12 @@ def _is_quick_to_check(pem: bytes) -> bool:
 
 def _serve() -> None:
     for line in sys.stdin:
-        faulthandler.dump_traceback_later(CHECK_SECONDS, exit=True)
-        pem, sound = bytes.fromhex(line), False
+        faulthandler.dump_traceback_later(CHECK_TIMEOUT, exit=True)
+        pem, valid = bytes.fromhex(line), False
         with suppress(Exception):
-            sound = _is_quick_to_check(pem) and bool(load_pem_private_key(pem, None))
+            valid = _is_quick_to_check(pem) and bool(load_pem_private_key(pem, None))
         faulthandler.cancel_dump_traceback_later()
-        print(int(sound), end="", flush=True)
+        print(int(valid), end="", flush=True)
 
 
 if __name__ == "__main__":

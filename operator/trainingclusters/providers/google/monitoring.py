@@ -17,7 +17,7 @@ from trainingclusters.model.faults import Unavailable
 from trainingclusters.model.observation import DetailData, NodeData, SlurmState
 from trainingclusters.providers.errors import NotFound, ProviderError
 from trainingclusters.providers.google import calls
-from trainingclusters.providers.google.client import Client, Params, strict
+from trainingclusters.providers.google.client import Client, Params, rejecting_partial
 from trainingclusters.providers.google.instances import Instances
 from trainingclusters.providers.google.parse import charts, gauges, health, timeseries
 from trainingclusters.providers.google.parse.charts import Chart
@@ -99,7 +99,7 @@ class Monitoring:
             for vm_id, finding in await self._findings(vms, metric):
                 by_vm[vm_id].append(finding)
         states: Mapping[tuple[str, str], SlurmState] = {}
-        gaps = []
+        unavailable = []
         try:
             states = await self._slurm(
                 key for key, nodes in clusters.items() if nodes or key in pools_by_prefix
@@ -107,14 +107,14 @@ class Monitoring:
         except ProviderError as error:
             if needs_slurm:
                 raise
-            gaps.append(Unavailable(detail="Health/Slurm", reason=error.reason, message=str(error)))
+            unavailable.append(Unavailable(detail="Health/Slurm", reason=error.reason, message=str(error)))
 
         def find(cluster_id: str, node: Target) -> NodeData | None:
             state, findings = states.get((cluster_id, node.name)), by_vm.get(node.vm_id, ())
             if not (state or findings or node.running):
                 return None  # It is not running, so a lack of series means nothing.
             failure, suspicion = (
-                "; ".join(each.words for each in findings if each.failed == failed) or None
+                "; ".join(each.message for each in findings if each.failed == failed) or None
                 for failed in (True, False)
             )
             return NodeData(instance_id=node.vm_id, slurm=state, suspicion=suspicion, failure=failure)
@@ -125,16 +125,16 @@ class Monitoring:
                 pool := pools_by_prefix[cluster_id].get(split_name(name)[0])
             ):
                 without_vm[cluster_id][name] = NodeData(slurm=state, pool=pool.id)
-        return await vms.detail_data(find, extra=without_vm, unavailable=gaps)
+        return await vms.detail_data(find, extra=without_vm, unavailable=unavailable)
 
     async def _findings(self, vms: _Vms, metric: Metric) -> list[tuple[str, Finding]]:
         """Each series costs money and time, so all of a VM's are read only if one of them is not fine."""
         ids = vms.ids(metric.hardware)
-        odd = [f"metric.labels.{metric.label} != {json.dumps(metric.fine)}"]
-        doubted = {each.vm_id async for each in self._list(metric.type, vms.filters(ids), where=odd)}
-        doubted &= set().union(*ids.values())
+        not_healthy = [f"metric.labels.{metric.label} != {json.dumps(metric.healthy_value)}"]
+        flagged = {each.vm_id async for each in self._list(metric.type, vms.filters(ids), where=not_healthy)}
+        flagged &= set().union(*ids.values())
         return await _newest_findings(
-            self._list(metric.type, one_of(timeseries.INSTANCE_ID, doubted)), metric
+            self._list(metric.type, one_of(timeseries.INSTANCE_ID, flagged)), metric
         )
 
     async def _slurm(self, cluster_ids: Iterable[str]) -> dict[tuple[str, str], SlurmState]:
@@ -190,16 +190,16 @@ class Monitoring:
 
     async def _samples(self, vms: _Vms, chart: Chart, window: timedelta) -> AsyncIterator[Point]:
         read = partial(self._points, vms, among=charts.GAUGES, window=window, period=charts.period(window))
-        wholes: dict[str, dict[datetime, float]] = defaultdict(dict)
-        if chart.of:
-            async for vm_id, points in read(chart.of):
-                wholes[vm_id].update(points)
+        totals: dict[str, dict[datetime, float]] = defaultdict(dict)
+        if chart.percent_of:
+            async for vm_id, points in read(chart.percent_of):
+                totals[vm_id].update(points)
         async for vm_id, points in read(chart.field):
             for time, value in points:
-                if not chart.of:
+                if not chart.percent_of:
                     yield Point(time, value)
-                elif whole := wholes[vm_id].get(time):
-                    yield Point(time, 100 * value / whole)
+                elif total := totals[vm_id].get(time):
+                    yield Point(time, 100 * value / total)
 
     async def _former_vms(self, nodes: Sequence[Target], window: timedelta) -> AsyncIterator[Target]:
         """Those that the nodes had within the window. After an outage, only they have its data."""
@@ -306,7 +306,9 @@ class Monitoring:
                 async for page in self._client.pages(
                     calls.TIME_SERIES,
                     f"v3/projects/{self._client.project}/timeSeries",
-                    strict(calls.TIME_SERIES, partial(timeseries.parse, ends_only=not aggregation)),
+                    rejecting_partial(
+                        calls.TIME_SERIES, partial(timeseries.parse, ends_only=not aggregation)
+                    ),
                     params=params,
                 ):
                     for series in page:
@@ -339,4 +341,4 @@ async def _newest_findings(stream: AsyncIterator[TimeSeries], metric: Metric) ->
             key = series.vm_id, tuple(map(series.labels.get, health.ACCELERATOR_LABELS))
             seen = point.time, metric.finding(series.labels)
             newest[key] = max(seen, newest.get(key, seen))
-    return sorted({(vm_id, finding) for (vm_id, _), (_, finding) in newest.items() if finding.words})
+    return sorted({(vm_id, finding) for (vm_id, _), (_, finding) in newest.items() if finding.message})

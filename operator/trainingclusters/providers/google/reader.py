@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from weakref import WeakValueDictionary
 
 from trainingclusters.api.source import SourceSpec
+from trainingclusters.clock import now
 from trainingclusters.model.base import Packed, clip, duration
 from trainingclusters.model.facts import Detail, Pool
 from trainingclusters.model.observation import DetailData
@@ -14,12 +15,12 @@ from trainingclusters.model.vm_events import VmEvent
 from trainingclusters.providers.errors import NotFound, NotOffered
 from trainingclusters.providers.google import calls
 from trainingclusters.providers.google.audit import AuditLog
-from trainingclusters.providers.google.catalog import Catalog, Collection
-from trainingclusters.providers.google.client import Client, strict
-from trainingclusters.providers.google.credentials import Keyring
+from trainingclusters.providers.google.client import Client, rejecting_partial
+from trainingclusters.providers.google.collection import Collection, CollectionClient
+from trainingclusters.providers.google.credentials import CredentialCache
 from trainingclusters.providers.google.instances import Instances
 from trainingclusters.providers.google.monitoring import Monitoring
-from trainingclusters.providers.google.parse import fields, vm_events
+from trainingclusters.providers.google.parse import fields, keys, vm_events
 from trainingclusters.providers.google.parse.nodes import pools_by_prefix
 from trainingclusters.providers.google.parse.targets import VmRef, targets
 from trainingclusters.providers.http import Http
@@ -41,7 +42,7 @@ class GoogleReader(Reader):
         self._audit_log = audit_log
         self._details_interval = details_interval
         self._clock = clock
-        self._catalog = Catalog(client, self.collection)
+        self._clusters = CollectionClient(client, self.collection)
         self._instances = Instances(client)
 
     def _vm_refs(self, cluster_id: str) -> Mapping[str, VmRef]:
@@ -57,16 +58,16 @@ class GoogleReader(Reader):
                 self._client, clusters, clock=self._clock, max_age=self._details_interval / 2
             )
         monitoring = Monitoring(self._client, self._instances, now=self._clock())
-        by_vms: dict[str, dict[str, Pool]] = {}
+        fallback_pools: dict[str, dict[str, Pool]] = {}
         nodes, needs_slurm = {}, False
         for cluster_id, cluster in clusters.items():
             nodes[cluster_id] = targets(snapshot := cluster.unpack(), self._vm_refs(cluster_id))
             needs_slurm |= snapshot.slurm_state_missing is not None
             if snapshot.vms_only:
-                by_vms[cluster_id] = pools_by_prefix(cluster_id, snapshot)
+                fallback_pools[cluster_id] = pools_by_prefix(cluster_id, snapshot)
             await asyncio.sleep(0)
         if detail == Detail.HEALTH:
-            return await monitoring.health(nodes, pools_by_prefix=by_vms, needs_slurm=needs_slurm)
+            return await monitoring.health(nodes, pools_by_prefix=fallback_pools, needs_slurm=needs_slurm)
         return await (monitoring.usage if detail == Detail.USAGE else self._instances.detail_data)(nodes)
 
     async def vm_events(self, zone: str) -> Sequence[VmEvent]:
@@ -75,7 +76,7 @@ class GoogleReader(Reader):
         pages = self._client.pages(
             calls.ZONE_OPERATIONS,
             f"compute/v1/projects/{self._client.project}/zones/{zone}/operations",
-            strict(calls.ZONE_OPERATIONS, lambda page: list(vm_events.vm_events(page))),
+            rejecting_partial(calls.ZONE_OPERATIONS, lambda page: list(vm_events.vm_events(page))),
             params=[("maxResults", "500"), ("filter", vm_events.FILTER), ("fields", vm_events.MASK)],
             limit=MAX_EVENT_PAGES,
         )
@@ -101,19 +102,17 @@ class GoogleReader(Reader):
 
 
 class GoogleProvider:
-    def __init__(
-        self, kind: type[GoogleReader], endpoint: str, http: Http, clock: Clock = lambda: datetime.now(UTC)
-    ) -> None:
+    def __init__(self, kind: type[GoogleReader], endpoint: str, http: Http, clock: Clock = now) -> None:
         self._kind, self._endpoint, self._http, self._clock = kind, endpoint, http, clock
-        self._keyring = Keyring(endpoint)
+        self._credentials = CredentialCache(endpoint)
         self._audit_logs: WeakValueDictionary[tuple[str, str], AuditLog] = WeakValueDictionary()
 
     def secret_from(self, key_file: bytes | None) -> Secret | None:
-        return None if key_file is None else {"key.json": key_file}
+        return None if key_file is None else {keys.KEY: key_file}
 
     def reader(self, *, spec: SourceSpec, location: str, secret: Secret | None) -> Reader:
         assert spec.project is not None  # The spec's validator requires it for Google.
-        credential = self._keyring.credential(secret)
+        credential = self._credentials.credential(secret)
         client = Client(
             http=self._http,
             endpoint=self._endpoint,

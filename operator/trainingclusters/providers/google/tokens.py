@@ -22,9 +22,9 @@ from trainingclusters.providers.errors import (
     RateLimited,
 )
 from trainingclusters.providers.google.parse import keys
-from trainingclusters.providers.http import throttled, unreachable
+from trainingclusters.providers.http import throttled_message, unreachable_message
 
-SILENCE_SECONDS = 10.0
+READ_TIMEOUT = 10.0
 MAX_REPLY_BYTES = 2**20
 UNREACHABLE = (
     "No access token could be fetched from oauth2."
@@ -87,19 +87,19 @@ class TokenSession(requests.Session):
             proxy = network.for_latin1_client(proxy)
         # socks5h makes the proxy resolve the host name, as it does for our other connections.
         proxies = {"all": proxy.replace("socks5:", "socks5h:", 1)} if proxy else {}
-        kwargs.update(timeout=SILENCE_SECONDS, allow_redirects=False, proxies=proxies)
+        kwargs.update(timeout=READ_TIMEOUT, allow_redirects=False, proxies=proxies)
         try:
             response = super().request(method, url, *args, **kwargs)
         except requests.ConnectionError as error:
-            raise ProviderUnavailable(unreachable("oauth2", url, error)) from None
+            raise ProviderUnavailable(unreachable_message("oauth2", url, error)) from None
         if response.status_code == 429:
-            raise RateLimited(throttled("oauth2"))
+            raise RateLimited(throttled_message("oauth2"))
         if response.status_code >= 500 or response.status_code == 408 or response.is_redirect:
             raise ProviderUnavailable(UNREACHABLE)
         return response
 
 
-def explain(error: Exception, credentials: object, *, ambient: bool) -> ProviderError:
+def refresh_error(error: Exception, credentials: object, *, ambient: bool) -> ProviderError:
     """Why `credentials` could not be refreshed."""
     if isinstance(error, ProviderError):
         return error.copy()
@@ -128,10 +128,10 @@ def explain(error: Exception, credentials: object, *, ambient: bool) -> Provider
             "oauth2 answered with something other than a token."
             " Check for a proxy between the operator and Google."
         )
-    return InvalidCredentials(_refusal(error, credentials, ambient=ambient))
+    return InvalidCredentials(_refusal_message(error, credentials, ambient=ambient))
 
 
-def _refusal(error: Exception, credentials: object, *, ambient: bool) -> str:
+def _refusal_message(error: Exception, credentials: object, *, ambient: bool) -> str:
     federated = isinstance(credentials, external_account.Credentials)
     if federated or isinstance(credentials, impersonated_credentials.Credentials):
         if "impersonated" in str(error):

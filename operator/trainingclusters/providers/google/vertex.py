@@ -3,7 +3,7 @@
 from trainingclusters.model.base import Packed
 from trainingclusters.model.observation import Listing, Snapshot
 from trainingclusters.providers.google import calls
-from trainingclusters.providers.google.catalog import Collection
+from trainingclusters.providers.google.collection import Collection
 from trainingclusters.providers.google.parse import vertex
 from trainingclusters.providers.google.reader import GoogleProvider, GoogleReader
 from trainingclusters.providers.http import Http
@@ -23,10 +23,10 @@ class VertexReader(GoogleReader):
     )
 
     async def list(self) -> Listing:
-        return await self._catalog.list()
+        return await self._clusters.list()
 
     async def read(self, cluster_id: str) -> Packed[Snapshot] | None:
-        return await self._catalog.get(cluster_id)
+        return await self._clusters.get(cluster_id)
 
 
 def create(endpoint: str, http: Http) -> Provider:

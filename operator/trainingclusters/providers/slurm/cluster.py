@@ -26,7 +26,7 @@ from trainingclusters.model.observation import SlurmState, Snapshot
 from trainingclusters.providers import slurm_states
 from trainingclusters.providers.accelerators import model_of
 from trainingclusters.providers.slurm import gres, topology, wire
-from trainingclusters.providers.slurm.reservations import Reserved
+from trainingclusters.providers.slurm.reservations import NodeReservations
 
 T = TypeVar("T")
 
@@ -40,58 +40,62 @@ _NO_TOPOLOGY = Unavailable(
 _IPV4 = re.compile(r"[0-9]{1,3}(\.[0-9]{1,3}){3}")
 
 
-class _Meaning(NamedTuple):
+class _ParsedState(NamedTuple):
     slurm: SlurmState
-    asleep: bool
-    has_room: bool
+    power_saving: bool
+    accepts_jobs: bool
 
 
 @lru_cache(maxsize=256)
-def _meaning(states: str) -> _Meaning:
-    slurm = slurm_states.read(states) or _NO_STATE
+def _parse_state(states: str) -> _ParsedState:
+    slurm = slurm_states.parse(states) or _NO_STATE
     powering_down = slurm.state in (NodeState.STOPPING, NodeState.STOPPED)
-    asleep = powering_down and slurm_states.asleep(states.replace("POWERING_DOWN", "POWERED_DOWN"))
-    return _Meaning(slurm, asleep, slurm_states.has_room(states))
+    power_saving = powering_down and slurm_states.usable_once_powered_up(
+        states.replace("POWERING_DOWN", "POWERED_DOWN")
+    )
+    return _ParsedState(slurm, power_saving, slurm_states.accepts_jobs(states))
 
 
 def snapshot(
     nodes: wire.Nodes,
     partitions: Sequence[wire.Partition],
-    reserved: Reserved,
-    places: Mapping[str, Placement | None],
+    reserved: NodeReservations,
+    placements: Mapping[str, Placement | None],
 ) -> Snapshot:
-    listed, asleep, busy = [], set(), {}
+    listed, power_saving, busy = [], set(), {}
     members: dict[str, list[wire.Node]] = defaultdict(list)
-    dormant: dict[object, Node] = {}
+    samples: dict[object, Node] = {}
     for each in nodes.items:
         if "FUTURE" in each.state:
             continue
         states = reserved.states(each)
-        meaning, pool = _meaning(states), _hardware(each.gres, each.features).pool
+        parsed, pool = _parse_state(states), _hardware(each.gres, each.features).pool
         members[pool].append(each)
-        if meaning.slurm.usable:
-            busy[each.name] = meaning.slurm.busy
-        if meaning.asleep:
-            asleep.add(each.name)
-        if not (meaning.asleep and meaning.slurm.state == NodeState.STOPPED):
-            place = topology.of_field(each.topology) if each.topology else places.get(each.name)
-            listed.append(_node(each, states, meaning, pool, reserved, place))
+        if parsed.slurm.usable:
+            busy[each.name] = parsed.slurm.busy
+        if parsed.power_saving:
+            power_saving.add(each.name)
+        if not (parsed.power_saving and parsed.slurm.state == NodeState.STOPPED):
+            placement = (
+                topology.from_node_field(each.topology) if each.topology else placements.get(each.name)
+            )
+            listed.append(_node(each, states, parsed, pool, reserved, placement))
         elif (
-            kind := each.name if each.name in reserved.maintenance else (pool, *each.partitions)
-        ) not in dormant:
-            dormant[kind] = _node(each, states, meaning, pool, reserved, None)
+            sample_key := each.name if each.name in reserved.maintenance else (pool, *each.partitions)
+        ) not in samples:
+            samples[sample_key] = _node(each, states, parsed, pool, reserved, None)
     name = nodes.meta.slurm.cluster or "cluster"
     return Snapshot(
         state=State.RUNNING,
         remote=Remote(name=name, uid=name, display_name=name),
-        pools=tuple(_pool(pool, each, asleep) for pool, each in members.items()),
+        pools=tuple(_pool(pool, each, power_saving) for pool, each in members.items()),
         orchestrator=_orchestrator(partitions, members),
         nodes=tuple(listed),
         lists_no_nodes=not members,
         busy=busy,
         desired_from_nodes=True,
-        powered_down=tuple(sorted(asleep)),
-        powered_down_samples=tuple(sorted(dormant.values(), key=lambda node: node.name)),
+        powered_down=tuple(sorted(power_saving)),
+        powered_down_samples=tuple(sorted(samples.values(), key=lambda node: node.name)),
         has_maintenance=True,
         node_source="slurmctld",
         unavailable=() if any(node.topology for node in listed) else (_NO_TOPOLOGY,),
@@ -99,9 +103,14 @@ def snapshot(
 
 
 def _node(
-    node: wire.Node, states: str, meaning: _Meaning, pool: str, reserved: Reserved, place: Placement | None
+    node: wire.Node,
+    states: str,
+    parsed: _ParsedState,
+    pool: str,
+    reserved: NodeReservations,
+    placement: Placement | None,
 ) -> Node:
-    slurm = meaning.slurm
+    slurm = parsed.slurm
     reason = node.reason if slurm.unhealthy else None  # Slurm 24.11 keeps it after the node is resumed.
     changed = node.reason_changed_at if reason else None
     return Node(
@@ -117,30 +126,30 @@ def _node(
         last_transition_time=changed.time if changed else None,
         instance_id=node.instance_id or None,
         internal_ip=node.address if _IPV4.fullmatch(node.address) else None,
-        accelerators=_allocation(node, meaning),
-        topology=place,
+        accelerators=_allocation(node, parsed),
+        topology=placement,
         maintenance=reserved.maintenance.get(node.name),
     )
 
 
-def _allocation(node: wire.Node, meaning: _Meaning) -> Allocation | None:
+def _allocation(node: wire.Node, parsed: _ParsedState) -> Allocation | None:
     if not (total := gres.gpu_count(node.gres)):
         return None
     # A job needs a CPU and some memory beside its GPU, on a node that no one user has to themselves.
     has_memory = node.alloc_memory + node.specialized_memory < node.real_memory
-    is_shared = node.alloc_idle_cpus > 0 and has_memory and not (node.owner or node.mcs_label)
+    is_shareable = node.alloc_idle_cpus > 0 and has_memory and not (node.owner or node.mcs_label)
     is_idle = "IDLE" in node.state
-    return _counted(
-        total, node.gres_used, is_idle=is_idle, has_room=meaning.has_room and (is_idle or is_shared)
+    return _cached_allocation(
+        total, node.gres_used, is_idle=is_idle, accepts_jobs=parsed.accepts_jobs and (is_idle or is_shareable)
     )
 
 
 @lru_cache(maxsize=256)
-def _counted(total: int, gres_used: str, *, is_idle: bool, has_room: bool) -> Allocation:
+def _cached_allocation(total: int, gres_used: str, *, is_idle: bool, accepts_jobs: bool) -> Allocation:
     used = gres.gpus_in_use(gres_used, total)
     used = 0 if used is None and is_idle else used
     return Allocation(
-        total=total, allocated=used, free=0 if not has_room else None if used is None else total - used
+        total=total, allocated=used, free=0 if not accepts_jobs else None if used is None else total - used
     )
 
 
@@ -158,14 +167,14 @@ def _hardware(text: str, features: tuple[str, ...]) -> _Hardware:
     return _Hardware("-".join(parts) or ("mig" if gres.has_mig(text) else "cpu"), models)
 
 
-def _pool(pool: str, nodes: Sequence[wire.Node], asleep: set[str]) -> Pool:
+def _pool(pool: str, nodes: Sequence[wire.Node], power_saving: set[str]) -> Pool:
     models = _hardware(nodes[0].gres, nodes[0].features).models
     mix = dict(sorted((model or "unknown", number) for model, number in models.items()))
     types = {type_ for text in {each.gres for each in nodes} for type_, _ in gres.gpus(text) if type_}
     return Pool(
         id=pool,
         machine_type=_common(each.instance_type for each in nodes),
-        node_counts=NodeCounts(desired=sum(each.name not in asleep for each in nodes), max=len(nodes)),
+        node_counts=NodeCounts(desired=sum(each.name not in power_saving for each in nodes), max=len(nodes)),
         accelerator_type=",".join(sorted(types)) or None,
         accelerator_model="+".join(mix) if any(models) else None,
         accelerator_count=sum(models.values()),

@@ -14,7 +14,7 @@ from trainingclusters.providers.protocol import Secret
 RENEW = "Get a new one with `scontrol token`"
 
 # `scontrol token` prints a line for the shell.
-_PREFIX = r"(export\s+)?SLURM_JWT=|bearer(\s+|$)"
+_PREFIX = rf"(export\s+)?SLURM_JWT=|{secrets.BEARER_PREFIX}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,17 +34,21 @@ class Credentials:
 
 
 def from_secret(secret: Secret) -> Credentials:
-    needs = "Put what `scontrol token` prints under that key."
-    token = secrets.one_line(secret, "token", prefix=_PREFIX, needs=needs, fix=RENEW).strip("\"'")
+    if_missing = "Put what `scontrol token` prints under that key."
+    token = secrets.read_value(
+        secret, "token", prefix=_PREFIX, if_missing=if_missing, if_invalid=RENEW
+    ).strip("\"'")
     if not re.fullmatch("[-A-Za-z0-9._~+/]+=*", token):
         raise InvalidCredentials(f"The Secret's token has a character that no token has. {RENEW}.")
     for key in ("user", "ca.crt"):
-        if fix := secrets.misspelled(secret, key):
-            raise InvalidCredentials(f"The Secret has no key {key}. {fix}")
+        if hint := secrets.misspelling_hint(secret, key):
+            raise InvalidCredentials(f"The Secret has no key {key}. {hint}")
     user, expires = _claims(token)
     if secret.get("user", b"").strip():
-        user = secrets.one_line(secret, "user", prefix="", needs="", fix="Give the name of the token's user")
-    return Credentials(token=token, user=user, expires=expires, tls=secrets.authority(secret))
+        user = secrets.read_value(
+            secret, "user", prefix="", if_missing="", if_invalid="Give the name of the token's user"
+        )
+    return Credentials(token=token, user=user, expires=expires, tls=secrets.tls_context(secret))
 
 
 def _claims(token: str) -> tuple[str | None, datetime | None]:

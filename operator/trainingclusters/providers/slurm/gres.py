@@ -22,17 +22,17 @@ class Gres(NamedTuple):
     name: str
     type: str | None
     number: int
-    brackets: str
+    suffix: str
 
 
 def _items(text: str) -> Iterator[Gres]:
     """Also in the spelling of a job's request: `gres/gpu:h100:8`, `gres:gpu:8` or `gres/gpu=8`."""
-    for head, brackets in _ITEM.findall(text.replace(":(null)", "")):
+    for head, suffix in _ITEM.findall(text.replace(":(null)", "")):
         name, *rest = re.split("[:=]", re.sub("^gres[/:]", "", head.strip()))
         number = 1
         if rest and (count := _COUNT.fullmatch(rest[-1])):
             number, rest = int(count[1]) * {"": 1, "K": 2**10, "M": 2**20}[count[2]], rest[:-1]
-        yield Gres(name, next((each for each in rest if each != "no_consume"), None), number, brackets)
+        yield Gres(name, next((each for each in rest if each != "no_consume"), None), number, suffix)
 
 
 @lru_cache(maxsize=256)
@@ -60,7 +60,7 @@ def gpus_in_use(gres_used: str, total: int) -> int | None:
         return None
     shared = 0
     for each in (each for each in items if each.name in _SHARES and each.number):
-        of_each_gpu = re.findall("([0-9]{1,9})/[0-9]+", each.brackets)
+        of_each_gpu = re.findall("([0-9]{1,9})/[0-9]+", each.suffix)
         shared += sum(int(used) > 0 for used in of_each_gpu) or each.number
     return min(total, gpu_count(gres_used) + shared)
 

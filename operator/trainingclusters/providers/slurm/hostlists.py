@@ -23,14 +23,14 @@ class Expander:
     """For one read. The library builds a whole range in memory, so a list is measured before it gets it."""
 
     def __init__(self) -> None:
-        self._room = MAX_NAMES
+        self._names_left = MAX_NAMES
 
     def expand(self, hostlist: str) -> list[str]:
         parts = _SEPARATOR.sub(lambda found: found[1] or "\n", hostlist).split("\n")
         split = [_split(part) for part in parts if part]
         size = sum(math.prod(map(_size, pieces[1::2])) for pieces in split)
-        self._room -= size
-        if size > MAX_NAMES_IN_LIST or self._room < 0:
+        self._names_left -= size
+        if size > MAX_NAMES_IN_LIST or self._names_left < 0:
             raise InvalidResponse(
                 f"Slurm's host lists name more than {MAX_NAMES:,} nodes, or one of them more than"
                 f" {MAX_NAMES_IN_LIST:,}, which is the limit."

@@ -29,7 +29,7 @@ def workloads(jobs: Iterable[wire.Job]) -> DetailData:
 
 
 def _workload(job: wire.Job) -> Workload:
-    waits = "PENDING" in job.job_state
+    is_pending = "PENDING" in job.job_state
     return Workload(
         kind=BATCH_JOB,
         name=job.name or None,
@@ -37,7 +37,7 @@ def _workload(job: wire.Job) -> Workload:
         user=job.user_name or None,
         partition=job.partition or None,
         status="+".join(job.job_state),
-        reason=job.state_reason if waits and job.state_reason not in ("", "None") else None,
+        reason=job.state_reason if is_pending and job.state_reason not in ("", "None") else None,
         nodes=_size(job.node_count.value if job.node_count else None),
         accelerators=_size(_accelerators(job)),
     )
@@ -47,8 +47,8 @@ def _accelerators(job: wire.Job) -> int | None:
     """Those that it has or, while it waits, asks for. `tres_alloc_str` has GPUs only with accounting."""
     if job.gres_detail:
         return sum(map(gres.gpu_count, job.gres_detail))
-    if in_all := gres.gpu_count(job.tres_per_job):
-        return in_all
+    if total := gres.gpu_count(job.tres_per_job):
+        return total
     for request, times in ((job.tres_per_node, job.node_count), (job.tres_per_task, job.tasks)):
         if each := gres.gpu_count(request):
             return each * times.value if times and times.value else None

@@ -42,10 +42,10 @@ class SlurmReader(Reader):
         check_length(nodes.items, "list of nodes")
         partitions = await self._client.get(wire.Partitions)
         reserved, hostlists = await self._client.get(wire.Reservations), Expander()
-        places = topology.of_listing(await self._client.topology(), hostlists)
+        placements = topology.from_scontrol(await self._client.topology(), hostlists)
         by_node = reservations.by_node(reserved.items, nodes, hostlists, clock.now())
         try:
-            return pack(cluster.snapshot(nodes, partitions.items, by_node, places))
+            return pack(cluster.snapshot(nodes, partitions.items, by_node, placements))
         except ValidationError:
             raise InvalidResponse(
                 "Slurm lists two nodes of one name, or a number that no node could have."

@@ -10,7 +10,7 @@ from trainingclusters.providers.slurm.hostlists import Expander
 
 
 @dataclass(frozen=True, slots=True)
-class Reserved:
+class NodeReservations:
     active: dict[str, set[str]] = field(default_factory=dict)
     """The state flags that follow from the active reservations of each node."""
     floating: set[str] = field(default_factory=set)
@@ -29,8 +29,8 @@ class Reserved:
 
 def by_node(
     reservations: Iterable[wire.Reservation], nodes: wire.Nodes, hostlists: Expander, now: datetime
-) -> Reserved:
-    found, listed = Reserved(), {node.name for node in nodes.items}
+) -> NodeReservations:
+    found, listed = NodeReservations(), {node.name for node in nodes.items}
     for each in sorted(reservations, key=lambda each: (each.start_time.number, -each.end_time.number)):
         start, end = each.start_time.time, each.end_time.time
         is_active = start is None or start <= now

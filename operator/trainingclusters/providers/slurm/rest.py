@@ -10,7 +10,8 @@ from trainingclusters.providers.errors import (
     ProviderUnavailable,
     RateLimited,
 )
-from trainingclusters.providers.http import Http, Reply, Request, throttled
+from trainingclusters.providers.http import Http, Reply, Request, throttled_message
+from trainingclusters.providers.secrets import REDACTED
 from trainingclusters.providers.slurm import wire
 from trainingclusters.providers.slurm.credentials import RENEW, Credentials
 
@@ -32,7 +33,7 @@ class Rest:
         whose = f"Slurm user {user}" if user else f"the token with fingerprint {self._credentials.digest[:8]}"
         return whose + (f", until {stamp(expires)}" if expires else "")
 
-    async def get(self, kind: type[wire.D]) -> wire.D:
+    async def get(self, kind: type[wire.R]) -> wire.R:
         # The version that worked last comes first. An upgrade of Slurm can take it away.
         for version in dict.fromkeys((self._version, *VERSIONS)):
             async with self._http.exchange(self._request(version, kind.resource)) as reply:
@@ -41,11 +42,11 @@ class Rest:
                 self._version = version
                 try:
                     if reply.status != 200:
-                        raise self._failure(reply, kind.resource)
+                        raise self._error_for(reply, kind.resource)
                     return wire.decode(kind, reply.body)
                 except ProviderError as error:
-                    raise self._explained(error) from None
-        raise await self._no_version()
+                    raise self._redacted(error) from None
+        raise await self._version_error()
 
     async def topology(self) -> str:
         """The API has it only on the nodes themselves."""
@@ -61,39 +62,39 @@ class Rest:
             params=[("flags", "ALL")] if resource == wire.Partitions.resource else (),
             headers={"Accept": "application/json", **self._credentials.headers},
             tls=self._credentials.tls,
-            takes_authority=True,
+            allows_secret_ca=True,
         )
 
-    def _failure(self, reply: Reply, resource: str) -> ProviderError:
+    def _error_for(self, reply: Reply, resource: str) -> ProviderError:
         """For partitions, Slurm leaves `errors` empty, so the status has to tell the cause."""
         status, envelope = reply.status, wire.envelope(reply.body)
-        said = f"The endpoint answered HTTP {status} for Slurm's {resource}."
+        message = f"The endpoint answered HTTP {status} for Slurm's {resource}."
         if status in (401, 511):
-            return InvalidCredentials(said)
-        if envelope and (failure := wire.failure_in(envelope, resource)):
+            return InvalidCredentials(message)
+        if envelope and (failure := wire.error_in(envelope, resource)):
             return failure
         if status == 403:
-            return PermissionDenied(f"{said} Check the rules of any proxy in front of slurmrestd.")
+            return PermissionDenied(f"{message} Check the rules of any proxy in front of slurmrestd.")
         if status == 429:
-            return RateLimited(throttled(_SERVICE))
+            return RateLimited(throttled_message(_SERVICE))
         if status == 500 and envelope:
-            return ProviderUnavailable(f"{said} {wire.PRIVATE_DATA}")
+            return ProviderUnavailable(f"{message} {wire.PRIVATE_DATA}")
         if status >= 500:
-            return ProviderUnavailable(f"{said} Check that slurmctld and slurmrestd are running.")
+            return ProviderUnavailable(f"{message} Check that slurmctld and slurmrestd are running.")
         redirect = " Redirects are not followed." if 300 <= status < 400 else ""
-        return InvalidResponse(f"{said}{redirect} Check that spec.endpoint is the address of slurmrestd.")
+        return InvalidResponse(f"{message}{redirect} Check that spec.endpoint is the address of slurmrestd.")
 
-    def _explained(self, error: ProviderError) -> ProviderError:
+    def _redacted(self, error: ProviderError) -> ProviderError:
         if not isinstance(error, InvalidCredentials):
-            return type(error)(clip(str(error).replace(self._credentials.token, "[redacted]"), 1000))
+            return type(error)(clip(str(error).replace(self._credentials.token, REDACTED), 1000))
         if (expires := self._credentials.expires) and expires <= clock.now():
             return InvalidCredentials(f"The token expired at {stamp(expires)}. {RENEW}.")
         return InvalidCredentials(f"Slurm does not accept the token, or not for that user. {RENEW}.")
 
-    async def _no_version(self) -> ProviderError:
+    async def _version_error(self) -> ProviderError:
         for version in _TOO_OLD:
             if envelope := wire.envelope((await self._http.send(self._request(version, "ping"))).body):
-                return wire.too_old(envelope.meta.slurm.release)
+                return wire.too_old_error(envelope.meta.slurm.release)
         return InvalidResponse(
             f"The endpoint has no version of Slurm's API from {VERSIONS[-1]} (Slurm 23.11) to {VERSIONS[0]}."
             " Check that spec.endpoint is the address of slurmrestd, without /slurm at its end."

@@ -126,48 +126,48 @@ class Envelope(Wire):
 T = TypeVar("T", bound=Wire)
 
 
-class Document(Envelope, Generic[T]):
+class Response(Envelope, Generic[T]):
     resource: ClassVar[str]
     """The last part of its URL, the word after `scontrol show`, and the key of its items."""
     items: list[T]
 
 
-class Nodes(Document[Node]):
+class Nodes(Response[Node]):
     resource = "nodes"
     items: list[Node] = Field(alias="nodes")
 
 
-class Partitions(Document[Partition]):
+class Partitions(Response[Partition]):
     resource = "partitions"
     items: list[Partition] = Field(alias="partitions")
 
 
-class Reservations(Document[Reservation]):
+class Reservations(Response[Reservation]):
     resource = "reservations"
     items: list[Reservation] = Field(alias="reservations")
 
 
-class Jobs(Document[Job]):
+class Jobs(Response[Job]):
     resource = "jobs"
     items: list[Job] = Field(alias="jobs")
 
 
-D = TypeVar("D", Nodes, Partitions, Reservations, Jobs)
+R = TypeVar("R", Nodes, Partitions, Reservations, Jobs)
 
 
-def decode(kind: type[D], data: bytes) -> D:
+def decode(kind: type[R], data: bytes) -> R:
     """Raises for a reply with `errors`, whose list may be empty or short for that reason alone."""
     try:
-        document = kind.model_validate_json(_as_utf8(data))
+        response = kind.model_validate_json(_as_utf8(data))
     except ValidationError as error:
         at = ".".join(str(each) for each in error.errors()[0]["loc"] if isinstance(each, str))
     else:
-        if failure := failure_in(document, kind.resource):
+        if failure := error_in(response, kind.resource):
             raise failure
-        return document
+        return response
     if (found := envelope(data)) is None:
         raise InvalidResponse(f"The answer for {kind.resource} is not Slurm's JSON.")
-    raise failure_in(found, kind.resource) or InvalidResponse(
+    raise error_in(found, kind.resource) or InvalidResponse(
         f"Slurm {clip(found.meta.slurm.release, 20)} gave its {kind.resource} without a usable {at}."
         " Please report this."
     )
@@ -185,26 +185,26 @@ def _as_utf8(data: bytes) -> bytes | str:
     return data if data.isascii() else data.decode(errors="replace")
 
 
-def failure_in(reply: Envelope, resource: str) -> ProviderError | None:
+def error_in(reply: Envelope, resource: str) -> ProviderError | None:
     major, _, rest = reply.meta.slurm.release.partition(".")
     minor = rest.partition(".")[0]
     if major.isdecimal() and minor.isdecimal() and (int(major[:9]), int(minor[:9])) < OLDEST_RELEASE:
-        return too_old(reply.meta.slurm.release)
+        return too_old_error(reply.meta.slurm.release)
     if not reply.errors:
         return None
     first = reply.errors[0]
     # Not clipped here, as a token that was cut short could no longer be found and redacted.
-    said = f"Slurm gave an error for its {resource}: {first.error or first.description}."
+    message = f"Slurm gave an error for its {resource}: {first.error or first.description}."
     if first.error_number == _AUTHENTICATION_FAILED:
-        return InvalidCredentials(said)
+        return InvalidCredentials(message)
     if first.error_number == _ACCESS_DENIED:
-        return PermissionDenied(f"{said} {PRIVATE_DATA}")
+        return PermissionDenied(f"{message} {PRIVATE_DATA}")
     if first.error_number in _CONTROLLER_UNREACHABLE:
-        return ProviderUnavailable(f"{said} Check that slurmctld is running.")
+        return ProviderUnavailable(f"{message} Check that slurmctld is running.")
     # PrivateData=partitions makes the list of nodes fail with "Unspecified error".
-    return InvalidResponse(f"{said} {PRIVATE_DATA}" if first.error_number == _UNSPECIFIED else said)
+    return InvalidResponse(f"{message} {PRIVATE_DATA}" if first.error_number == _UNSPECIFIED else message)
 
 
-def too_old(release: str) -> InvalidResponse:
+def too_old_error(release: str) -> InvalidResponse:
     oldest = ".".join(map(str, OLDEST_RELEASE))
     return InvalidResponse(f"Slurm {clip(release, 20)} is too old. The oldest that can be read is {oldest}.")

@@ -17,15 +17,17 @@ class Call:
     path: tuple[str, ...]
     params: tuple[tuple[str, str], ...] = ()
     per_location: bool = True
-    check: str = "spec.locations and spec.tir.activeIam"
+    fields_to_check: str = "spec.locations and spec.tir.activeIam"
     """The spec fields that the error tells the user to check when TIR rejects the call."""
 
 
 CLUSTERS = Call(operation="private-cluster.list", path=("private-cluster",))
-PROJECTS = Call(operation="projects.list", path=("projects",), per_location=False, check="spec.tir.activeIam")
+PROJECTS = Call(
+    operation="projects.list", path=("projects",), per_location=False, fields_to_check="spec.tir.activeIam"
+)
 
 
-def _under(cluster_id: str, *rest: str) -> tuple[str, ...]:
+def _cluster_path(cluster_id: str, *rest: str) -> tuple[str, ...]:
     # A non-numeric ID could hit another endpoint, whose answer would be mistaken for the cluster's.
     if not values.ID.fullmatch(cluster_id):
         raise InvalidClusterId(
@@ -36,17 +38,17 @@ def _under(cluster_id: str, *rest: str) -> tuple[str, ...]:
 
 
 def cluster(cluster_id: str) -> Call:
-    return Call(operation="private-cluster.get", path=_under(cluster_id))
+    return Call(operation="private-cluster.get", path=_cluster_path(cluster_id))
 
 
 def nodes(cluster_id: str) -> Call:
-    return Call(operation="nodes-info.list", path=_under(cluster_id, "nodes-info"))
+    return Call(operation="nodes-info.list", path=_cluster_path(cluster_id, "nodes-info"))
 
 
 def monitoring(cluster_id: str, node: str, interval: str) -> Call:
     return Call(
         operation="nodes-info.get",
-        path=_under(cluster_id, "nodes-info", node),
+        path=_cluster_path(cluster_id, "nodes-info", node),
         params=(("interval", interval),),
     )
 
@@ -54,9 +56,9 @@ def monitoring(cluster_id: str, node: str, interval: str) -> Call:
 def services(cluster_id: str, service_type: str) -> Call:
     return Call(
         operation="deployed-resources.list",
-        path=_under(cluster_id, "deployed_resources"),
+        path=_cluster_path(cluster_id, "deployed_resources"),
         params=(("service_type", service_type),),
-        check=f"{service_type} in spec.tir.serviceTypes",
+        fields_to_check=f"{service_type} in spec.tir.serviceTypes",
     )
 
 
@@ -68,7 +70,7 @@ def training_clusters(project_id: str) -> Call:
     )
 
 
-def miscounted(call: Call) -> str:
+def paging_mismatch_message(call: Call) -> str:
     return (
         f"TIR's pages for {call.operation} repeat, or do not add up to its total_count."
         " If the list changed while it was read, a later read should succeed."

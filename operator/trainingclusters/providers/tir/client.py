@@ -10,7 +10,7 @@ from urllib.parse import quote
 from trainingclusters.providers.errors import InvalidResponse, NotFound
 from trainingclusters.providers.http import Http, Request
 from trainingclusters.providers.limits import MAX_PAGES, ListSize
-from trainingclusters.providers.memo import Memo, content_of
+from trainingclusters.providers.memo import Memo, serialized
 from trainingclusters.providers.tir import values
 from trainingclusters.providers.tir.calls import Call
 from trainingclusters.providers.tir.credentials import Credentials
@@ -36,7 +36,7 @@ def _page(envelope: Envelope, parse: Callable[[object], T]) -> Page[T]:
     for item in envelope.items():
         key: Hashable = values.text(values.fields(item).get("id"))
         if key is None:
-            content = hashlib.sha256(content_of(item)).digest()
+            content = hashlib.sha256(serialized(item)).digest()
             repeats[content] += 1
             key = (content, repeats[content])
         items[key] = parse(item)
@@ -63,7 +63,7 @@ class Client:
         call: Call,
         parse: Callable[[Envelope], T],
         memo: Memo[K, T],
-        slot: K,
+        key: K,
         *,
         context: bytes = b"",
         size: ListSize | None = None,
@@ -73,9 +73,9 @@ class Client:
         if size:
             size.add(reply)
         return memo.get(
-            slot,
+            key,
             b"%d %b %b" % (reply.status, context, reply.body),
-            lambda: parse(unwrap(reply, self._credentials, check=call.check)),
+            lambda: parse(unwrap(reply, self._credentials, fields_to_check=call.fields_to_check)),
         )
 
     async def pages(
@@ -104,7 +104,7 @@ class Client:
             ended = number >= last_page if last_page else bool(totals) and len(items) >= max(totals)
             # A page with nothing new ends it too, or a server that ignores page_no would be asked forever.
             if ended or len(items) == before:
-                memo.keep(range(1, number + 1))
+                memo.retain(range(1, number + 1))
                 exhausted = ended if last_page else len(page.items) != PAGE_SIZE
                 return list(items.values()), totals == {len(items)} if totals else exhausted
         raise InvalidResponse(

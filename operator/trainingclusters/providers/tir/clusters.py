@@ -7,7 +7,7 @@ from trainingclusters.model.facts import Billing, Consumption, NodeCounts, Pool,
 from trainingclusters.providers.accelerators import model_of
 from trainingclusters.providers.errors import InvalidResponse
 from trainingclusters.providers.tir import values
-from trainingclusters.providers.tir.envelope import REPORT, Envelope
+from trainingclusters.providers.tir.envelope import HOW_TO_REPORT, Envelope
 
 POOL = "default"
 _CONSUMPTION = {"hourly": Consumption.HOURLY, "committed": Consumption.COMMITTED}
@@ -56,7 +56,7 @@ def parse_direct(envelope: Envelope, cluster_id: str) -> Cluster | None:
         return None
     cluster = parse_cluster(envelope.data)
     if cluster is None or cluster.remote.uid != cluster_id:
-        raise InvalidResponse(f"TIR returned cluster {cluster_id} without its id or name. {REPORT}")
+        raise InvalidResponse(f"TIR returned cluster {cluster_id} without its id or name. {HOW_TO_REPORT}")
     return cluster
 
 

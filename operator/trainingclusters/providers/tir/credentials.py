@@ -13,13 +13,12 @@ from trainingclusters.providers import secrets
 from trainingclusters.providers.errors import InvalidCredentials
 
 MAX_DEPTH = 32
-REDACTED = "[redacted]"
-_SHORT = 8
+_SHORT_LENGTH = 8
 
 
 def _pattern(value: str) -> str:
     """A short value occurs in other words by chance, and `NotReady` must not lose its `Not`."""
-    return rf"(?<!\w){re.escape(value)}(?!\w)" if len(value) < _SHORT else re.escape(value)
+    return rf"(?<!\w){re.escape(value)}(?!\w)" if len(value) < _SHORT_LENGTH else re.escape(value)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,23 +32,23 @@ class Credentials:
         return hashlib.sha256(f"{self.api_key} {self.auth_token}".encode()).hexdigest()
 
     @cached_property
-    def _echo(self) -> re.Pattern[str]:
+    def _secret_pattern(self) -> re.Pattern[str]:
         plain = (self.api_key, self.auth_token)
         forms = {*plain, *(quote(each, safe=safe) for each in plain for safe in ("", "/"))}
         # Longest first, in case one value begins with the other.
         return re.compile("|".join(map(_pattern, sorted(forms, key=len, reverse=True))), re.IGNORECASE)
 
-    def scrub(self, value: object, depth: int = MAX_DEPTH) -> object:
+    def redact(self, value: object, depth: int = MAX_DEPTH) -> object:
         """A JSON value without the credentials or `created_by`, so that no parser can leak them."""
         if isinstance(value, str):
-            return self._echo.sub(REDACTED, value)
+            return self._secret_pattern.sub(secrets.REDACTED, value)
         if depth == 0:
             return None
         if isinstance(value, list):
-            return [self.scrub(each, depth - 1) for each in value]
+            return [self.redact(each, depth - 1) for each in value]
         if isinstance(value, dict):
             return {
-                self.scrub(key): self.scrub(each, depth - 1)
+                self.redact(key): self.redact(each, depth - 1)
                 for key, each in value.items()
                 if key != "created_by"
             }
@@ -61,8 +60,10 @@ def from_secret(secret: Mapping[str, bytes]) -> Credentials:
 
 
 def _value(secret: Mapping[str, bytes], key: str) -> str:
-    needs, fix = "TIR needs both api_key and auth_token.", "Copy it again from the TIR console"
-    return secrets.one_line(secret, key, prefix=r"bearer(\s+|$)", needs=needs, fix=fix)
+    if_missing, if_invalid = "TIR needs both api_key and auth_token.", "Copy it again from the TIR console"
+    return secrets.read_value(
+        secret, key, prefix=secrets.BEARER_PREFIX, if_missing=if_missing, if_invalid=if_invalid
+    )
 
 
 def secret_from_config(content: bytes | None) -> dict[str, bytes]:

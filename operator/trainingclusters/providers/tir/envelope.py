@@ -10,15 +10,17 @@ from trainingclusters.providers.errors import (
     ProviderUnavailable,
     RateLimited,
 )
-from trainingclusters.providers.http import Reply, json_object, throttled
+from trainingclusters.providers.http import Reply, json_object, throttled_message
 from trainingclusters.providers.limits import check_length
 from trainingclusters.providers.tir import values
 from trainingclusters.providers.tir.credentials import Credentials
 
 # Not `message`: gateways answer in JSON too, with that key alone.
 _VENDOR_KEYS = {"code", "status_code", "data", "detail", "errors"}
-_NOT_RETURNED = {400, 404}
-REPORT = "If this lasts, report it with the output of `trainingclusters check --shapes -f SOURCE.yaml`."
+_NOT_FOUND_CODES = {400, 404}
+HOW_TO_REPORT = (
+    "If this lasts, report it with the output of `trainingclusters check --shapes -f SOURCE.yaml`."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +34,7 @@ class Envelope:
         if self.total_count == 0 and self.data in (None, {}):
             return []
         if not isinstance(self.data, list):
-            raise InvalidResponse(f"TIR answered {self.operation} without a list. {REPORT}")
+            raise InvalidResponse(f"TIR answered {self.operation} without a list. {HOW_TO_REPORT}")
         check_length(self.data, f"answer to {self.operation}")
         return self.data
 
@@ -40,50 +42,54 @@ class Envelope:
         """For the lists that have no documented paging."""
         items = self.items()
         if self.total_count not in (None, len(items)) or (self.total_pages or 1) > 1:
-            raise InvalidResponse(f"TIR answered {self.operation} with only part of the list. {REPORT}")
+            raise InvalidResponse(
+                f"TIR answered {self.operation} with only part of the list. {HOW_TO_REPORT}"
+            )
         return items
 
 
-def unwrap(reply: Reply, credentials: Credentials, *, check: str) -> Envelope:
-    """`check` names the fields of the spec that could make TIR reject this request."""
+def unwrap(reply: Reply, credentials: Credentials, *, fields_to_check: str) -> Envelope:
+    """`fields_to_check` names the fields of the spec that could make TIR reject this request."""
     operation = reply.request.operation
-    document = json_object(reply.body) or {}
-    inner = (values.size(document.get(key)) or 0 for key in ("code", "status_code"))
-    failures = {code for code in (reply.status, *inner) if code >= 300}
-    _raise_refusal(failures, operation)
+    body = json_object(reply.body) or {}
+    inner = (values.size(body.get(key)) or 0 for key in ("code", "status_code"))
+    error_codes = {code for code in (reply.status, *inner) if code >= 300}
+    _raise_for_status(error_codes, operation)
 
-    if not _VENDOR_KEYS & document.keys():
+    if not _VENDOR_KEYS & body.keys():
         raise InvalidResponse(
             f"The answer to {operation} is not in TIR's format."
             " Check --tir-endpoint, and for a proxy between the operator and TIR."
         )
-    if failures and failures <= _NOT_RETURNED and "id" not in values.fields(document.get("data")):
-        raise NotFound(f"TIR rejected {operation} as invalid or not found. Check {check}.")
-    if failures or document.get("errors") or document.get("detail"):
-        raise InvalidResponse(f"TIR answered {operation} with an error. Check {check}. {REPORT}")
-    if "data" not in document:
-        raise InvalidResponse(f"TIR answered {operation} without data. {REPORT}")
+    if error_codes and error_codes <= _NOT_FOUND_CODES and "id" not in values.fields(body.get("data")):
+        raise NotFound(f"TIR rejected {operation} as invalid or not found. Check {fields_to_check}.")
+    if error_codes or body.get("errors") or body.get("detail"):
+        raise InvalidResponse(
+            f"TIR answered {operation} with an error. Check {fields_to_check}. {HOW_TO_REPORT}"
+        )
+    if "data" not in body:
+        raise InvalidResponse(f"TIR answered {operation} without data. {HOW_TO_REPORT}")
     return Envelope(
         operation=operation,
-        data=credentials.scrub(document["data"]),
-        total_count=values.size(document.get("total_count")),
-        total_pages=values.size(document.get("total_page_number")),
+        data=credentials.redact(body["data"]),
+        total_count=values.size(body.get("total_count")),
+        total_pages=values.size(body.get("total_page_number")),
     )
 
 
-def _raise_refusal(failures: set[int], operation: str) -> None:
-    if 401 in failures:
+def _raise_for_status(error_codes: set[int], operation: str) -> None:
+    if 401 in error_codes:
         raise InvalidCredentials(
             "TIR does not accept the credentials, which expire 365 days after they are created."
             " Create a new token in the TIR console and update api_key and auth_token in the Secret."
         )
-    if 403 in failures:
+    if 403 in error_codes:
         raise PermissionDenied(
             f"TIR refused {operation}. Check spec.tir.activeIam, and that the token's owner may view"
             " private clusters and projects. If the token has expired, create a new token and update"
             " the Secret."
         )
-    if 429 in failures:
-        raise RateLimited(throttled("TIR"))
-    if 408 in failures or any(500 <= code < 600 for code in failures):
+    if 429 in error_codes:
+        raise RateLimited(throttled_message("TIR"))
+    if 408 in error_codes or any(500 <= code < 600 for code in error_codes):
         raise ProviderUnavailable("TIR is failing to answer requests. They are retried.")

@@ -11,14 +11,14 @@ from trainingclusters.model.providers.tir import NodeMeaning
 from trainingclusters.providers.errors import InvalidResponse
 from trainingclusters.providers.tir import values
 from trainingclusters.providers.tir.clusters import POOL, Cluster
-from trainingclusters.providers.tir.envelope import REPORT, Envelope
+from trainingclusters.providers.tir.envelope import HOW_TO_REPORT, Envelope
 
-_WORDS_IN_ADVICE = 5
+_STATUSES_IN_ADVICE = 5
 
 # The console's Free, Allocated and Occupied are left out: they say who holds a node, not that it works.
 _DEFAULTS = {
-    word: (state, health)
-    for words, state, health in [
+    status: (state, health)
+    for statuses, state, health in [
         ("healthy", NodeState.RUNNING, Health.HEALTHY),
         ("ready running", NodeState.RUNNING, Health.UNKNOWN),
         ("unhealthy notready failed error", NodeState.ERROR, Health.UNHEALTHY),
@@ -27,7 +27,7 @@ _DEFAULTS = {
         ("stopping terminating deleting", NodeState.STOPPING, Health.UNKNOWN),
         ("stopped", NodeState.STOPPED, Health.UNKNOWN),
     ]
-    for word in words.split()
+    for status in statuses.split()
 }
 
 
@@ -36,11 +36,11 @@ class StateMap:
 
     def __init__(self, node_states: Mapping[str, NodeMeaning]) -> None:
         self._exact = node_states
-        self._folded = {word.strip().casefold(): node_states[word] for word in sorted(node_states)}
+        self._folded = {status.strip().casefold(): node_states[status] for status in sorted(node_states)}
 
-    def meaning(self, word: str) -> tuple[NodeState, Health] | None:
-        folded = word.strip().casefold()
-        if mapped := self._exact.get(word) or self._folded.get(folded):
+    def lookup(self, status: str) -> tuple[NodeState, Health] | None:
+        folded = status.strip().casefold()
+        if mapped := self._exact.get(status) or self._folded.get(folded):
             return mapped.state, mapped.health
         return _DEFAULTS.get(re.sub("^not[-_ ]", "not", folded))
 
@@ -50,25 +50,25 @@ def by_name(envelope: Envelope) -> dict[str, dict[str, object]]:
     named = {name: item for item in items if (name := values.text(item.get("name")))}
     # `Node` truncates long names, so look for duplicates after truncation.
     if len({Node(name=name).name for name in named}) < len(items):
-        raise InvalidResponse(f"TIR listed a node without a name, or two with the same name. {REPORT}")
+        raise InvalidResponse(f"TIR listed a node without a name, or two with the same name. {HOW_TO_REPORT}")
     return named
 
 
 def parse_snapshot(envelope: Envelope, cluster: Cluster, state_map: StateMap) -> Snapshot:
     nodes, unmapped = [], set()
     for name, item in by_name(envelope).items():
-        word = values.text(item.get("status"))
-        meaning = state_map.meaning(word) if word else None
-        if meaning is None:
-            unmapped.add(word)
-        state, health = meaning or (NodeState.UNKNOWN, Health.UNKNOWN)
+        status = values.text(item.get("status"))
+        mapped = state_map.lookup(status) if status else None
+        if mapped is None:
+            unmapped.add(status)
+        state, health = mapped or (NodeState.UNKNOWN, Health.UNKNOWN)
         nodes.append(
             Node(
                 name=name,
                 role=Role.COMPUTE,
                 pool=POOL,
                 state=state,
-                provider_state=word,
+                provider_state=status,
                 health=health,
                 accelerators=_allocation(item),
             )
@@ -106,11 +106,13 @@ def _state(nodes: Sequence[Node]) -> tuple[State, str | None]:
 
 
 def _advice(unmapped: set[str | None]) -> str | None:
-    words = sorted(word for word in unmapped if word)
+    statuses = sorted(status for status in unmapped if status)
     sentences = []
-    if words:
-        shown = ", ".join(f'"{clip(word, 48)}"' for word in words[:_WORDS_IN_ADVICE])
-        rest = f" and {len(words) - _WORDS_IN_ADVICE} more" if len(words) > _WORDS_IN_ADVICE else ""
+    if statuses:
+        shown = ", ".join(f'"{clip(status, 48)}"' for status in statuses[:_STATUSES_IN_ADVICE])
+        rest = (
+            f" and {len(statuses) - _STATUSES_IN_ADVICE} more" if len(statuses) > _STATUSES_IN_ADVICE else ""
+        )
         sentences.append(
             f"Nodes with the TIR status {shown}{rest} are not counted as ready."
             " Say what each word means in the source's spec.tir.nodeStates."

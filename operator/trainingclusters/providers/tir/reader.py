@@ -18,7 +18,7 @@ from trainingclusters.providers.tir import calls
 from trainingclusters.providers.tir.client import Client, Page
 from trainingclusters.providers.tir.clusters import Cluster, parse_direct, parse_listed
 from trainingclusters.providers.tir.credentials import from_secret, secret_from_config
-from trainingclusters.providers.tir.envelope import REPORT
+from trainingclusters.providers.tir.envelope import HOW_TO_REPORT
 from trainingclusters.providers.tir.nodes import StateMap, by_name, parse_snapshot
 from trainingclusters.providers.tir.series import find_series
 from trainingclusters.providers.tir.workloads import Workloads
@@ -57,12 +57,12 @@ class TirReader(Reader):
             self._listed = {}
             raise
         listed = self._listed = {cluster_id: cluster for cluster_id, cluster in items if cluster_id}
-        self._clusters.keep(listed)
-        self._snapshots.keep(listed)
+        self._clusters.retain(listed)
+        self._snapshots.retain(listed)
         return Listing(
             entries={cluster_id: ListedCluster(labels={}, result=None) for cluster_id in listed},
             unnamed=len(items) - len(listed),
-            fault=None if complete else InvalidResponse(calls.miscounted(calls.CLUSTERS)).fault,
+            fault=None if complete else InvalidResponse(calls.paging_mismatch_message(calls.CLUSTERS)).fault,
         )
 
     async def read(self, cluster_id: str) -> Packed[Snapshot] | None:
@@ -70,7 +70,9 @@ class TirReader(Reader):
         cluster = listed.get(cluster_id) or await self._get(cluster_id)
         if cluster is None:
             if cluster_id in listed:
-                raise InvalidResponse(f"TIR lists cluster {cluster_id} but does not return it. {REPORT}")
+                raise InvalidResponse(
+                    f"TIR lists cluster {cluster_id} but does not return it. {HOW_TO_REPORT}"
+                )
             return None
         return await self._client.get(
             calls.nodes(cluster_id),
@@ -100,8 +102,8 @@ class TirReader(Reader):
         now = clock.now()
         end = until or now
         # Less a minute: "30 days ago" has moved a little since the command began.
-        reach = window + (now - end) - timedelta(minutes=1)
-        if (interval := min((each for each in _INTERVALS if each >= reach), default=None)) is None:
+        look_back = window + (now - end) - timedelta(minutes=1)
+        if (interval := min((each for each in _INTERVALS if each >= look_back), default=None)) is None:
             raise NotOffered("TIR offers usage of the last 30 days only.")
         names = sorted(await self._client.get(calls.nodes(cluster_id), by_name, Memo(), None))
         if node is not None and node not in names:

@@ -59,14 +59,14 @@ def _in_object(found: dict[str, object], path: str, time: datetime | None, depth
     for key, value in found.items():
         if key.lower() in _TIME_KEYS:
             continue
-        below = f"{path}.{clip(key, 64)}"
-        if keyed := _time(key):
-            yield from _points(value, path, keyed, depth)
+        child_path = f"{path}.{clip(key, 64)}"
+        if key_time := _time(key):
+            yield from _points(value, path, key_time, depth)
         elif isinstance(times, list) and isinstance(value, list) and len(times) == len(value):
-            for tick, item in zip(times, value, strict=True):
-                yield from _points(item, below, _time(tick), depth)
+            for item_time, item in zip(times, value, strict=True):
+                yield from _points(item, child_path, _time(item_time), depth)
         else:
-            yield from _points(value, below, time, depth)
+            yield from _points(value, child_path, time, depth)
 
 
 def _is_pair(item: object) -> bool:

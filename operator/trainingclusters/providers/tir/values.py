@@ -8,11 +8,10 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from trainingclusters.model.base import to_second
+from trainingclusters.model.base import MAX_SIZE, to_second
 
 ID = re.compile("0|[1-9][0-9]{0,18}")
 _NUMBER = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?([eE][-+]?[0-9]{1,2})?")
-_MAX_SIZE = 10**7
 
 
 def fields(value: object) -> dict[str, Any]:
@@ -38,7 +37,7 @@ def number(value: object) -> Decimal | None:
 
 def size(value: object, rounded: Callable[[Decimal], int] = math.floor) -> int | None:
     found = number(value)
-    return rounded(found) if found is not None and 0 <= found <= _MAX_SIZE else None
+    return rounded(found) if found is not None and 0 <= found <= MAX_SIZE else None
 
 
 def time(value: object) -> datetime | None:

@@ -12,11 +12,11 @@ from trainingclusters.providers.errors import InvalidResponse
 from trainingclusters.providers.memo import Memo
 from trainingclusters.providers.tir import calls, values
 from trainingclusters.providers.tir.client import Client, Page
-from trainingclusters.providers.tir.envelope import REPORT, Envelope
+from trainingclusters.providers.tir.envelope import HOW_TO_REPORT, Envelope
 
 MAX_PROJECTS = 1000
 
-Hosted = tuple[str | None, Workload]
+ClusterWorkload = tuple[str | None, Workload]
 """The ID of a private cluster, and a workload that runs on it."""
 
 _ALLOCATIONS = Unavailable(
@@ -31,7 +31,7 @@ def parse_projects(envelope: Envelope) -> dict[str, str]:
     projects = {}
     for item in map(values.fields, envelope.all_items()):
         if (project_id := values.identifier(item.get("project_id"))) is None:
-            raise InvalidResponse(f"TIR listed a project without an ID. {REPORT}")
+            raise InvalidResponse(f"TIR listed a project without an ID. {HOW_TO_REPORT}")
         projects[project_id] = values.text(item.get("project_name")) or project_id
     if len(projects) > MAX_PROJECTS:
         raise InvalidResponse(
@@ -40,25 +40,25 @@ def parse_projects(envelope: Envelope) -> dict[str, str]:
     return projects
 
 
-def parse_training_cluster(item: object, *, project: str) -> Hosted:
+def parse_training_cluster(item: object, *, project: str) -> ClusterWorkload:
     found = values.fields(item)
     return values.identifier(found.get("private_cloud_id")), Workload(
         kind="TrainingCluster",
         project=project,
         nodes=values.size(found.get("no_of_nodes")),
         accelerators=values.size(found.get("no_of_gpu")),
-        **_identity(found),
+        **_common_fields(found),
     )
 
 
-def parse_service(item: object, *, cluster_id: str, kind: str) -> Hosted:
+def parse_service(item: object, *, cluster_id: str, kind: str) -> ClusterWorkload:
     """The item's shape is undocumented, so only keys that explain themselves are taken."""
     found = values.fields(item)
     project = values.text(found.get("project_name")) or values.text(found.get("project_id"))
-    return cluster_id, Workload(kind=kind, project=project, **_identity(found))
+    return cluster_id, Workload(kind=kind, project=project, **_common_fields(found))
 
 
-def _identity(item: dict[str, object]) -> dict[str, Any]:
+def _common_fields(item: dict[str, object]) -> dict[str, Any]:
     return {key: values.text(item.get(key)) for key in ("name", "id", "status")}
 
 
@@ -67,14 +67,14 @@ class Workloads:
         self._client = client
         self._service_types = tuple(dict.fromkeys(service_types))
         self._projects: Memo[None, dict[str, str]] = Memo()
-        self._pages: dict[tuple[calls.Call, str], Memo[int, Page[Hosted]]] = {}
+        self._pages: dict[tuple[calls.Call, str], Memo[int, Page[ClusterWorkload]]] = {}
 
     async def read(self, cluster_ids: Collection[str]) -> dict[str, Packed[DetailData]]:
         if not cluster_ids:
             return {}
         projects = await self._client.get(calls.PROJECTS, parse_projects, self._projects, None)
         # The name is part of the key, so that a renamed project's pages are parsed again.
-        lists: dict[tuple[calls.Call, str], Callable[[object], Hosted]] = {
+        lists: dict[tuple[calls.Call, str], Callable[[object], ClusterWorkload]] = {
             (calls.training_clusters(project_id), name): partial(parse_training_cluster, project=name)
             for project_id, name in projects.items()
         } | {
@@ -86,10 +86,10 @@ class Workloads:
 
         found: dict[str, list[Workload]] = {cluster_id: [] for cluster_id in cluster_ids}
         for (call, name), parse in lists.items():
-            hosted, complete = await self._client.pages(call, parse, memos[call, name])
+            listed, complete = await self._client.pages(call, parse, memos[call, name])
             if not complete:
-                raise InvalidResponse(calls.miscounted(call))
-            for cluster_id, workload in hosted:
+                raise InvalidResponse(calls.paging_mismatch_message(call))
+            for cluster_id, workload in listed:
                 if cluster_id in found:
                     found[cluster_id].append(workload)
         return {

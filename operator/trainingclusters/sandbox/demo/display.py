@@ -76,14 +76,14 @@ class Display:
     def _report(self, environment: Environment) -> str:
         """Waits for the record of the provider's outage, which closes a moment after Ready returns."""
         deadline = time.monotonic() + STEP_TIMEOUT
-        blind = (
+        open_gaps = (
             "get",
             "trainingincidents",
             "--field-selector=spec.type=Unobserved,spec.state=Open",
             "-o",
             "name",
         )
-        while environment.plane.kubectl(*blind).stdout and time.monotonic() < deadline:
+        while environment.plane.kubectl(*open_gaps).stdout and time.monotonic() < deadline:
             self._pause(0.3)
         return environment.plugin("report", "--since=1h")
 

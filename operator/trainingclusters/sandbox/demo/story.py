@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from trainingclusters.sandbox import manifests
 from trainingclusters.sandbox.manifests import Document
-from trainingclusters.sandbox.simulator.model import Plan, Pool, Workload
-from trainingclusters.sandbox.simulator.model import Slurm as SlurmState
+from trainingclusters.sandbox.simulator.model import Plan, Pool, SlurmState, Workload
 from trainingclusters.sandbox.simulator.server import Simulator
 from trainingclusters.sandbox.slurm.cluster import Slurm
 

@@ -37,7 +37,7 @@ class Logging:
         world, selector = backend.world, Filter(call.param("filter"))
         size = backend.page_size(call, default=50)
 
-        def everything() -> list[Json]:
+        def all_items() -> list[Json]:
             entries = [
                 entry
                 for cluster in world.deleted_clusters(call.project) + world.clusters(call.project)
@@ -51,7 +51,7 @@ class Logging:
             # Logging may return empty pages while it searches. These placeholders are dropped after paging.
             return [{}] * (size * world.options.logging_empty_pages) + entries
 
-        page, token = backend.page(call, size, everything, lambda entry: entry.get("insertId"))
+        page, token = backend.page(call, size, all_items, lambda entry: entry.get("insertId"))
         return listing("entries", [encode(entry) for entry in page if entry], token)
 
     def _check_quota(self, backend: Backend, call: Call) -> None:

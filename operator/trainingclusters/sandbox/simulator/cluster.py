@@ -35,7 +35,7 @@ NodeRefs = int | str | Iterable[int | str]
 VERBS: dict[Phase, Verb] = {"creating": "create", "updating": "update", "stopping": "delete"}
 HEALTHY: dict[str, Any] = {
     "state": "running",
-    "word": "",
+    "raw_state": "",
     "detail": "",
     "drain_reason": "",
     "slurm": None,
@@ -142,7 +142,7 @@ class Cluster:
                 elif self.phase == "creating":
                     self.set_node([n.name for n in self.nodes if n.state == "preparing"], state="running")
             self.phase = phase
-            self.update(detail=detail, word="")
+            self.update(detail=detail, raw_state="")
 
     def finish_deletion(self) -> None:
         """The cluster stays "stopping", as a later page of an earlier listing may still show it."""
@@ -152,7 +152,7 @@ class Cluster:
         with self._changing() as now:
             self._record_operations("running", "", now)
             self.phase = "stopping"
-            self.update(detail="", word="")
+            self.update(detail="", raw_state="")
 
     def fail_operation(self, verb: Verb, message: str = "Quota exceeded") -> None:
         """Fail a Cluster Director operation. Only after a failed update is the cluster still running."""
@@ -162,9 +162,9 @@ class Cluster:
             self.operations[-1] = replace(self.operations[-1], error=message)
 
     def set_node(self, which: NodeRefs, **fields: Any) -> None:
-        """Change any field of `Node`, such as `state`, `word` or `allocated_gpus`."""
+        """Change any field of `Node`, such as `state`, `raw_state` or `allocated_gpus`."""
         with self._changing() as now:
-            if fields.keys() & {"state", "word", "detail"}:
+            if fields.keys() & {"state", "raw_state", "detail"}:
                 fields.setdefault("updated", now)
             for node in self._select(which):
                 self._nodes[node.name] = replace(node, **fields)

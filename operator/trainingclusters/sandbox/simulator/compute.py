@@ -32,7 +32,7 @@ def _instances(backend: Backend, call: Call) -> bytes:
     if call.number("maxResults", 500) > 500:
         raise ValueError("Invalid value for field 'maxResults': must be at most 500.")
 
-    def everything() -> list[tuple[Cluster, Node]]:
+    def all_items() -> list[tuple[Cluster, Node]]:
         return backend.ordered(
             (cluster, node)
             for cluster in backend.world.clusters(call.project)
@@ -41,7 +41,7 @@ def _instances(backend: Backend, call: Call) -> bytes:
         )
 
     size = backend.page_size(call, "maxResults", default=500)
-    vms, token = backend.page(call, size, everything, lambda vm: vm[1].serial)
+    vms, token = backend.page(call, size, all_items, lambda vm: vm[1].serial)
     item_mask = mask if "*" in mask else mask.get("items")
 
     def render(cluster: Cluster, node: Node, kept: masks.Mask) -> bytes:
@@ -72,8 +72,8 @@ def _instance(cluster: Cluster, node: Node) -> Json:
         zone=zone,
         machineType=f"{zone}/machineTypes/{pool.machine_type}",
         status=vm_status(node),
-        creationTimestamp=_local(node.created),
-        lastStartTimestamp=_local(node.created),
+        creationTimestamp=_pacific_time(node.created),
+        lastStartTimestamp=_pacific_time(node.created),
         networkInterfaces=interfaces,
         guestAccelerators=accelerators,
         scheduling={"provisioningModel": PROVISIONING_MODELS[pool.consumption], "preemptible": False},
@@ -101,9 +101,9 @@ def _resource_status(cluster: Cluster, node: Node) -> Json:
         status["upcomingMaintenance"] = {
             "type": "SCHEDULED",
             "maintenanceStatus": "PENDING",
-            "windowStartTime": _local(window.start),
-            "windowEndTime": _local(window.end),
-            "latestWindowStartTime": _local(window.start),
+            "windowStartTime": _pacific_time(window.start),
+            "windowEndTime": _pacific_time(window.end),
+            "latestWindowStartTime": _pacific_time(window.start),
             "canReschedule": True,
             "maintenanceReasons": ["PLANNED_UPDATE"],
         }
@@ -121,7 +121,7 @@ def _operations(backend: Backend, call: Call) -> bytes:
         raise ValueError("Only filters on operationType, joined by OR, are simulated.")
     wanted = {match[1].removeprefix("compute.instances.") for match in matches if match}
 
-    def everything() -> list[tuple[Cluster, VmOperation]]:
+    def all_items() -> list[tuple[Cluster, VmOperation]]:
         world = backend.world
         return backend.ordered(
             (cluster, each)
@@ -131,7 +131,7 @@ def _operations(backend: Backend, call: Call) -> bytes:
         )
 
     size = backend.page_size(call, "maxResults", default=500, limit=500)
-    found, token = backend.page(call, size, everything, lambda each: each[1].serial)
+    found, token = backend.page(call, size, all_items, lambda each: each[1].serial)
     page = sparse(
         kind="compute#operationList", items=[_operation(*each) for each in found], nextPageToken=token
     )
@@ -144,14 +144,14 @@ def _operation(cluster: Cluster, operation: VmOperation) -> Json:
         operationType=f"compute.instances.{operation.type}",
         targetId=operation.node.instance_id,
         targetLink=f"{URL}/{resources.instance(cluster, operation.node)}",
-        insertTime=_local(operation.time),
+        insertTime=_pacific_time(operation.time),
         status="DONE",
         statusMessage=operation.message,
         user=MARKER,
     )
 
 
-def _local(time: datetime) -> str:
+def _pacific_time(time: datetime) -> str:
     return time.astimezone(PACIFIC).isoformat(timespec="milliseconds")
 
 

@@ -70,12 +70,12 @@ def _raise_unless_ok(call: Call, status: int, permission: str) -> None:
 
 
 def _operations(backend: Backend, call: Call) -> bytes:
-    def everything() -> list[bytes]:
+    def all_items() -> list[bytes]:
         scope, world = _scope(call), backend.world
         deleted = [cluster for cluster in world.deleted_clusters(call.project) if cluster.scope == scope]
         return backend.ordered(op for c in deleted + world.clusters_in(scope) for op in _operations_of(c))
 
-    return listing("operations", *backend.page(call, backend.page_size(call), everything, hash))
+    return listing("operations", *backend.page(call, backend.page_size(call), all_items, hash))
 
 
 def _nodes(backend: Backend, call: Call) -> bytes:
@@ -276,7 +276,7 @@ def _node(cluster: Cluster, node: Node) -> Json:
         zone=pool.zone,
         createTime=timestamp(node.created),
         updateTime=timestamp(node.updated),
-        state=node.word or state,
+        state=node.raw_state or state,
         stateMessage=node.detail,
         acceptingJobs=node.slurm.accepting if node.slurm else accepting,
         provisioningModel=PROVISIONING_MODELS[pool.consumption],

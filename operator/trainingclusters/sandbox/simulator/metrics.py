@@ -152,7 +152,7 @@ def _tpu_health(node: Node) -> Labels:
 def _slurm_state(cluster: Cluster, node: Node) -> Iterator[Sample]:
     if cluster.settings.slurm and not node.pool.login:
         state = "down*" if node.state == "failed" else "drained" if node.drain_reason else "allocated"
-        if not (state := node.slurm.word if node.slurm else state):
+        if not (state := node.slurm.sinfo if node.slurm else state):
             return
         labels = {"cluster_id": cluster.id, "node": node.name, "partition": node.pool.id, "user": MARKER}
         yield Sample({**labels, "state": state, "reason": node.drain_reason or node.detail or "none"}, 1, 1)

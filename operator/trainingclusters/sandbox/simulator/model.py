@@ -95,10 +95,10 @@ class Placement:
 
 
 @dataclass(frozen=True)
-class Slurm:
+class SlurmState:
     """A Slurm node state in both of its formats. Leave one empty for an API that does not report it."""
 
-    word: str  # as `sinfo` has it, for Monitoring
+    sinfo: str  # as `sinfo` has it, for Monitoring
     flags: tuple[str, ...]  # as the REST API has them, for Cluster Director's nodes list
     accepting: bool = False
 
@@ -114,10 +114,10 @@ class Node:
     created: datetime
     updated: datetime
     state: NodeState = "running"
-    word: str = ""  # a raw state string, sent in place of the provider's name for `state`
+    raw_state: str = ""  # a raw state string, sent in place of the provider's name for `state`
     detail: str = ""
     drain_reason: str = ""
-    slurm: Slurm | None = None  # sent in place of the Slurm state that follows from the fields above
+    slurm: SlurmState | None = None  # sent in place of the Slurm state that follows from the fields above
     signal: HealthSignal | None = None
     maintenance: Maintenance | None = None
     usage: Usage = Usage()
@@ -166,7 +166,7 @@ class Settings:
     description: str = ""
     labels: Mapping[str, str] = field(default_factory=lambda: {"team": "research"})
     detail: str = ""
-    word: str = ""  # Vertex: a raw state string, sent in place of its name for the phase
+    raw_state: str = ""  # Vertex: a raw state string, sent in place of its name for the phase
     malformed: bool = False  # replies keep the name or ID, but other fields have the wrong type
     slurm: bool = True  # without it, Vertex runs Kubernetes, and Cluster Director plain instance groups
     plan: Plan = Plan()

@@ -76,7 +76,7 @@ def _matching_series(
     # Select by instance ID first, or each request for 100 nodes would build the whole fleet's series.
     wanted = selector.allowed.get(INSTANCE_ID)
     for cluster in backend.world.clusters(project):
-        running = _running(cluster)
+        running = _running_vms(cluster)
         for node in (
             running.values() if wanted is None else [running[i] for i in sorted(running.keys() & wanted)]
         ):
@@ -92,10 +92,10 @@ def _matching_series(
             ):
                 fields = resource | {f"metric.labels.{key}": value for key, value in labels.items()}
                 if selector.matches(fields):
-                    yield fields, _for_its_lifetime(raw, cluster, node, end)
+                    yield fields, _limit_to_lifetime(raw, cluster, node, end)
 
 
-def _for_its_lifetime(raw: RawSeries, cluster: Cluster, node: Node, end: datetime) -> RawSeries:
+def _limit_to_lifetime(raw: RawSeries, cluster: Cluster, node: Node, end: datetime) -> RawSeries:
     if node.name not in cluster.former_vms:
         return raw
     former, replaced = cluster.former_vms[node.name]
@@ -105,7 +105,7 @@ def _for_its_lifetime(raw: RawSeries, cluster: Cluster, node: Node, end: datetim
     )
 
 
-def _running(cluster: Cluster) -> dict[str, Node]:
+def _running_vms(cluster: Cluster) -> dict[str, Node]:
     def build() -> dict[str, Node]:
         nodes = [*cluster.nodes, *(node for node, _ in cluster.former_vms.values())]
         return {node.instance_id: node for node in nodes if node.state not in ("off", "preparing")}

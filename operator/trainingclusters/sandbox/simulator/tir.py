@@ -181,7 +181,7 @@ def _node(node: Node) -> Json:
     return {
         "name": node.name,
         "worker_type": "gpu",  # the value is invented
-        "status": node.word or NODE_STATES[node.state],
+        "status": node.raw_state or NODE_STATES[node.state],
         "total_cpu": CPUS,
         "allocated_cpu": cpus,
         "free_cpu": CPUS - cpus,

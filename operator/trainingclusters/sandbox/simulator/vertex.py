@@ -82,7 +82,7 @@ def cluster_document(cluster: Cluster, with_nodes: bool = True) -> Json:
         network=resources.network(cluster),
         orchestratorSpec=_orchestrator(cluster),
         clusterStatus=sparse(
-            state=settings.word or PHASES.get(cluster.phase, cluster.phase.upper()),
+            state=settings.raw_state or PHASES.get(cluster.phase, cluster.phase.upper()),
             detail=not failed and settings.detail,
             error=failed and {"code": 13, "message": settings.detail or "Internal error"},
             nodesStatus=with_nodes and [_node(node) for node in cluster.nodes if node.state != "off"],
@@ -145,7 +145,7 @@ def _node(node: Node) -> Json:
         instanceId=node.instance_id,
         nodePoolId=node.pool.id,
         nodePoolType="NODE_POOL_TYPE_LOGIN" if node.pool.login else "NODE_POOL_TYPE_COMPUTE",
-        nodeState=node.word or NODE_STATES[node.state],
+        nodeState=node.raw_state or NODE_STATES[node.state],
         detail=node.detail,
         createTime=timestamp(node.created),
         lastUpdateTime=timestamp(node.updated),

@@ -12,13 +12,14 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from signal import Signals
 from typing import Self
 
 import httpx
 
-from trainingclusters.sandbox.processes import LOOPBACK, Process, SandboxError, free_port
+from trainingclusters.sandbox.processes import LOOPBACK, Process, SandboxError, free_port, status_of
 from trainingclusters.sandbox.slurm.programs import PLUGINS, programs
 
 READER = "trainingclusters"
@@ -183,15 +184,9 @@ class Slurm:
             UID_WRAPPER_INITIAL_GROUPS_COUNT="0",
             **ids,
         )
-        server.wait_until(self._answers)
-
-    def _answers(self) -> bool:
-        try:
-            # This is plain HTTP, so `verify=False` only avoids loading the CA certificates on each call.
-            httpx.get(self.url, trust_env=False, verify=False)
-        except httpx.TransportError:
-            return False
-        return True
+        # This is plain HTTP, so `verify=False` only avoids loading the CA certificates on each call.
+        get = partial(httpx.get, self.url, trust_env=False, verify=False)
+        server.wait_until(lambda: status_of(get) is not None)
 
     def _stop_all(self) -> None:
         # A job's slurmstepd leaves its slurmd's process group, so it is ended through Slurm.

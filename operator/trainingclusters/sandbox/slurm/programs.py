@@ -34,7 +34,7 @@ class Unsupported(SandboxError):
 
 def programs() -> Path:
     """The directory that holds the packages, with the programs in `bin`. The first call downloads them."""
-    return cached("slurm", SUITE, partial(_install, _mirror()), proof="bin/slurmrestd")
+    return cached("slurm", SUITE, partial(_install, _mirror()), expected_file="bin/slurmrestd")
 
 
 def _mirror() -> str:

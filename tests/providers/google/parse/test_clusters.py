@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.providers.google.parse.samples import DIRECTOR, VERTEX, WITHOUT_SLURM, damaged, shuffled
 from trainingclusters.model.base import pack
 from trainingclusters.model.faults import Fault
-from trainingclusters.providers.google.catalog import entry
+from trainingclusters.providers.google.collection import listed_cluster
 from trainingclusters.providers.google.director import DirectorReader
 from trainingclusters.providers.google.parse import director, machines, vertex
 from trainingclusters.providers.google.vertex import VertexReader
@@ -25,7 +25,7 @@ BOTH = pytest.mark.parametrize(
 @BOTH
 @given(data=st.data())
 def test_damage_gives_a_fault_or_a_snapshot_that_opens(collection, sample, data):
-    result = entry(collection, "llm", data.draw(damaged(sample))).result
+    result = listed_cluster(collection, "llm", data.draw(damaged(sample))).result
     if isinstance(result, Fault):
         assert result.message.startswith("Cluster llm could not be parsed")
         assert result.message.isascii() and "MARKER" not in result.message
@@ -52,7 +52,7 @@ def test_order_does_not_matter(collection, sample, random):
     ],
 )
 def test_a_fault_names_the_field_and_no_value(change, field):
-    found = entry(VertexReader.collection, "llm", VERTEX | change)
+    found = listed_cluster(VertexReader.collection, "llm", VERTEX | change)
     assert f"its {field} is not" in found.result.message
     assert "SECRET" not in found.result.message
     assert (found.labels is None) == (field == "labels")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.providers.google.parse.samples import damaged
 from trainingclusters.providers.errors import NotFound
 from trainingclusters.providers.google import calls
-from trainingclusters.providers.google.parse.errors import explain
+from trainingclusters.providers.google.parse.errors import error_for
 
 
 def denial(reason, **metadata):
@@ -17,7 +17,7 @@ def denial(reason, **metadata):
 
 def explained(status, body, call=calls.INSTANCES):
     data = body if isinstance(body, bytes) else json.dumps(body).encode()
-    return explain(status, data, call=call, project="my-project", location="us-central1")
+    return error_for(status, data, call=call, project="my-project", location="us-central1")
 
 
 def test_the_recordings(google_data):

@@ -15,7 +15,7 @@ def operation(verb, outcome, time):
     return {"metadata": metadata | {"endTime": time}, "done": True, **error}
 
 
-def judge(items, reconciling=False):
+def with_operations(items, reconciling=False):
     history = [each for _, each in operations.operations({"operations": list(items)})]
     return operations.with_state(director.base_snapshot(DIRECTOR | {"reconciling": reconciling}), history)
 
@@ -48,12 +48,12 @@ def test_state(story, reconciling, state, degraded):
     times = ["2026-03-02T00:00:00Z", "2026-03-02T00:00:00.500Z"]
     items = [operation(*step.split(), time) for step, time in zip(story, times, strict=False)]
     for order in permutations(items):
-        found = judge(order, reconciling)
+        found = with_operations(order, reconciling)
         assert (found.state, found.failed_update is not None) == (state, degraded)
 
 
 def test_what_was_done_to_an_earlier_cluster_of_the_name_is_ignored():
-    assert judge([operation("create", "failed", "2026-02-01T00:00:00Z")]).state == "Running"
+    assert with_operations([operation("create", "failed", "2026-02-01T00:00:00Z")]).state == "Running"
 
 
 @pytest.mark.parametrize(
@@ -62,11 +62,11 @@ def test_what_was_done_to_an_earlier_cluster_of_the_name_is_ignored():
 )
 def test_an_operation_without_times_is_placed_where_it_helps_least(undated, dated, state):
     items = [operation("create", undated, None), operation("create", dated, "2026-03-02T00:00:00Z")]
-    assert judge(items).state == state
+    assert with_operations(items).state == state
 
 
 def test_a_malformed_operation_is_held_against_its_own_cluster_only():
     bad = operation("create", "failed", "yesterday")
     with pytest.raises(Malformed, match="operation's createTime"):
-        judge([bad, operation("update", "done", "2026-03-02T00:00:00Z")])
+        with_operations([bad, operation("update", "done", "2026-03-02T00:00:00Z")])
     assert [key for key, _ in operations.operations({"operations": [bad, {}]})] == ["llm"]

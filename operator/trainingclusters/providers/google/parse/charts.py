@@ -15,7 +15,7 @@ class Chart(NamedTuple):
     name: str
     unit: str
     field: str
-    of: str | None = None
+    percent_of: str | None = None
     """If set, the chart shows `field` as a percentage of this one."""
 
 
@@ -28,7 +28,7 @@ CHARTS = (
     Chart("TPU", "%", "tpu_percent"),
     Chart("Power", "W", "power_watts"),
     Chart("Uptime", "s", "uptime_seconds"),
-    Chart("GPU memory", "%", "gpu_memory_used", of="gpu_memory"),
+    Chart("GPU memory", "%", "gpu_memory_used", percent_of="gpu_memory"),
     Chart("GPU network in", "B/s", "gpu_network_receive_bytes_per_second"),
     Chart("GPU network out", "B/s", "gpu_network_send_bytes_per_second"),
     Chart("DCGM engine", "%", "dcgm_engine"),

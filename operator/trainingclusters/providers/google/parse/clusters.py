@@ -19,6 +19,12 @@ def cluster_id(item: object) -> str | None:
     return None
 
 
+def check_id(cluster: Json, wanted: str) -> None:
+    """Raises if the reply to a get is about another cluster."""
+    if cluster_id(cluster) != wanted:
+        raise fields.Malformed("name")
+
+
 def labels(cluster: Json) -> dict[str, str]:
     return fields.mapping(cluster, "labels", str)
 

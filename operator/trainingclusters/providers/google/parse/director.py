@@ -35,7 +35,7 @@ def base_snapshot(cluster: Json) -> Snapshot:
     slurm = fields.child(orchestrator, "slurm")
     resources = fields.mapping(cluster, "computeResources", dict)
     node_sets, login = fields.children(slurm, "nodeSets"), fields.child(slurm, "loginNodes")
-    managed, existing = _without_slurm(cluster)
+    managed, existing = _compute_engine_pools(cluster)
     pools = [
         *(_node_set_pool(each, resources) for each in node_sets),
         *(_managed_pool(pool_id, each, resources) for pool_id, each in managed.items()),
@@ -78,7 +78,7 @@ def missing_part(cluster: Snapshot) -> str | None:
 
 def instance_groups(cluster: Json) -> dict[str, str]:
     """The name of each pool's managed instance group, in a cluster without Slurm."""
-    managed, existing = _without_slurm(cluster)
+    managed, existing = _compute_engine_pools(cluster)
     return {
         pool_id: group
         for pool_id, source in sorted((managed | existing).items())
@@ -115,7 +115,7 @@ def _orchestrator(orchestrator: Json) -> Orchestrator | None:
     return Orchestrator(type="ComputeEngine") if orchestrator.get("computeEngine") is not None else None
 
 
-def _without_slurm(cluster: Json) -> tuple[Json, Json]:
+def _compute_engine_pools(cluster: Json) -> tuple[Json, Json]:
     """The instance groups that the cluster creates and the existing VMs that it adopts, by pool ID."""
     orchestrator = fields.child(cluster, "orchestrator")
     engine = fields.child(orchestrator, "computeEngine") if orchestrator.get("slurm") is None else {}

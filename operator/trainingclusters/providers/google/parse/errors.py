@@ -17,12 +17,12 @@ from trainingclusters.providers.errors import (
 from trainingclusters.providers.google.calls import Call
 from trainingclusters.providers.google.parse import fields
 from trainingclusters.providers.google.parse.fields import Json
-from trainingclusters.providers.http import json_object, throttled
+from trainingclusters.providers.http import json_object, throttled_message
 
 _PERMISSION = r"[a-z]{1,40}(\.[A-Za-z]{1,60}){2}"
 _SERVICE = r"[a-z][-a-z0-9]{0,62}\.googleapis\.com"
 _CONSUMER = r"projects/([0-9]{1,20}|[a-z][-a-z0-9]{4,29})"
-_GCLOUDS_PROJECT = "764086051850"
+_GCLOUD_PROJECT = "764086051850"
 _THROTTLED = {"RATE_LIMIT_EXCEEDED", "rateLimitExceeded", "userRateLimitExceeded", "quotaExceeded"}
 _DENIALS = {
     "CONSUMER_INVALID": "Google does not know the project {project}. Check spec.project.",
@@ -65,12 +65,12 @@ def _error_info(body: bytes) -> _ErrorInfo:
     return _ErrorInfo()
 
 
-def explain(status: int, body: bytes, *, call: Call, project: str, location: str) -> ProviderError:
+def error_for(status: int, body: bytes, *, call: Call, project: str, location: str) -> ProviderError:
     info = _error_info(body)
     enrolment = _ENROLMENT if call.service == "aiplatform" else ""
     check = f"Check spec.project, and that {location} is a region with this service.{enrolment}"
     if status == 429 or (status == 403 and info.reasons & _THROTTLED):
-        return RateLimited(throttled(call.service))
+        return RateLimited(throttled_message(call.service))
     if status == 401:
         return InvalidCredentials(
             f"{call.service} rejected a new access token. Check that the service account is still enabled."
@@ -97,7 +97,7 @@ def _denial(info: _ErrorInfo, *, call: Call, project: str, location: str, enrolm
         service = info.checked("service", _SERVICE) or f"{call.service}.googleapis.com"
         # The API may be off in the credential's own project rather than in the one being read.
         where = (info.checked("consumer", _CONSUMER) or project).removeprefix("projects/")
-        if where == _GCLOUDS_PROJECT:
+        if where == _GCLOUD_PROJECT:
             return ApiDisabled(
                 f"The login has no quota project, so Google looked for {service} in gcloud's own. Run:"
                 f" gcloud auth application-default set-quota-project {project}"

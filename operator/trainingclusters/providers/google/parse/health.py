@@ -20,20 +20,20 @@ class Finding(NamedTuple):
     """What one series says against a VM. The empty one says nothing."""
 
     failed: bool = False
-    words: str = ""
+    message: str = ""
 
 
 class Metric(NamedTuple):
     type: str
     hardware: Hardware
     label: str
-    fine: str
+    healthy_value: str
     """The value of `label` on nearly every series, which need not be fetched."""
     finding: Callable[[Mapping[str, str]], Finding]
 
 
 def _prediction(labels: Mapping[str, str]) -> Finding:
-    return Finding(words=_PREDICTIONS.get(labels.get("Value", "").upper(), ""))
+    return Finding(message=_PREDICTIONS.get(labels.get("Value", "").upper(), ""))
 
 
 def _infrastructure(labels: Mapping[str, str]) -> Finding:
@@ -46,7 +46,7 @@ def _infrastructure(labels: Mapping[str, str]) -> Finding:
 
 def slurm_state(labels: Mapping[str, str]) -> SlurmState | None:
     # Google's metric reference and one of its guides name this label differently.
-    return slurm_states.read(labels.get("state") or labels.get("status", ""), labels.get("reason"))
+    return slurm_states.parse(labels.get("state") or labels.get("status", ""), labels.get("reason"))
 
 
 METRICS = (

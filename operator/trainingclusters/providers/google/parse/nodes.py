@@ -51,7 +51,7 @@ class Row(NamedTuple):
     """The signals that report the node as not ready."""
     busy: bool | None = None
     """None unless Slurm reports the node as usable."""
-    asleep: bool = False
+    power_saving: bool = False
     """It is idle and powered down, and nothing is wrong with it."""
     vm_runs: bool = False
     zone: str | None = None
@@ -72,7 +72,7 @@ def _row(item: Json) -> Row:
     raw_state, vm_status = fields.text(item, "state"), (fields.text(compute, "state") or "").upper()
     states, message = " ".join(fields.array(details, "states", str)), fields.text(item, "stateMessage")
     reason = fields.text(details, "reason") or message
-    in_slurm = slurm_states.read(states, reason)
+    in_slurm = slurm_states.parse(states, reason)
     if fields.flag(item, "acceptingJobs") and (in_slurm is None or in_slurm.unrecognised):
         in_slurm = (in_slurm or SlurmState()).replace(state=NodeState.RUNNING)
 
@@ -104,7 +104,7 @@ def _row(item: Json) -> Row:
         group=fields.basename(compute, "instanceGroupManager"),
         signals=signals,
         busy=(in_slurm.busy or fields.flag(item, "runningJobs")) if in_slurm and in_slurm.usable else None,
-        asleep=powered_down and slurm_states.asleep(states),
+        power_saving=powered_down and slurm_states.usable_once_powered_up(states),
         vm_runs=vm_status == "RUNNING",
         zone=_zone(item),
     )
@@ -151,10 +151,10 @@ def with_nodes(cluster_id: str, base: Snapshot, found: Sequence[Row]) -> Snapsho
             machine_types[pool.id].add(row.machine_type)
         if pool and row.zone:
             zones[pool.id].add(row.zone)
-        asleep = runs_slurm and row.asleep and pool is not None and _dynamic(pool, index)
-        if asleep and row.vm_runs:  # Slurm has powered it down, and its VM is about to stop.
-            asleep, row = False, row._replace(state=NodeState.STOPPING)
-        if not asleep:
+        power_saving = runs_slurm and row.power_saving and pool is not None and _is_dynamic(pool, index)
+        if power_saving and row.vm_runs:  # Slurm has powered it down, and its VM is about to stop.
+            power_saving, row = False, row._replace(state=NodeState.STOPPING)
+        if not power_saving:
             nodes.append(_node(row, pool, has_slurm=runs_slurm))
         elif row.busy is None and Signal.SLURM not in row.signals:
             presumed.add(row.name)
@@ -170,7 +170,7 @@ def with_nodes(cluster_id: str, base: Snapshot, found: Sequence[Row]) -> Snapsho
     unusable = {row.name for row in found if Signal.SLURM in row.signals}
     busy = {row.name: row.busy for row in found if row.busy is not None and row.name not in unusable}
     running = [node.name for node in all_nodes if node.computes and node.ready]
-    unseen = runs_slurm and any(name not in busy for name in running)
+    slurm_state_missing = runs_slurm and any(name not in busy for name in running)
     changes = {
         "pools": pools,
         "nodes": all_nodes,
@@ -178,12 +178,12 @@ def with_nodes(cluster_id: str, base: Snapshot, found: Sequence[Row]) -> Snapsho
         "busy": busy,
         "static_first": runs_slurm,
         "presumed_powered_down": sorted(presumed),
-        "slurm_state_missing": clusters.ADD_HEALTH if unseen else None,
+        "slurm_state_missing": clusters.ADD_HEALTH if slurm_state_missing else None,
     }
     return Snapshot.model_validate(dict(base) | changes)
 
 
-def _dynamic(pool: Pool, index: int | None) -> bool:
+def _is_dynamic(pool: Pool, index: int | None) -> bool:
     """Slurm numbers a node set's static nodes first, from 0."""
     static = pool.node_counts.desired or 0
     if pool.role == Role.LOGIN or static == pool.node_counts.max != 0:
@@ -193,17 +193,17 @@ def _dynamic(pool: Pool, index: int | None) -> bool:
 
 def _node(row: Row, pool: Pool | None, *, has_slurm: bool) -> Node:
     # A machine in no node set takes no Slurm jobs, so it must not count towards a minimum.
-    stray = has_slurm and pool is None and row.node_set is None
-    sliced = row.group and machines.is_tpu(machines.accelerators(row.machine_type).model)
+    in_no_node_set = has_slurm and pool is None and row.node_set is None
+    is_tpu_slice = row.group and machines.is_tpu(machines.accelerators(row.machine_type).model)
     return Node(
         name=row.name,
         role=pool.role if pool else Role.COMPUTE,
         pool=pool.id if pool else row.node_set,
-        state=NodeState.UNKNOWN if stray else row.state,
+        state=NodeState.UNKNOWN if in_no_node_set else row.state,
         provider_state=row.raw_state,
         health=row.health,
-        detail=row.detail or ("It is in no node set." if stray else None),
+        detail=row.detail or ("It is in no node set." if in_no_node_set else None),
         unready_signals=tuple(row.signals) or None,
         instance_id=row.vm_id,
-        topology=Placement(slice=row.group) if sliced else None,
+        topology=Placement(slice=row.group) if is_tpu_slice else None,
     )

@@ -72,16 +72,18 @@ def with_state(cluster: Snapshot, history: Iterable[Operation]) -> Snapshot:
         verb = next((each.verb for each in newest_first if each.in_flight), "")
         return cluster.replace(state=_IN_FLIGHT.get(verb, State.UPDATING), reconciling=True)
     # A VM can run while its node is broken, so only a node of known health may clear an Error.
-    works = not cluster.vms_only and any(node.computes and node.ready for node in cluster.nodes or ())
+    has_ready_node = not cluster.vms_only and any(
+        node.computes and node.ready for node in cluster.nodes or ()
+    )
     failed_update = unknown = None
     for operation in (each for each in newest_first if not each.in_flight):
         if not operation.failure:
             break
-        if not operation.verb and not works:  # It may have been the create.
+        if not operation.verb and not has_ready_node:  # It may have been the create.
             unknown = unknown or f"An operation of an unknown kind failed: {operation.failure}"
         elif operation.verb not in _IN_FLIGHT:
             failed_update = failed_update or f"The last update failed: {operation.failure}"
-        elif not works:
+        elif not has_ready_node:
             return cluster.replace(
                 state=State.ERROR, detail=f"The {operation.verb} failed: {operation.failure}"
             )

@@ -44,8 +44,8 @@ def targets(cluster: Snapshot, vm_refs: Mapping[str, VmRef]) -> list[Target]:
     found = []
     for node in cluster.nodes or ():
         zone, hardware = pools.get(node.pool or "", (usual_zone, "unknown"))
-        locator = vm_refs.get(node.name, VmRef())
-        vm, zone = locator.vm or node.name, locator.zone or zone
+        ref = vm_refs.get(node.name, VmRef())
+        vm, zone = ref.vm or node.name, ref.zone or zone
         slice_ = node.topology.slice if node.topology else None
         running = node.state == NodeState.RUNNING
         found.append(Target(node.name, vm, node.instance_id, zone, hardware, node.computes, slice_, running))

@@ -31,7 +31,7 @@ def add(sim, *pools, slurm=False):
     return sim.add_cluster(DIRECTOR, "llm", pools=pools, slurm=slurm, login_nodes=0)
 
 
-def gaps(cluster):
+def unavailable_parts(cluster):
     return [(each.detail, each.reason) for each in cluster.unavailable]
 
 
@@ -67,7 +67,7 @@ async def test_existing_vms_have_no_desired_size(sim, reader):
     add(sim, BLOCK, EXISTING)
     found = await snapshot(reader)
     assert by_name(found)["llm-old-0"].pool == "old"
-    assert gaps(found) == [("Pools/Size", "NotOffered")]
+    assert unavailable_parts(found) == [("Pools/Size", "NotOffered")]
     assert Rig(readiness={"minReadyNodes": "50%"}).see(found).says() == ("Unknown", "CapacityUnknown")
     assert Rig(readiness={"minReadyNodes": 4}).see(found).says() == ("True", "Running")
 
@@ -76,7 +76,7 @@ async def test_a_node_that_could_be_in_two_pools_is_in_neither(sim, reader):
     add(sim, EXISTING, Pool("older", 1, consumption="Reservation", existing=True, zone=EXISTING.zone))
     found = await snapshot(reader)
     assert {node.pool for node in found.nodes} == {None}
-    assert ("Pools/Nodes", "NotOffered") in gaps(found)
+    assert ("Pools/Nodes", "NotOffered") in unavailable_parts(found)
     assert Rig(readiness={"pool": "old"}).see(found).says() == ("False", "InsufficientCapacity")
 
 
@@ -128,7 +128,7 @@ async def test_a_refused_description_is_named_and_heals(sim, reader, slurm, stat
     before = await snapshot(reader)
     sim.options.director_beta_status = status
     found = await snapshot(reader)
-    assert gaps(found) == [("Pools", reason)]
+    assert unavailable_parts(found) == [("Pools", reason)]
     assert [(pool.zone, pool.reservation) for pool in found.pools] == [(ZONE, None)] * slurm
     assert (found.remote, by_name(found).keys()) == (before.remote, by_name(before).keys())
     sim.options.director_beta_status = 200
@@ -139,7 +139,7 @@ async def test_an_orchestrator_that_is_not_known_is_named(sim, reader):
     add(sim, BLOCK)
     sim.fail("empty", action="get_beta", body={"name": "clusters/llm", "orchestrator": {"other": {}}})
     sim.fail("empty", action="nodes", body={"nodes": [{"name": "nodes/a", "zone": "?", "state": "ACTIVE"}]})
-    assert gaps(await snapshot(reader)) == [("Pools", "NotOffered"), ("Zones", "NotOffered")]
+    assert unavailable_parts(await snapshot(reader)) == [("Pools", "NotOffered"), ("Zones", "NotOffered")]
 
 
 @pytest.mark.parametrize(("how", "error"), [(503, ProviderUnavailable), ("empty", InvalidResponse)])

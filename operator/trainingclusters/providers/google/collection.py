@@ -12,10 +12,10 @@ from trainingclusters.model.observation import ListedCluster, Listing, Snapshot
 from trainingclusters.pacing import yield_to_loop
 from trainingclusters.providers.errors import InvalidResponse, NotFound
 from trainingclusters.providers.google.calls import Call
-from trainingclusters.providers.google.client import Client, Pages, document, incomplete
+from trainingclusters.providers.google.client import Client, Pages, json_of, partial_reply_error
 from trainingclusters.providers.google.parse import clusters, fields
 from trainingclusters.providers.google.parse.fields import Json
-from trainingclusters.providers.memo import Memo, content_of
+from trainingclusters.providers.memo import Memo, serialized
 
 PAGE_SIZE = ("pageSize", "100")
 """Neither cluster API documents a maximum, and some of Vertex's other lists refuse more than 100."""
@@ -34,7 +34,7 @@ class Collection:
     """Orders an item's lists in place, so that one which has only been shuffled is not parsed again."""
 
 
-def entry(collection: Collection, cluster_id: str, item: Json) -> ListedCluster:
+def listed_cluster(collection: Collection, cluster_id: str, item: Json) -> ListedCluster:
     labels = None
     try:
         with fields.parsing(f"Cluster {cluster_id}"):
@@ -45,7 +45,7 @@ def entry(collection: Collection, cluster_id: str, item: Json) -> ListedCluster:
         return ListedCluster(labels=labels, result=error.fault)
 
 
-class Catalog:
+class CollectionClient:
     def __init__(self, client: Client, collection: Collection) -> None:
         self._client = client
         self._collection = collection
@@ -56,7 +56,7 @@ class Catalog:
 
     async def list(self) -> Listing:
         entries: dict[str, ListedCluster] = {}
-        unnamed, gap = 0, None
+        unnamed, fault = 0, None
         async for page in self._client.pages(
             self._collection.list_call,
             self._path,
@@ -66,10 +66,10 @@ class Catalog:
         ):
             entries |= page.entries
             unnamed += page.unnamed
-            gap = gap or page.fault
-        self._listed.keep(entries)
-        self._fetched.keep(entries)
-        return Listing(entries=entries, unnamed=unnamed, fault=gap)
+            fault = fault or page.fault
+        self._listed.retain(entries)
+        self._fetched.retain(entries)
+        return Listing(entries=entries, unnamed=unnamed, fault=fault)
 
     async def _page(self, page: Json) -> Listing:
         entries, unnamed = {}, 0
@@ -80,11 +80,11 @@ class Catalog:
                 continue
             began = clock.monotonic()
             self._collection.sort(item)
-            parse = partial(entry, self._collection, cluster_id, item)
-            entries[cluster_id] = self._listed.get(cluster_id, content_of(item), parse)
+            parse = partial(listed_cluster, self._collection, cluster_id, item)
+            entries[cluster_id] = self._listed.get(cluster_id, serialized(item), parse)
             await yield_to_loop(began)
-        gap = incomplete(self._collection.list_call).fault if page.get("unreachable") else None
-        return Listing(entries=entries, unnamed=unnamed, fault=gap)
+        fault = partial_reply_error(self._collection.list_call).fault if page.get("unreachable") else None
+        return Listing(entries=entries, unnamed=unnamed, fault=fault)
 
     async def get(self, cluster_id: str) -> Packed[Snapshot] | None:
         if not re.fullmatch(CLUSTER_ID, cluster_id):
@@ -96,9 +96,8 @@ class Catalog:
 
         def parse() -> Packed[Snapshot]:
             with fields.parsing(f"Cluster {cluster_id}"):
-                item = document(reply)
-                if clusters.cluster_id(item) != cluster_id:
-                    raise fields.Malformed("name")
+                item = json_of(reply)
+                clusters.check_id(item, cluster_id)
                 return pack(self._collection.parse(item))
 
         return self._fetched.get(cluster_id, reply.body, parse)
