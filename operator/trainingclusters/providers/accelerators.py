@@ -1,9 +1,10 @@
-"""One short name for an accelerator, whichever provider names it."""
+"""Gives each accelerator model one short name, however a provider spells it."""
 
 import re
 
 _IGNORED_WORDS = re.compile(r"NVIDIA|TESLA|AMD|INSTINCT|MEGA|SXM[0-9]?|PCIE|NVL|HBM[0-9]E?|[0-9]+GI?B")
-# These come with two sizes of memory, and a job for the larger does not fit the smaller.
+# These models come with two sizes of memory. The larger keeps its size in its name, because a job for it does
+# not fit the smaller.
 _LARGER_MEMORY = {"A100": "80GB", "V100": "32GB"}
 _TPU = re.compile(r"TPU(V?[0-9].*)")
 

@@ -1,4 +1,10 @@
-"""Receives the bodies of replies, within limits on each and on the memory that all of them take at once."""
+"""Receives the body of a reply, with limits on its size and on the memory that all replies take at once.
+
+A reply reserves memory as its bytes arrive, and then reserves what decoding its JSON will take. The
+reservations come out of `SHARED_BYTES`, of which each source may hold only a share. A reply that outgrows its
+share waits until no other oversized reply is in memory, and then goes on outside the shared amount. So one
+tenant's large replies cannot exhaust the operator's memory, and any reply within the limits can be finished.
+"""
 
 import asyncio
 import io
@@ -13,7 +19,7 @@ from trainingclusters.fairness import FairSemaphore, Flow, Shares
 from trainingclusters.providers.errors import InvalidResponse
 
 MAX_REPLY_BYTES = 64 * 2**20
-# These two count memory as `MemoryEstimate` does, which for a list of nodes is six times its bytes.
+# The next two are in the units of `MemoryEstimate`, which for a list of nodes is six times the reply's size.
 MAX_DECODED_BYTES = 288 * 2**20
 SHARED_BYTES = 80 * 2**20
 
@@ -22,14 +28,14 @@ _WIDE_ESCAPE = re.compile(rb"\\u(?:[^0]|0[^0])")
 
 
 class MemoryEstimate:
-    """About the most that some JSON takes in memory while it is decoded, counted piece by piece."""
+    """Estimates the peak memory that decoding some JSON takes, from its bytes as they arrive."""
 
     def __init__(self) -> None:
         self._length, self._structure, self._is_wide, self._tail = 0, 0, False, b""
 
     def add(self, piece: bytes) -> None:
         self._length += len(piece)
-        # `[{},{}]` takes thirty times its length.
+        # Objects, arrays and their items cost most: `[{},{}]` takes thirty times its length.
         self._structure += 192 * (piece.count(b"{") + piece.count(b"[")) + 64 * piece.count(b",")
         escaped = (b"\\" in piece or b"\\" in self._tail) and _WIDE_ESCAPE.search(self._tail + piece)
         self._is_wide = self._is_wide or bool(escaped) or not piece.isascii()
@@ -37,7 +43,8 @@ class MemoryEstimate:
 
     @property
     def size(self) -> int:
-        # The bytes, their text and its strings. One wide character can make the last two four times as large.
+        # Three copies exist at once: the bytes, the decoded text, and the strings parsed from it. One wide
+        # character can make each of the last two four times as large.
         return self._structure + self._length * (9 if self._is_wide else 3)
 
 
@@ -49,14 +56,19 @@ class Reservation:
         self._held, self._is_large = 0, False
 
     async def grow(self, size: int, deadline: asyncio.Timeout) -> None:
-        """Past its flow's share, a reply waits to be the one large reply. The `deadline` stops meanwhile."""
+        """Reserves `size` more bytes.
+
+        If that exceeds the flow's share, this waits until it can be the only oversized reply. The wait does
+        not count against the request's `deadline`.
+        """
         if self._is_large:
             return
         self._shared.take(self._flow, size)
         if self._shared.admits(self._flow):
             self._held += size
             return
-        self._shared.release(self._flow, size)  # To keep it while waiting would use up the others' room.
+        # Holding these bytes during the wait would take room from the other flows.
+        self._shared.release(self._flow, size)
         now = asyncio.get_running_loop().time
         left = (deadline.when() or 0) - now()
         deadline.reschedule(None)
@@ -73,7 +85,7 @@ class Reservation:
 
 
 class ReplyMemory:
-    """Replies share `SHARED_BYTES`. Those that do not fit take turns, so one can always be finished."""
+    """The memory that all replies share, and the single seat for a reply that exceeds its share."""
 
     def __init__(self) -> None:
         self._shared, self._large = Shares(SHARED_BYTES), FairSemaphore(1)
@@ -90,7 +102,7 @@ class ReplyMemory:
 async def receive(
     response: httpx.Response, reservation: Reservation, deadline: asyncio.Timeout, *, subject: str
 ) -> bytes:
-    """The body, inflated. `subject` begins the message of a refusal: "compute answered instances.list"."""
+    """Returns the decompressed body. `subject` begins any error message, as `Request.answered` gives it."""
     body, decoded = io.BytesIO(), MemoryEstimate()
     async for piece in _inflated(response, subject):
         decoded.add(piece)
@@ -105,13 +117,18 @@ async def receive(
             )
         await reservation.grow(len(piece), deadline)
         body.write(piece)
-    # Only now, so that a reply which arrives slowly does not hold the turn that it needs for decoding.
+    # Reserve the memory for decoding only at the end, or a reply that arrives slowly would hold the seat for
+    # oversized replies all that time.
     await reservation.grow(decoded.size - body.tell(), deadline)
     return body.getvalue()
 
 
 async def _inflated(response: httpx.Response, subject: str) -> AsyncIterator[bytes]:
-    """httpx would inflate a whole chunk at once, a thousandfold for each coding that the reply names."""
+    """Yields the body, decompressed in small pieces.
+
+    httpx would decompress each chunk whole, which can grow it a thousandfold for each coding that the reply
+    names.
+    """
     named = response.headers.get_list("Content-Encoding", split_commas=True)
     codings = [each.lower() for each in named if each.lower() not in ("", "identity")]
     if codings not in ([], ["gzip"]):

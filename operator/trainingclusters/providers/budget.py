@@ -1,4 +1,4 @@
-"""A rate limiter: a cap on requests per second, and a pause while a provider's Retry-After lasts."""
+"""The rate limiter behind `--max-requests-per-second`. It also pauses for a provider's Retry-After."""
 
 import asyncio
 import math
@@ -10,15 +10,19 @@ from weakref import WeakValueDictionary
 
 from trainingclusters.providers.errors import RateLimited
 
-# A longer pause raises instead of waiting, so that the status can say why nothing is being read.
+# During a pause longer than this many seconds, a request raises instead of waiting, so that the status can
+# say why nothing is being read.
 MAX_WAIT = 5.0
 MAX_PAUSE = 3600.0
 
-# Only one request of each namespace waits at a budget, so namespaces that share it take turns.
+# One lock for each budget and namespace. Only its holder waits at the budget, so that namespaces which share
+# a budget take turns.
 _namespace_locks: WeakValueDictionary[tuple["Budget", str], asyncio.Lock] = WeakValueDictionary()
 
 
 class Budget:
+    """Limits the requests of one credential to one service, project and location, over a sliding window."""
+
     def __init__(self, per_second: float) -> None:
         burst = max(1, math.floor(per_second))
         self._window = burst / per_second
@@ -29,7 +33,11 @@ class Budget:
 
     @asynccontextmanager
     async def acquire(self, namespace: str, message: str) -> AsyncIterator[None]:
-        """Waits as `wait` does. The request counts as sent when the block ends, which may wait for more."""
+        """Waits as `wait` does, taking turns with other namespaces.
+
+        The request counts as sent when the block ends, so the block can wait for a seat without causing a
+        burst later.
+        """
         self._users += 1
         try:
             async with _namespace_locks.setdefault((self, namespace), asyncio.Lock()):
@@ -42,7 +50,11 @@ class Budget:
             self._users -= 1
 
     async def wait(self, message: str) -> float:
-        """Waits until a request may be sent, in FIFO order. `message` is the error for a long pause."""
+        """Waits, first come first served, until a request may be sent. Returns the time that it recorded for
+        the request.
+
+        Raises `RateLimited` with `message` during a long pause.
+        """
         async with self._lock:
             while True:
                 now = time.monotonic()
@@ -59,6 +71,6 @@ class Budget:
 
     @property
     def idle(self) -> bool:
-        """Whether it can be discarded, because a new budget would behave the same."""
+        """Whether the budget can be discarded, because a new one would behave the same."""
         busy_until = max(self._paused_until, self._sent[-1] + self._window if self._sent else 0)
         return not (self._users or self._lock.locked()) and busy_until < time.monotonic()

@@ -1,4 +1,8 @@
-"""Read errors. A message names the fix, and never varies by request, as each change is a status write."""
+"""The errors that a failed read raises. Each becomes a fault in the status.
+
+A message should name the fix. It must not vary from one request to the next, because each change to it causes
+a status write.
+"""
 
 from typing import ClassVar, Self
 
@@ -46,7 +50,10 @@ class InvalidResponse(ProviderError):
 
 
 class NotFound(InvalidResponse):
-    """The provider's own not-found answer. Only that of a get of the cluster proves that it is gone."""
+    """The provider's own not-found answer.
+
+    It proves that a cluster is gone only if it answers a get of it.
+    """
 
 
 class NotOffered(ProviderError):

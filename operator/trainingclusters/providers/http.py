@@ -1,4 +1,10 @@
-"""Sends every request to a provider, under the rate limit, the timeouts and its flow's share of seats."""
+"""The HTTP client through which every request to a provider is sent.
+
+A request first waits for its rate limit (`budget`). It then waits for a seat, that is, for one of the
+`MAX_IN_FLIGHT` requests to its service, which `fairness` shares out between the sources. Its reply is
+received within the memory limits of `bodies`. A reply of any status is returned for the provider to
+interpret, and a failed connection raises `ProviderUnavailable`.
+"""
 
 import asyncio
 import json
@@ -25,14 +31,17 @@ from trainingclusters.providers import bodies
 from trainingclusters.providers.budget import Budget
 from trainingclusters.providers.errors import InvalidResponse, ProviderUnavailable
 
-# Requests in flight, and so connections. Each service has its own, so one that hangs holds up no other.
+# The most requests, and so connections, for each service. A service that hangs therefore holds up no other.
 MAX_IN_FLIGHT = 100
 IDLE_CONNECTIONS = 20
 READ_TIMEOUT = 15.0
+"""The seconds for which a server may send nothing."""
 REQUEST_TIMEOUT = 60.0
+"""The seconds that a whole request may take."""
 
 
 def json_object(data: bytes) -> dict[str, Any] | None:
+    """Decodes `data`, or returns None if it is not a JSON object."""
     with suppress(ValueError, RecursionError):
         if isinstance(document := json.loads(data), dict):
             return document
@@ -42,22 +51,28 @@ def json_object(data: bytes) -> dict[str, Any] | None:
 @dataclass(frozen=True, kw_only=True)
 class Request:
     service: str
-    """For messages and metrics, such as `compute`. It holds no region or other variable part."""
+    """The API's name in messages and metrics, such as `compute`.
+
+    It holds no region or other variable part.
+    """
     operation: str
-    """For messages and metrics too, such as `instances.list`."""
+    """The method's name in messages and metrics, such as `instances.list`."""
     budget: Hashable = field(repr=False)
-    """The credential, project and location. With the service, it selects the budget."""
+    """Stands for the credential, project and location.
+
+    Requests share a rate limit if they have this and the service in common.
+    """
     url: str = field(repr=False)
     params: Sequence[tuple[str, str]] = field(default=(), repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     json_body: Mapping[str, Any] | None = field(default=None, repr=False)
-    """The body of a read that the provider takes as a POST. Every other request is a GET."""
+    """The body of a read that the provider takes as a POST. A request without one is a GET."""
     read_timeout: float | None = None
-    """Overrides the read timeout, `READ_TIMEOUT`, for a service that is slow to start answering."""
+    """Overrides `READ_TIMEOUT`, for a service that is slow to start answering."""
     allows_secret_ca: bool = False
-    """The source's Secret may name the certificate authority, so that is the advice when one is unknown."""
+    """Whether the source's Secret may hold a `ca.crt`. It selects the advice for an untrusted certificate."""
     tls: ssl.SSLContext | None = field(default=None, repr=False)
-    """Trusts that authority, in place of the environment's."""
+    """The context that trusts the Secret's `ca.crt`, to use in place of the environment's CAs."""
 
     @property
     def answered(self) -> str:
@@ -81,7 +96,7 @@ class Reply:
 
 
 Observer = Callable[[Request, Reply | None, float], None]
-"""Called with each request, its reply if one came, and the seconds that it took."""
+"""A function that is called with each request, its reply if one came, and the seconds that it took."""
 
 
 def throttled_message(service: str) -> str:
@@ -127,10 +142,10 @@ class Http:
 
     @asynccontextmanager
     async def _client(self, request: Request) -> AsyncIterator[httpx.AsyncClient]:
-        """One for each service, as httpx looks at every connection of a client for each request.
+        """Gives the service's own client, because httpx scans all of a client's connections for each request.
 
-        A request with an authority of its own gets a client of its own, so that no other tenant's request
-        reuses a connection which only that authority vouches for.
+        A request with its own CA gets a new client, so that no other tenant's request reuses a connection
+        which only that CA vouches for.
         """
         proxy = network.proxy_for(request.url)
         if request.tls:
@@ -150,7 +165,8 @@ class Http:
             timeout=READ_TIMEOUT,
             follow_redirects=False,
             headers={"User-Agent": "trainingclusters", "Accept-Encoding": "gzip"},
-            # The seats are the limit. httpx's own would serve in order of arrival.
+            # The seats already limit connections. A limit in httpx would serve requests in order of arrival,
+            # and not fairly.
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=IDLE_CONNECTIONS),
         )
         # One client serves every tenant, so it must carry nothing from one request to the next.
@@ -158,13 +174,17 @@ class Http:
         return client
 
     async def send(self, request: Request) -> Reply:
-        """A reply of any status. Its memory is no longer counted, so parse it and let it go before a wait."""
+        """Returns the reply, whatever its status.
+
+        Its memory stops counting against the limits on return, so parse it and drop it before the next
+        `await`.
+        """
         async with self.exchange(request) as reply:
             return reply
 
     @asynccontextmanager
     async def exchange(self, request: Request) -> AsyncIterator[Reply]:
-        """As `send`, for a caller that lets other tasks run while it parses."""
+        """Like `send`, but the reply's memory counts until the block ends, so the block may `await`."""
         flow, seats = current_flow.get(), self._seats[request.service]
         async with self._budget(request).acquire(flow[0], throttled_message(request.service)):
             await seats.acquire(flow)
@@ -216,7 +236,8 @@ class Http:
     def _budget(self, request: Request) -> Budget:
         key = (request.service, request.budget)
         if key not in self._budgets:
-            if len(self._budgets) >= self._sweep_at:  # Only as they double, or thousands would take seconds.
+            # Drop idle budgets only when their number has doubled, or adding thousands would take seconds.
+            if len(self._budgets) >= self._sweep_at:
                 self._budgets = {each: budget for each, budget in self._budgets.items() if not budget.idle}
                 self._sweep_at = 2 * len(self._budgets) + 16
             self._budgets[key] = Budget(self._requests_per_second)

@@ -1,4 +1,4 @@
-"""Limits on what a provider may list. Those on one reply are in `bodies`."""
+"""Limits on the size of a provider's lists. The limits on a single reply are in `bodies`."""
 
 from collections.abc import Sized
 
@@ -17,7 +17,7 @@ def check_length(items: Sized, name: str) -> None:
 
 
 class ListSize:
-    """Adds up the pages of one list, as what they parse to is kept."""
+    """Limits the total size of one list's pages, because what each parses to stays in memory."""
 
     def __init__(self) -> None:
         self._bytes = 0

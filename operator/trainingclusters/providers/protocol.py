@@ -1,4 +1,9 @@
-"""What a provider must offer. Every method raises `ProviderError`, and nothing else, when a read fails."""
+"""The interface that every provider implements. A failed read raises `ProviderError`, and nothing else.
+
+A provider's module, which its `ProviderInfo` names, has a function `create` that returns a `Provider`. That
+makes one `Reader` for each location of a source. A poll calls `Reader.list`, and then `Reader.read` for each
+wanted cluster that the listing does not hold in full.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -19,16 +24,18 @@ from trainingclusters.providers.http import Http
 
 Secret = Mapping[str, bytes]
 Snapshots = Mapping[str, Packed[Snapshot]]
-"""By cluster ID."""
+"""Snapshots by cluster ID."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Series:
+    """One line of a usage chart."""
+
     name: str
     unit: str | None
-    """None where the provider does not say."""
+    """The unit of the values, or None if the provider does not say."""
     points: Sequence[tuple[datetime | None, float]]
-    """Oldest first. The time is None where the provider's reply has none that we can read."""
+    """Times and values, oldest first. A time is None if the provider's reply has none that we can read."""
 
 
 class Reader(ABC):
@@ -38,49 +45,60 @@ class Reader(ABC):
 
     @abstractmethod
     async def identity(self) -> str:
-        """Whose credential this is, for people. Never a secret."""
+        """Says whose credential this is, for people to read. It never holds a secret."""
 
     @abstractmethod
     async def list(self) -> Listing:
-        """Every cluster. A page that has not changed since the last call is not parsed again."""
+        """Lists the location's clusters.
+
+        A page that has not changed since the last call is not parsed again.
+        """
 
     @abstractmethod
     async def read(self, cluster_id: str) -> Packed[Snapshot] | None:
-        """One whole cluster: it completes an entry of the latest listing, or else gets it directly.
+        """Reads one whole cluster, building on the latest listing if that has it.
 
-        None only for the provider's own answer, to a direct get, that there is no such cluster.
+        Returns None only if the provider answers a direct get by saying that there is no such cluster.
         """
 
     async def detail(self, detail: Detail, clusters: Snapshots) -> Mapping[str, Packed[DetailData]]:
+        """Reads one detail for all of `clusters`, and returns it by cluster ID."""
         if detail not in self.info.details:
             default = f"{self.info.vendor} does not offer {detail}. Remove it from spec.details."
             raise NotOffered(self.info.not_offered.get(detail, default))
         return await self._detail(detail, clusters)
 
     async def _detail(self, detail: Detail, clusters: Snapshots) -> Mapping[str, Packed[DetailData]]:
-        """One of `info.details` for each cluster, in shared calls. What is missing is named or raised."""
+        """Implements `detail` for those in `info.details`, sharing requests between the clusters.
+
+        If a part cannot be read, it either raises or lists that part in `DetailData.unavailable`.
+        """
         raise NotImplementedError
 
     async def vm_events(self, zone: str) -> Sequence[VmEvent]:
-        """What has befallen the VMs of a zone, as far back as the provider remembers."""
+        """Lists the events that took down a zone's VMs, as far back as the provider keeps them."""
         return ()
 
     async def usage(
         self, cluster_id: str, *, window: timedelta, node: str | None, until: datetime | None = None
     ) -> Sequence[Series]:
-        """Of one node or of the whole cluster, in the window that ends at `until`, or else now."""
+        """Reads the usage of one node or of the whole cluster. The window ends at `until`, by default now."""
         raise NotOffered(f"{self.info.vendor} does not offer usage charts.")
 
 
 class Provider(Protocol):
     def reader(self, *, spec: SourceSpec, location: str, secret: Secret | None) -> Reader:
-        """Checks the credential's form, and sends nothing. None asks for the process's own identity."""
+        """Makes a reader. This checks the credential's form, and sends nothing.
+
+        Without a `secret`, the reader uses the process's ambient identity.
+        """
 
     def secret_from(self, key_file: bytes | None) -> Secret | None:
-        """The file that a person passes with `--key-file`, as a Secret would hold it."""
+        """Converts the content of a `--key-file` to the data of the equivalent Secret."""
 
 
 def load(name: str, *, endpoints: Mapping[str, str], http: Http) -> Provider:
+    """Imports a provider's module, which is slow and so left until it is needed, and creates the provider."""
     info = PROVIDERS[name]
     endpoint = endpoints[info.endpoint.name] if info.endpoint else None
     provider: Provider = import_module(info.module).create(endpoint, http)
@@ -88,6 +106,6 @@ def load(name: str, *, endpoints: Mapping[str, str], http: Http) -> Provider:
 
 
 def direct_reader(name: str, value: str) -> Reader:
-    """For a value of the provider's `direct_flag`."""
+    """Makes the reader for a value of the provider's `direct_flag`, such as the command of `--slurm`."""
     reader: Reader = import_module(PROVIDERS[name].module).direct_reader(value)
     return reader

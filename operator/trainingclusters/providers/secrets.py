@@ -1,4 +1,4 @@
-"""Reads a value from a Secret as people really save it."""
+"""Reads credentials from a Secret, forgiving the usual slips of copying and pasting."""
 
 import re
 import ssl
@@ -16,15 +16,15 @@ REDACTED = "[redacted]"
 def read_value(
     secret: Mapping[str, bytes], key: str, *, prefix: str, if_missing: str, if_invalid: str
 ) -> str:
-    """The value without white space around it, or a `prefix` such as Bearer that was copied along with it.
+    """Returns a key's value, without surrounding white space or a `prefix`, such as Bearer, copied with it.
 
-    `if_missing` is the advice for a missing key, and `if_invalid` for a bad value.
+    `prefix` is a regular expression. `if_missing` and `if_invalid` are the advice in the error messages.
     """
     if key not in secret:
         raise InvalidCredentials(
             f"The Secret has no key {key}. {misspelling_hint(secret, key) or if_missing}"
         )
-    # "replace", because a decoding error would carry the value.
+    # Replace bad bytes, because a `UnicodeDecodeError` would hold the secret value.
     text = secret[key].decode("utf-8-sig", errors="replace").strip()
     value = re.sub(f"^({prefix})", "", text, flags=re.IGNORECASE)
     if not value:
@@ -39,14 +39,14 @@ def read_value(
 
 
 def misspelling_hint(secret: Mapping[str, bytes], key: str) -> str | None:
-    """What to do, if the Secret has the key only in another letter case or with another separator."""
+    """Returns advice if the Secret has the key only in another letter case or with another separator."""
     pattern = re.sub("[_.]", "[-_.]?", key)
     near = sorted(each for each in secret if re.fullmatch(pattern, each, re.IGNORECASE))
     return f"Rename its key {near[0]} to {key}." if near and key not in secret else None
 
 
 def tls_context(secret: Mapping[str, bytes]) -> ssl.SSLContext | None:
-    """A context that trusts only the certificates in the key `ca.crt`. None if it has none."""
+    """Returns a context that trusts only the Secret's `ca.crt`, or None if the Secret has none."""
     if not (pem := secret.get("ca.crt", b"").decode("ascii", errors="ignore").strip()):
         return None
     context = network.tls_context()

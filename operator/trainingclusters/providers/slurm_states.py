@@ -1,6 +1,7 @@
-"""Slurm's node states, as `sinfo` spells them (long or compact) and as the REST API lists them.
+"""Interprets Slurm's node states, as `sinfo` spells them (long or compact) and as the REST API lists them.
 
-A node is usable only if every word is known to allow a job. Each Slurm release adds words.
+Google's providers and the Slurm provider all use this table. A state is a set of flags, counting the base
+state as one. Each Slurm release adds flags, so a node is usable only if every flag is known to allow a job.
 """
 
 import re
@@ -11,11 +12,11 @@ from trainingclusters.model.facts import NodeState
 from trainingclusters.model.observation import SlurmState
 
 _BUSY = {"ALLOC", "ALLOCATED", "MIX", "MIXED", "COMP", "COMPLETING"}
-# The node works, but is kept for a reservation, for a waiting job, or for the job that has its whole block.
+# The node works, but is held for a reservation, for a waiting job, or for the job that has its whole block.
 _RESERVED = {"PLND", "PLANNED", "RESV", "RESERVED", "BLOCK", "BLOCKED"}
 _USABLE = _BUSY | _RESERVED | {"IDLE"}
 _ACCEPTING = {"IDLE", "MIX", "MIXED"}
-# Beside a usable word, these change nothing. A power-down or reboot that is requested waits for the jobs.
+# These change nothing about a usable node. A requested power-down or reboot waits for the node's jobs.
 _HARMLESS = {
     *("CLOUD", "DYNAMIC", "DYNAMIC_NORM", "DYNAMIC_FUTURE", "RESUME", "RESM", "UNDRAIN"),
     *("POWER_DOWN", "POW_DN", "REBOOT_REQUESTED", "REBOOT_CANCELED", "CANCEL_REBOOT"),
@@ -25,14 +26,14 @@ _FAULTS = {
     *("ERR", "ERROR", "INVAL", "INVALID", "INVALID_REG"),
 }
 _UNRESPONSIVE = {"NOT_RESPONDING", "NO_RESPOND"}
-# As every idle node is for a moment, when the controller restarts or is reconfigured.
+# Every idle node is in this state for a moment when the controller restarts or is reconfigured.
 _UNREGISTERED = {"UNK", "UNKNOWN"}
-# The first match wins: a node that is powering up or rebooting does not respond either.
+# The first match wins. The order matters, because a node that powers up or reboots is also not responding.
 _NOT_RUNNING = (
     (NodeState.PREPARING, {"POWERING_UP", "POWER_UP", "POW_UP"}),
     (NodeState.STOPPING, {"POWERING_DOWN"}),
     (NodeState.STOPPED, {"POWERED_DOWN"}),
-    # `reboot` stands in place of the node's own state, which may be down.
+    # `sinfo` shows `reboot` in place of the node's base state, which may be down.
     (NodeState.UPDATING, {"MAINT", "MAINTENANCE", "REBOOT_ISSUED", "REBOOT", "BOOT"}),
     (NodeState.UNKNOWN, {"FUTR", "FUTURE", "NPC", "PERFCTRS", *_UNREGISTERED, *_UNRESPONSIVE}),
 )
@@ -51,7 +52,7 @@ _SUFFIXES = {
 
 
 def _flags(raw: str) -> set[str]:
-    """`IDLE+DRAIN` has two words, and so has `down*`: a suffix symbol stands for a word."""
+    """Splits a state into flags. `IDLE+DRAIN` has two, and so has `down*`: a suffix stands for a flag."""
     found: set[str] = set()
     for token in re.findall(r"[^\s+,]+", raw.upper()):
         flag = token.rstrip("".join(_SUFFIXES))
@@ -61,7 +62,7 @@ def _flags(raw: str) -> set[str]:
 
 @lru_cache(maxsize=256)
 def parse(raw: str, reason: str | None = None) -> SlurmState | None:
-    """None if Slurm reports no state."""
+    """Interprets a node's state. Returns None if `raw` is empty."""
     if not (flags := _flags(raw)):
         return None
     # Slurm lists flags in any order, so sort them to keep the message stable.
@@ -89,5 +90,5 @@ def accepts_jobs(raw: str) -> bool:
 
 
 def usable_once_powered_up(raw: str) -> bool:
-    """Whether the node is idle, and could take a job once it is powered up."""
+    """Whether the node is idle and has no fault, so that it could take a job once it is powered up."""
     return _flags(raw) <= (_USABLE - _BUSY) | _HARMLESS | _UNRESPONSIVE | {"POWERED_DOWN"}

@@ -1,1 +1,4 @@
-"""A local control plane and simulated providers, for the demo, the tests and the benchmark."""
+"""What `trainingclusters demo` runs on: a local control plane, simulated providers and a real Slurm.
+
+The tests and the benchmark use it too, and extend it in tests/support.
+"""

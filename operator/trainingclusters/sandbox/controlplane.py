@@ -28,7 +28,7 @@ Document = Mapping[str, Any]
 
 
 class ControlPlane:
-    """Runs while entered. Its data, keys and logs are kept in `directory`."""
+    """The servers run inside a `with` block. Their data, keys and logs are kept in `directory`."""
 
     def __init__(self, directory: Path, *, controllers: bool = True) -> None:
         self.directory = directory.absolute()
@@ -149,7 +149,8 @@ class ControlPlane:
             f"--token-auth-file={self.directory / 'tokens.csv'}",
             "--authorization-mode=RBAC",
             "--profiling=false",
-            "--storage-media-type=application/json",  # So that a test can read a Job's history in etcd.
+            # Store JSON, so that a test can read a Job's history in etcd.
+            "--storage-media-type=application/json",
             # Streamed lists need progress notifications, which this etcd lacks.
             "--feature-gates=WatchList=false",
         )
@@ -223,7 +224,8 @@ class ControlPlane:
         return process
 
     def _stop(self, name: str) -> None:
-        # No grace: the API server would wait up to a minute for open watches, and nothing needs saving.
+        # Kill it at once: the API server would wait up to a minute for open watches, and nothing needs
+        # saving.
         if process := self._processes.get(name):
             process.stop(grace=0)
 

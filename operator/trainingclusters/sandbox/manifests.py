@@ -1,4 +1,4 @@
-"""Objects that point the operator at the simulator."""
+"""Builds the Kubernetes objects that point the operator at the simulator."""
 
 import json
 from collections.abc import Mapping
@@ -43,6 +43,7 @@ def cluster(
     location: str = REGION,
     **readiness: Any,
 ) -> Document:
+    """A declared TrainingCluster. Other keywords are fields of `spec.readiness`."""
     spec = {"sourceRef": {"name": source}, "location": cluster_id and location, "clusterId": cluster_id}
     return _object(CLUSTER.name, name, namespace, spec | {"readiness": readiness or None})
 

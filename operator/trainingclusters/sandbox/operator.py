@@ -30,7 +30,7 @@ def confined_env(plane: ControlPlane, simulator: Simulator) -> dict[str, str]:
 
 
 class OperatorProcess(Process):
-    """`trainingclusters run`, with `flags`. It starts when constructed."""
+    """Runs `trainingclusters run` with `flags`. It starts when constructed."""
 
     def __init__(
         self,

@@ -19,7 +19,7 @@ import httpx
 
 LOOPBACK = "127.0.0.1"
 
-# Below the ephemeral range, so that no outgoing connection takes the port of a server that is restarting.
+# These are below the ephemeral range, so that no outgoing connection takes the port of a restarting server.
 PORTS = range(20000, 32000)
 
 # Asks Linux to kill the child when its parent dies, then execs the command.
@@ -47,7 +47,7 @@ class SandboxError(Exception):
 
 def free_port() -> int:
     """A loopback TCP port that no other caller, in any process, gets while this process lives."""
-    # SystemRandom, because test workers share a seed and would all try the same ports.
+    # Use SystemRandom, because test workers share a seed and would all try the same ports.
     for port in random.SystemRandom().sample(PORTS, min(200, len(PORTS))):
         # Holding the UDP port of the same number is a machine-wide lock that the kernel releases for us.
         reservation = socket.socket(type=socket.SOCK_DGRAM)

@@ -58,7 +58,7 @@ def tool(name: str, packages: Mapping[str, tuple[str, str]] = PACKAGES) -> Path:
 def cached(package: str, version: str, install: Callable[[Path], None], *, expected_file: str) -> Path:
     """The directory of a package in the cache. If it lacks `expected_file`, `install` fills it first."""
     prefix = cache_directory() / "tools" / f"{package}-{version}-{sys.platform}-{platform.machine()}"
-    # Written last, so an interrupted install is never mistaken for a whole one.
+    # The marker is written last, so that an interrupted install is never mistaken for a whole one.
     marker = prefix / ".complete"
 
     def installed() -> bool:
@@ -94,7 +94,10 @@ def cached(package: str, version: str, install: Callable[[Path], None], *, expec
 
 
 def run_installer(command: Sequence[str | Path], *, log: Path) -> None:
-    """In a child, so that Ctrl-C really ends it before the lock is released."""
+    """Runs an install command, and reports progress.
+
+    It runs as a child process, so that Ctrl-C really ends it before the cache's lock is released.
+    """
     started = time.monotonic()
     with Process(command, log=log) as installer:
         while (code := installer.wait(PROGRESS_INTERVAL)) is None:
@@ -126,7 +129,8 @@ def _print_progress(message: str) -> None:
 async def _download(channel: str, spec: str, prefix: Path) -> None:
     import rattler
 
-    # Inside the prefix, so files are hard-linked and an interrupted download goes away with it.
+    # Download inside the prefix, so that files can be hard-linked and an interrupted download is removed with
+    # it.
     with tempfile.TemporaryDirectory(dir=prefix) as scratch:
         records = await rattler.solve(
             [channel],

@@ -1,6 +1,8 @@
 """Reads a project's audit log, sparingly: the whole project's quota is 60 calls a minute.
 
 A search can take minutes, so it is spread over several reads, and what it has found is kept between them.
+There are two searches: the backfill goes back `LOOK_BACK` once, and the recent one covers the time since the
+last search began.
 """
 
 import asyncio
@@ -19,17 +21,17 @@ from trainingclusters.providers.google.parse import audit, fields
 
 LOOK_BACK = timedelta(days=30)
 OVERLAP = timedelta(hours=1)
-"""Each search for new entries goes this far back into the one before, as an entry can arrive late."""
+"""Each search for new entries overlaps the one before by this much, because an entry can arrive late."""
 MAX_PAGES = 20
 MAX_READ_TIME = timedelta(minutes=2)
 """One read stops asking for pages after `MAX_PAGES`, or after this long."""
 PAGE_TIMEOUT = 60.0
 """The timeout that Google's own Logging client uses."""
 MAX_ENTRIES = 50
-"""Per cluster: as many as its status history holds."""
+"""The most operations kept for each cluster, which is as many as `status.history` holds."""
 MAX_OPERATIONS = 20_000
 COOLDOWN_PER_CALL = timedelta(seconds=3)
-"""However short `detailsInterval` is, we take no more than a third of the quota."""
+"""The pause after a read, for each call that it made. It keeps us within a third of the quota."""
 TOKEN_ATTEMPTS = 3
 MIN_SPAN = timedelta(hours=1)
 
@@ -38,13 +40,16 @@ _UNFINISHED = "The audit history is incomplete. The search of the log continues 
 
 @dataclass(kw_only=True)
 class _Search:
-    """Goes back through the log to `since`, newest first."""
+    """The progress of one search, which goes back through the log to `since` in one or more paged queries."""
 
     since: datetime
     until: datetime | None = None
-    """None for the present. It changes only between queries, as a token is valid for one filter."""
+    """The end of the current query, or None for the present.
+
+    It changes only between queries, because a page token is valid for one filter.
+    """
     span: timedelta | None = None
-    """How much of the log one query covers. None for all that is left."""
+    """How much of the log one query covers, or None for all that is left."""
     token: str | None = None
     last_entry: datetime | None = None
     failures: int = 0
@@ -70,7 +75,10 @@ class _Search:
             self.until, self.last_entry = self.query_since, None
 
     def drop_token(self, present: datetime) -> None:
-        """Resumes at the last entry. With none, halves the span, to finish before a token fails again."""
+        """Gives up the page token, and starts a new query from the last entry that was received.
+
+        If there is none, it halves the span, so that the next query may finish before its token fails too.
+        """
         until = self.until or present
         if self.last_entry and self.last_entry < until:
             until = max(self.last_entry, self.since)
@@ -86,7 +94,7 @@ def _next_search(last: _Search | None, searched: datetime, now: datetime) -> _Se
 
 
 class AuditLog:
-    """Shared by all the locations and sources that read one project with one credential."""
+    """One project's audit log, shared by all the locations and sources that read it with one credential."""
 
     def __init__(self, service: str) -> None:
         self._service = service
@@ -106,7 +114,11 @@ class AuditLog:
     async def read(
         self, client: Client, cluster_ids: Iterable[str], *, clock: Callable[[], datetime], max_age: timedelta
     ) -> dict[str, Packed[DetailData]]:
-        """A history that is incomplete says so in `unavailable`. A read that got no page at all raises."""
+        """Returns each cluster's history, searching further first if that is due.
+
+        A history that is incomplete says so in `unavailable`. This raises only if the last search got no page
+        at all.
+        """
         async with self._lock:
             if self._is_due(clock(), max_age):
                 await self._refresh(client, clock)
@@ -159,7 +171,7 @@ class AuditLog:
             ):
                 self._backfill, self._recent, self._searched = _Search(since=began - LOOK_BACK), None, began
             else:
-                # New entries come first, but must not starve the older ones.
+                # Search for new entries first, but leave half of the pages to an unfinished backfill.
                 share = MAX_PAGES if self._backfill.done else MAX_PAGES // 2
                 if self._recent and self._recent.in_progress:
                     await follow(self._recent, share)
@@ -176,7 +188,10 @@ class AuditLog:
     async def _next_page(
         self, client: Client, search: _Search, tokens: set[str | None], *, now: datetime
     ) -> None:
-        """`tokens` holds the page tokens that this read has received for the current query."""
+        """Reads one page.
+
+        `tokens` holds the page tokens that this read has received for the current query.
+        """
         log_filter = audit.log_filter(
             project=client.project, service=self._service, since=search.query_since, until=search.until
         )

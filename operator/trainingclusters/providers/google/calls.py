@@ -1,4 +1,4 @@
-"""Every call that is made to Google, and what it needs. All of them are reads."""
+"""Every call that is made to Google, with the permission and role that it needs. All of them are reads."""
 
 from typing import NamedTuple
 

@@ -19,10 +19,11 @@ from trainingclusters.providers.memo import Memo
 V = TypeVar("V")
 Params = Sequence[tuple[str, str]]
 Pages = Memo[int, tuple[V, str | None]]
-"""What each page parsed to, and the token for the next."""
+"""A memo, by page number, of what each page parsed to and of the token for the next."""
 
 
 def json_of(reply: Reply) -> Json:
+    """Decodes a successful reply, and raises if it holds an error after all."""
     found = reply.json()
     if "error" in found:
         raise InvalidResponse(
@@ -55,7 +56,7 @@ def rejecting_partial(call: Call, parse: Callable[[Json], V]) -> Callable[[Json]
 async def read_page(
     reply: Reply, parse: Callable[[Json], Awaitable[V]], subject: str | None = None
 ) -> tuple[V, str | None]:
-    """What the page parses to, and the token for the next."""
+    """Returns what the page parses to, and the token for the next. `subject` begins any parse error."""
     with fields.parsing(subject or f"The answer of {reply.request.service} to {reply.request.operation}"):
         page = json_of(reply)
         token = fields.text(page, "nextPageToken")
@@ -94,7 +95,10 @@ class Client:
         *,
         read_timeout: float | None = None,
     ) -> AsyncIterator[Reply]:
-        """A successful reply, as `Http.exchange` gives it. A token that is rejected is replaced once."""
+        """Like `Http.exchange`, but raises unless the reply is a success.
+
+        If Google rejects the access token, the request is sent once more with a new one.
+        """
         host = f"{self.location}-aiplatform" if call.service == "aiplatform" else call.service
         headers = None
         for may_retry in (True, False):

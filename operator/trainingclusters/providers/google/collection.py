@@ -23,6 +23,8 @@ PAGE_SIZE = ("pageSize", "100")
 
 @dataclass(frozen=True, kw_only=True)
 class Collection:
+    """What differs between Vertex's and Cluster Director's collection of clusters."""
+
     version: str
     name: str
     list_call: Call
@@ -31,10 +33,11 @@ class Collection:
     is_complete: Callable[[Json], bool] = lambda _: True
     """Whether an item of the list has all that a get would give."""
     sort: Callable[[Json], None] = lambda _: None
-    """Orders an item's lists in place, so that one which has only been shuffled is not parsed again."""
+    """Sorts an item's lists in place, so that an item which has only been shuffled is not parsed again."""
 
 
 def listed_cluster(collection: Collection, cluster_id: str, item: Json) -> ListedCluster:
+    """Parses one item of the list. A malformed item becomes a fault of that cluster alone."""
     labels = None
     try:
         with fields.parsing(f"Cluster {cluster_id}"):
@@ -87,6 +90,7 @@ class CollectionClient:
         return Listing(entries=entries, unnamed=unnamed, fault=fault)
 
     async def get(self, cluster_id: str) -> Packed[Snapshot] | None:
+        """Gets one cluster, or returns None if Google says that it does not exist."""
         if not re.fullmatch(CLUSTER_ID, cluster_id):
             raise InvalidResponse("A cluster ID is the last part of the cluster's name, such as llm.")
         try:

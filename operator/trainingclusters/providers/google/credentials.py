@@ -1,4 +1,7 @@
-"""Access tokens. google-auth blocks, so it runs in a thread."""
+"""Gets and caches Google's access tokens. google-auth blocks, so each refresh runs in a thread.
+
+All the readers with the same key share one `Credential`, and so one token and at most one refresh at a time.
+"""
 
 import asyncio
 import hashlib
@@ -31,14 +34,14 @@ from trainingclusters.providers.http import throttled_message
 SCOPES = ("https://www.googleapis.com/auth/cloud-platform",)
 REFRESH_TIMEOUT = 30.0
 REFRESHES_PER_SECOND = 5
-# Refreshes at once. Each has a thread and a connection.
+# The most token refreshes at once. Each takes a thread and a connection.
 MAX_IN_FLIGHT = 24
 
 _checker = KeyChecker()
 
 
 class Credential:
-    """One identity and its current token. Without a key, it is the operator's own."""
+    """One identity and its current access token. Without a key, it is the process's ambient identity."""
 
     def __init__(
         self, *, digest: str, token_url: str, key: Mapping[str, str] | None, seats: FairSemaphore
@@ -52,13 +55,17 @@ class Credential:
 
     async def identity(self) -> str:
         if self._key:
-            await asyncio.to_thread(_signer, self._key, self._token_url)  # A bad key raises.
+            await asyncio.to_thread(_signer, self._key, self._token_url)  # This raises if the key is bad.
             return self._key["client_email"]
         await self.headers()
         return str(getattr(self._google, "service_account_email", None) or "application default credentials")
 
     async def headers(self, *, rejected: Mapping[str, str] | None = None) -> Mapping[str, str]:
-        """`rejected` is an earlier result that drew a 401. However many report it, it is replaced once."""
+        """Returns the headers that authenticate a request, refreshing the token if need be.
+
+        `rejected` is an earlier result that Google answered with a 401. However many requests report it, it
+        is replaced only once.
+        """
         if rejected is self._headers:
             self._headers = None
         if self._headers is not None and self._google.valid:
@@ -75,7 +82,7 @@ class Credential:
         return result
 
     async def _start_refresh(self) -> Future[Mapping[str, str] | ProviderError]:
-        """Or joins one that was started during the wait for a seat."""
+        """Waits for a seat and starts a refresh, or returns one that another task has started meanwhile."""
         flow, last = current_flow.get(), self._refresh
         await self._seats.acquire(flow)
         if self._refresh and self._refresh is not last:
@@ -83,9 +90,10 @@ class Credential:
             return self._refresh
         refresh: Future[Mapping[str, str] | ProviderError] = Future()
         self._headers, self._refresh = None, refresh
-        refresh.set_running_or_notify_cancel()  # So that no waiter's cancellation reaches the others.
+        # A running future cannot be cancelled, so one waiter's cancellation does not reach the others.
+        refresh.set_running_or_notify_cancel()
         asyncio.wrap_future(refresh).add_done_callback(lambda _: self._seats.release(flow))
-        # Not a pool's thread, as one that hangs at a token server would delay the exit.
+        # Use a daemon thread, because a pool's thread that hangs at a token server would delay the exit.
         threading.Thread(target=lambda: refresh.set_result(self._fetch()), daemon=True).start()
         return refresh
 
@@ -128,17 +136,20 @@ def _signer(key: Mapping[str, str], token_url: str) -> Any:
 
 
 def _ambient(token_url: str) -> Any:
-    # A login without a quota project often works. Where it does not, the refusal names the fix.
+    # Silence the warning about a login without a quota project. That often works, and where it does not, our
+    # error names the fix.
     warnings.filterwarnings("ignore", "Your application has authenticated using end user credentials")
-    logging.getLogger("google.auth._default").setLevel(logging.ERROR)  # Each source names its project.
-    # Given scopes, `default` would look a federation's project up, past our proxy and CA settings.
+    # Silence the warning that there is no default project: each source names its own.
+    logging.getLogger("google.auth._default").setLevel(logging.ERROR)
+    # Add the scopes afterwards. Given them, `default` would look up a federation's project with a request
+    # that bypasses our proxy and CA settings.
     scoped: Any = with_scopes_if_required
     found = scoped(google.auth.default()[0], SCOPES)
     return found.with_token_uri(token_url) if isinstance(found, service_account.Credentials) else found
 
 
 class CredentialCache:
-    """One `Credential` for each distinct key, for as long as a reader uses it, so they share a token."""
+    """Holds one `Credential` for each distinct key, for as long as a reader uses it."""
 
     def __init__(self, endpoint: str) -> None:
         self._token_url = f"{base_url(endpoint, 'oauth2')}/token"

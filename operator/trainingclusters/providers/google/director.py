@@ -1,4 +1,10 @@
-"""Cluster Director: a cluster is put together from its description, its operations and its nodes."""
+"""Reads Cluster Director, where one snapshot takes several calls.
+
+The clusters list gives each cluster's configuration, which parses to its base snapshot: one with pools, but
+no state and no compute nodes. The region's operations give the state, and the v1beta nodes list gives the
+nodes. If that list is refused, the nodes come from Compute Engine's VMs instead (`fallback`). If v1 does not
+describe the pools, v1beta is asked for them (`pools`).
+"""
 
 import asyncio
 import sys
@@ -48,11 +54,13 @@ class _Poll:
     """One listing, and the state that the reads of its clusters share."""
 
     bases: Mapping[str, Packed[Snapshot]]
+    """The base snapshots, by cluster ID."""
     history: Mapping[str, Sequence[Operation]]
     fallback: VmFallback
     refusal: Unavailable | None = None
+    """Why the nodes list was refused in this poll, if it was."""
     probe: asyncio.Event | None = None
-    """Set once the first cluster has found out whether the nodes list is refused."""
+    """An event that is set once the first cluster has found out whether the nodes list is refused."""
 
 
 @dataclass(slots=True)
@@ -99,7 +107,7 @@ class DirectorReader(GoogleReader):
         return replace(listing, entries={**listing.entries, **pending})
 
     async def _new_poll(self, bases: Mapping[str, Packed[Snapshot]]) -> _Poll:
-        """Operations are read after the clusters, so that none that changed a listed cluster is missed."""
+        """Reads the operations. They are read after the clusters, so that none that changed one is missed."""
         history = defaultdict(list)
         async for page in self._client.pages(
             calls.OPERATIONS,
@@ -130,7 +138,11 @@ class DirectorReader(GoogleReader):
         return self._caches[cluster_id].vm_refs if cluster_id in self._caches else {}
 
     async def _nodes(self, cluster_id: str, poll: _Poll) -> Sequence[bytes] | Unavailable | None:
-        """While the nodes list is refused, only one cluster per poll tries it, to notice a new grant."""
+        """Returns the packed pages of the nodes list, or why it is refused, or None if the cluster is gone.
+
+        While the list is refused, only one cluster in each poll tries it, which is enough to notice a new
+        permission.
+        """
         if self._caches[cluster_id].nodes_listed:
             return await self._list_nodes(cluster_id, poll)
         if poll.probe is not None:
@@ -155,7 +167,8 @@ class DirectorReader(GoogleReader):
         )
         try:
             found = [page async for page in pages()]
-            # Google may end a list with an empty page, but a faulty one would make the other nodes vanish.
+            # An empty last page is legal, but a faulty one would make the remaining nodes vanish, so read the
+            # list once more.
             if len(found) > 1 and found[-1] == _EMPTY_PAGE:
                 found = [page async for page in pages()]
         except (PermissionDenied, NotServed, NotFound) as error:
@@ -199,6 +212,7 @@ class DirectorReader(GoogleReader):
         pages: Sequence[bytes] | None,
         refusal: Unavailable | None = None,
     ) -> Packed[Snapshot]:
+        """Joins the base snapshot, the nodes and the operations. `pages` is None if nodes cannot be seen."""
         base, history = config.base, poll.history.get(cluster_id, ())
         node_source = None if pages is None else "ComputeEngine" if refusal else "ClusterDirector"
 
@@ -227,7 +241,10 @@ class DirectorReader(GoogleReader):
 
 
 def _vm_refs(cluster: Snapshot, rows: Sequence[nodes.Row]) -> dict[str, VmRef]:
-    """Only for nodes whose VM has another name or is outside the pool's zone, to save memory."""
+    """Says where each node's VM is.
+
+    To save memory, it omits those with the node's name and the pool's zone.
+    """
     pool_zones: dict[str | None, str | None] = {pool.id: pool.zone for pool in cluster.pools}
     zones = {node.name: pool_zones.get(node.pool) for node in cluster.nodes or ()}
     return {

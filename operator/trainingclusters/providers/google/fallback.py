@@ -19,7 +19,7 @@ _Index = Mapping[str, bytearray]
 
 
 class VmFallback:
-    """Lives for one poll. It lists each zone at most once, and keeps the result or the error."""
+    """Serves one poll. It lists each zone at most once, and keeps the result or the error."""
 
     def __init__(self, instances: Instances, bases: Mapping[str, Packed[Snapshot]]) -> None:
         self._instances = instances
@@ -28,7 +28,7 @@ class VmFallback:
         self._lock = asyncio.Lock()
 
     async def vms(self, cluster_id: str, base: Snapshot) -> list[Vm] | None:
-        """None if the cluster names no zone, or has no Slurm and so no predictable VM names."""
+        """Returns the cluster's VMs, or None if it names no zone, or lacks Slurm and so known VM names."""
         if not (has_slurm(base) and (known := zones(base))):
             return None
         logins = {node.name for node in base.nodes or ()}
@@ -47,7 +47,10 @@ class VmFallback:
         return found
 
     def _ambiguous(self, prefix: str, cluster_id: str, zone: str) -> bool:
-        """The VM `a-b-c-0` could belong to cluster `a` or `a-b`. If both match, neither gets it."""
+        """Whether another cluster's VMs have this prefix too, in which case neither cluster gets them.
+
+        For example, the VM `a-b-c-0` could belong to the cluster `a` or to `a-b`.
+        """
         candidates = {prefix[:at] for at, character in enumerate(prefix) if character == "-"} - {cluster_id}
         for other in candidates & self._bases.keys():
             pool = nodes.pools_by_prefix(other, self._bases[other].unpack()).get(prefix)

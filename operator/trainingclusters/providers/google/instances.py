@@ -1,4 +1,4 @@
-"""Lists a zone's VMs, and finds the nodes among them."""
+"""Lists a zone's VMs, and reads the Instances detail by finding the nodes among them."""
 
 import asyncio
 import json

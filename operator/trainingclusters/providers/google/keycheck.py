@@ -1,7 +1,8 @@
-"""Checks tenants' private keys in a child process, which this file also is.
+"""Validates tenants' private keys in a child process, which runs this same file.
 
-OpenSSL may crash on a key that it has not checked. The check tests the primes, for 0.05 to 0.3 s, and holds
-the GIL all that time: in a thread, it would still stop the event loop.
+A key must be validated, because OpenSSL may crash when it signs with an invalid one. Validation tests the
+primes, for 0.05 to 0.3 s, and holds the GIL all that time, so in a thread it would still stop the event loop.
+The parent writes each key to the child as a line of hex, and the child answers `1` or `0`.
 """
 
 import faulthandler
@@ -15,12 +16,12 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 CHECK_TIMEOUT = 20
-MAX_FACTOR_BITS = 2200  # Those of a 4096-bit key have about 2048.
+MAX_FACTOR_BITS = 2200  # The prime factors of a 4096-bit key have about 2048.
 MAX_CACHED_RESULTS = 10_000
 
 
 class KeyChecker:
-    """One child at most, which lives while keys are waiting for it."""
+    """Checks one key at a time, in a child that lives only while keys are waiting for it."""
 
     def __init__(self) -> None:
         self._is_valid: dict[bytes, bool] = {}
@@ -30,7 +31,10 @@ class KeyChecker:
         self._child: subprocess.Popen[bytes] | None = None
 
     def load(self, pem: bytes) -> RSAPrivateKey | None:
-        """Blocks. None for anything but a sound RSA key, and `OSError` if the child gives no answer."""
+        """Returns the key, or None if it is not a valid RSA key.
+
+        This blocks, and raises `OSError` if the child gives no answer.
+        """
         digest = hashlib.sha256(pem).digest()
         if (valid := self._is_valid.get(digest)) is None:
             valid = self._check(pem)
@@ -61,13 +65,13 @@ class KeyChecker:
 
 
 def _start() -> subprocess.Popen[bytes]:
-    # Without -P, this file's neighbours would hide the modules of the same names.
+    # Without -P, a file beside this one would hide any library module of the same name.
     command, pipe = [sys.executable, "-P", __file__], subprocess.PIPE
     return subprocess.Popen(command, bufsize=0, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
 
 
 def _is_quick_to_check(pem: bytes) -> bool:
-    """A key may name a factor far larger than its modulus, and OpenSSL would test that for minutes."""
+    """Whether the key's numbers are in range. OpenSSL would test a huge prime factor for minutes."""
     key = load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True)
     if not isinstance(key, RSAPrivateKey):
         return False

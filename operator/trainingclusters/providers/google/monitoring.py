@@ -43,6 +43,7 @@ class _Vms:
 
     clusters: Clusters
     whole_zones: frozenset[str]
+    """The zones in which nearly every VM is a node, so that one filter on the zone can select them all."""
 
     def ids(self, hardware: Hardware | None) -> dict[str, set[str]]:
         """The IDs of the VMs that may have this hardware, by zone."""
@@ -52,6 +53,7 @@ class _Vms:
         }
 
     def filters(self, ids: Mapping[str, set[str]]) -> list[str]:
+        """Returns filter clauses that together select these VMs. Each clause takes a call of its own."""
         zones = {zone for zone in self.whole_zones if len(ids[zone]) > timeseries.MAX_ONE_OF}
         others = (vm_id for zone in ids.keys() - zones for vm_id in ids[zone])
         return [equals("resource.labels.zone", zone) for zone in sorted(zones)] + one_of(
@@ -65,6 +67,7 @@ class _Vms:
         extra: Mapping[str, dict[str, NodeData]] = {},
         unavailable: Sequence[Unavailable] = (),
     ) -> dict[str, Packed[DetailData]]:
+        """Builds each cluster's detail from what `find` returns for its nodes, and from its `extra` nodes."""
         results = {}
         for cluster_id, nodes in self.clusters.items():
             found = {node.name: each for node in nodes if (each := find(cluster_id, node))}
@@ -76,7 +79,7 @@ class _Vms:
 
 
 class Monitoring:
-    """Queries whose time windows all count back from `until`, which is by default `now`."""
+    """Runs the queries of one read. Their time windows all end at `until`, which is by default `now`."""
 
     def __init__(
         self, client: Client, instances: Instances, *, now: datetime, until: datetime | None = None
@@ -89,9 +92,13 @@ class Monitoring:
     async def health(
         self, clusters: Clusters, *, pools_by_prefix: Mapping[str, Mapping[str, Pool]], needs_slurm: bool
     ) -> dict[str, Packed[DetailData]]:
-        """`pools_by_prefix` has an entry for each cluster whose nodes came from its VMs.
+        """Reads the Health detail: Google's findings about each VM, and Slurm's state of each node.
 
-        `needs_slurm` says that some cluster has no other sight of Slurm.
+        `pools_by_prefix` has an entry for each cluster whose nodes came from a list of VMs. It places the
+        nodes that Slurm has but that list lacks.
+
+        `needs_slurm` says that some cluster has no other source of Slurm's states. A failure to read them
+        then fails the whole detail.
         """
         vms = await self._resolve_ids(clusters)
         by_vm: dict[str | None, list[Finding]] = defaultdict(list)
@@ -128,7 +135,11 @@ class Monitoring:
         return await vms.detail_data(find, extra=without_vm, unavailable=unavailable)
 
     async def _findings(self, vms: _Vms, metric: Metric) -> list[tuple[str, Finding]]:
-        """Each series costs money and time, so all of a VM's are read only if one of them is not fine."""
+        """Reads one health metric, and returns each finding with its VM's ID.
+
+        Each series costs money and time. So one query finds the VMs with a series that is not healthy, and a
+        second reads all the series of only those VMs.
+        """
         ids = vms.ids(metric.hardware)
         not_healthy = [f"metric.labels.{metric.label} != {json.dumps(metric.healthy_value)}"]
         flagged = {each.vm_id async for each in self._list(metric.type, vms.filters(ids), where=not_healthy)}
@@ -138,7 +149,7 @@ class Monitoring:
         )
 
     async def _slurm(self, cluster_ids: Iterable[str]) -> dict[tuple[str, str], SlurmState]:
-        # Slurm's series name their node, whichever VM reported them.
+        # Select by cluster and not by VM: a series names its node in a label, whichever VM reported it.
         region = f"{self._client.location}-"
         here = f'resource.labels.zone = starts_with("{region}")'
         stream = self._list(
@@ -148,7 +159,7 @@ class Monitoring:
 
     async def usage(self, clusters: Clusters) -> dict[str, Packed[DetailData]]:
         vms = await self._resolve_ids(clusters)
-        # Arrays of doubles: a dictionary for each node would take several times the memory.
+        # Keep an array of doubles for each node, because a dictionary would take several times the memory.
         rows: dict[str | None, array[float]] = defaultdict(
             lambda: array("d", [math.nan] * len(gauges.COLUMNS))
         )
@@ -173,7 +184,7 @@ class Monitoring:
         return await vms.detail_data(find)
 
     async def charts(self, nodes: Sequence[Target], window: timedelta) -> list[Series]:
-        """Each point is the mean of the VMs that have data for it."""
+        """Reads the usage charts of these nodes. Each point is the mean of the VMs that have data for it."""
         current = await self._resolve_ids({"": nodes})
         former = [each async for each in self._former_vms(current.clusters[""], window)]
         vms = _Vms({**current.clusters, "former": former}, current.whole_zones)
@@ -202,7 +213,10 @@ class Monitoring:
                     yield Point(time, 100 * value / total)
 
     async def _former_vms(self, nodes: Sequence[Target], window: timedelta) -> AsyncIterator[Target]:
-        """Those that the nodes had within the window. After an outage, only they have its data."""
+        """Yields the VMs that the nodes had earlier in the window, before they were replaced.
+
+        Only those VMs have the data from the time of an outage.
+        """
         known, groups = {node.vm_id for node in nodes}, defaultdict(list)
         for node in nodes:
             groups[node.zone, node.hardware].append(node)
@@ -220,7 +234,10 @@ class Monitoring:
     async def _points(
         self, vms: _Vms, field: str, *, among: Sequence[Gauge], window: timedelta, period: timedelta
     ) -> AsyncIterator[tuple[str, list[Point]]]:
-        """Points by VM. A VM can come twice, as a page can end in the middle of a series."""
+        """Yields VM IDs, each with its points for `field`, from the first gauge that has data for that VM.
+
+        A VM can come twice, because a page can end in the middle of a series.
+        """
         answered: set[str] = set()
         for gauge in (each for each in among if each.field == field):
             ids = {zone: here - answered for zone, here in vms.ids(gauge.hardware).items()}
@@ -245,6 +262,7 @@ class Monitoring:
                 yield vm_id, gauges.reduced(gauge, parts)
 
     async def _resolve_ids(self, clusters: Clusters) -> _Vms:
+        """Looks up the missing VM IDs, and finds the zones that can be queried whole."""
         ids: dict[str | None, dict[str, str | None]] = defaultdict(dict)
         whole_zones = set()
         for zone, nodes in by_zone(clusters).items():
@@ -260,7 +278,8 @@ class Monitoring:
                 if len(nodes) >= WHOLE_ZONE_SHARE * size:
                     whole_zones.add(zone)
             except ProviderError:
-                # Compute Engine gives the IDs for free, but access to it is optional. Monitoring bills.
+                # Compute Engine gives the IDs for free, but access to it is optional. Fall back on
+                # Monitoring, which bills for them.
                 ids[zone].update(await self._ids_by_name(zone, unknown))
         resolved = {
             cluster_id: [
@@ -291,7 +310,11 @@ class Monitoring:
         delay: timedelta = timedelta(0),
         aggregation: Params = (),
     ) -> AsyncIterator[TimeSeries]:
-        """Without an aggregation, a series is read for its labels and its newest point."""
+        """Yields a metric's series, with one query for each of `filters`.
+
+        Without an `aggregation`, callers need only the labels and the newest point, so the points between the
+        two ends are not parsed.
+        """
         end = min(self._end, self._now - delay)
         # Not found means that nothing in the project has ever written this metric.
         with suppress(NotFound):
@@ -300,7 +323,7 @@ class Monitoring:
                     ("filter", " AND ".join([equals("metric.type", metric), clause, *where])),
                     ("interval.startTime", stamp(end - window)),
                     ("interval.endTime", stamp(end)),
-                    ("pageSize", "10000"),  # Of points.
+                    ("pageSize", "10000"),  # This counts points, not series.
                     *aggregation,
                 ]
                 async for page in self._client.pages(
@@ -317,7 +340,10 @@ class Monitoring:
 
 
 async def _slurm_states(stream: AsyncIterator[TimeSeries]) -> dict[tuple[str, str], SlurmState]:
-    """By cluster and node. A change starts a new series, so the newest wins, then the worst."""
+    """Returns Slurm's state of each node, by cluster ID and node name.
+
+    A change of state starts a new series, so the newest series wins, and on a tie the worst.
+    """
     found: dict[tuple[str, str], tuple[tuple[object, ...], SlurmState]] = {}
     async for series in stream:
         newest = series.points[-1]
@@ -332,7 +358,10 @@ async def _slurm_states(stream: AsyncIterator[TimeSeries]) -> dict[tuple[str, st
 
 
 async def _newest_findings(stream: AsyncIterator[TimeSeries], metric: Metric) -> list[tuple[str, Finding]]:
-    """Each with its VM's ID. A change starts a new series, so the newest wins, and then the worst."""
+    """Returns the current findings, each with its VM's ID.
+
+    A change of state starts a new series, so the newest series wins, and on a tie the worst.
+    """
     newest: dict[tuple[str, object], tuple[datetime, Finding]] = {}
     async for series in stream:
         # A state that has ended may still be written, with the value 0.

@@ -17,13 +17,15 @@ from trainingclusters.providers.memo import Memo
 
 
 class PoolConfig(NamedTuple):
+    """A cluster's base snapshot, with as much of its pools as could be read."""
+
     base: Packed[Snapshot]
     groups: Mapping[str, str] = {}
     """The name of each pool's managed instance group, in a cluster without Slurm."""
 
 
 class PoolConfigReader:
-    """For one cluster. While v1 lacks something, it asks v1beta at every poll, as pool sizes change."""
+    """Serves one cluster. While v1 lacks something, it asks v1beta at every poll, as pool sizes change."""
 
     __slots__ = ("_complete", "_memo")
 
@@ -83,7 +85,7 @@ def with_pools(rows: Sequence[Row], base: Snapshot, groups: Mapping[str, str]) -
 
 
 def unavailable_parts(cluster: Snapshot, rows: Sequence[Row]) -> Iterator[Unavailable]:
-    """What is still unknown once the nodes are matched to the pools."""
+    """Yields what is still unknown once the nodes are matched to the pools."""
     if cluster.orchestrator is not None and not director.has_slurm(cluster):
         if any(pool.node_counts.desired is None for pool in cluster.pools):
             yield _unavailable(

@@ -1,4 +1,4 @@
-"""What the two providers share: credentials, the details and usage charts."""
+"""What Vertex and Cluster Director share: credentials, the details and usage charts."""
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
@@ -71,7 +71,8 @@ class GoogleReader(Reader):
         return await (monitoring.usage if detail == Detail.USAGE else self._instances.detail_data)(nodes)
 
     async def vm_events(self, zone: str) -> Sequence[VmEvent]:
-        with fields.parsing("An incident"):  # Its zone can be edited, and becomes part of a URL.
+        # Check the zone: it comes from an incident, which users can edit, and becomes part of a URL.
+        with fields.parsing("An incident"):
             fields.checked_zone(zone)
         pages = self._client.pages(
             calls.ZONE_OPERATIONS,

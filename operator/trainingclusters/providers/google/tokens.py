@@ -1,4 +1,7 @@
-"""google-auth's HTTP session, and our messages for its errors, whose own text can quote a key."""
+"""The HTTP session that google-auth fetches tokens with, and our messages for its errors.
+
+google-auth's own messages are never shown, because they can quote a key.
+"""
 
 import io
 import os
@@ -58,7 +61,7 @@ class _Adapter(HTTPAdapter):
 
 
 def _read_within_limit(response: requests.Response, **_: Any) -> None:
-    """requests itself would read and inflate a body of any size."""
+    """Reads a body of at most `MAX_REPLY_BYTES`. requests itself would read and inflate one of any size."""
     try:
         with response.raw as stream:
             body = stream.read(MAX_REPLY_BYTES + 1, decode_content=True)
@@ -72,7 +75,7 @@ def _read_within_limit(response: requests.Response, **_: Any) -> None:
 
 
 class TokenSession(requests.Session):
-    """Has a short timeout and follows no redirect. Retrying is left to the next poll."""
+    """A session that has a short timeout and follows no redirect. Retrying is left to the next poll."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -100,7 +103,7 @@ class TokenSession(requests.Session):
 
 
 def refresh_error(error: Exception, credentials: object, *, ambient: bool) -> ProviderError:
-    """Why `credentials` could not be refreshed."""
+    """Maps google-auth's exception to an error that says why `credentials` could not be refreshed."""
     if isinstance(error, ProviderError):
         return error.copy()
     if isinstance(error, Fatal):

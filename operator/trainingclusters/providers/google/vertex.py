@@ -1,4 +1,4 @@
-"""Vertex AI training clusters: a cluster carries its own state and nodes."""
+"""Reads Vertex AI training clusters. One reply holds a cluster with its state and its nodes."""
 
 from trainingclusters.model.base import Packed
 from trainingclusters.model.observation import Listing, Snapshot

@@ -43,6 +43,7 @@ _IPV4 = re.compile(r"[0-9]{1,3}(\.[0-9]{1,3}){3}")
 class _ParsedState(NamedTuple):
     slurm: SlurmState
     power_saving: bool
+    """Slurm has powered the node down, or is doing so, and would power it up for a job."""
     accepts_jobs: bool
 
 
@@ -62,6 +63,10 @@ def snapshot(
     reserved: NodeReservations,
     placements: Mapping[str, Placement | None],
 ) -> Snapshot:
+    """Builds the snapshot. Nodes with the same GPUs form a pool.
+
+    Nodes that are powered down to save power are left out, apart from the few in `powered_down_samples`.
+    """
     listed, power_saving, busy = [], set(), {}
     members: dict[str, list[wire.Node]] = defaultdict(list)
     samples: dict[object, Node] = {}
@@ -111,7 +116,8 @@ def _node(
     placement: Placement | None,
 ) -> Node:
     slurm = parsed.slurm
-    reason = node.reason if slurm.unhealthy else None  # Slurm 24.11 keeps it after the node is resumed.
+    # Slurm 24.11 keeps a node's reason after the node is resumed.
+    reason = node.reason if slurm.unhealthy else None
     changed = node.reason_changed_at if reason else None
     return Node(
         name=node.name,
@@ -135,7 +141,8 @@ def _node(
 def _allocation(node: wire.Node, parsed: _ParsedState) -> Allocation | None:
     if not (total := gres.gpu_count(node.gres)):
         return None
-    # A job needs a CPU and some memory beside its GPU, on a node that no one user has to themselves.
+    # A job can use a free GPU only if a CPU and some memory are free too, and the node is not exclusive to
+    # one user or security label.
     has_memory = node.alloc_memory + node.specialized_memory < node.real_memory
     is_shareable = node.alloc_idle_cpus > 0 and has_memory and not (node.owner or node.mcs_label)
     is_idle = "IDLE" in node.state
@@ -160,6 +167,7 @@ class _Hardware(NamedTuple):
 
 @lru_cache(maxsize=256)
 def _hardware(text: str, features: tuple[str, ...]) -> _Hardware:
+    """Counts a node's GPUs by model, and names its pool after them, such as `h100x8`."""
     models: Counter[str | None] = Counter()
     for type_, number in gres.gpus(text):
         models[model_of(type_) or gres.model_in(features)] += number

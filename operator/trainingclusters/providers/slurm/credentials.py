@@ -13,7 +13,7 @@ from trainingclusters.providers.protocol import Secret
 
 RENEW = "Get a new one with `scontrol token`"
 
-# `scontrol token` prints a line for the shell.
+# `scontrol token` prints the token as a shell assignment.
 _PREFIX = rf"(export\s+)?SLURM_JWT=|{secrets.BEARER_PREFIX}"
 
 
@@ -52,8 +52,8 @@ def from_secret(secret: Secret) -> Credentials:
 
 
 def _claims(token: str) -> tuple[str | None, datetime | None]:
-    """Whose token it says that it is, and until when. Only Slurm can tell whether that is true."""
-    from google.auth import jwt  # Slow to import, and of no use with scontrol.
+    """Returns the user and the expiry that the token claims. Only Slurm can verify them."""
+    from google.auth import jwt  # It is slow to import, and `--slurm` does not need it.
 
     with suppress(ValueError, TypeError, KeyError, OverflowError, OSError, RecursionError):
         claims = jwt.decode(token, verify=False)  # type: ignore[no-untyped-call]

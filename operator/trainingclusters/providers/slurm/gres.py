@@ -12,13 +12,15 @@ _ITEM = re.compile(r"([^,(]+)(?:\(([^()]*)\))?")
 _COUNT = re.compile(r"([0-9]{1,9})([KM]?)")
 _MIG_PROFILE = re.compile(r"[0-9]g\.[0-9]+gb", re.IGNORECASE)
 _SHARES = ("shard", "mps")
-# A feature is any word that an administrator chose, so only these are taken for a model.
+# An administrator can name a feature anything, so only these names are taken for a GPU model.
 _MODELS = re.compile(
     r"[PV]100S?|[AH](100|800)|G?H200|G?B[23]00|A(10G?|16|30|40|6000)|L(4|40S?)|T4|MI[0-9]{3}[AX]?"
 )
 
 
 class Gres(NamedTuple):
+    """One generic resource. `suffix` is what follows it in brackets, such as `IDX:0-2`."""
+
     name: str
     type: str | None
     number: int
@@ -26,7 +28,10 @@ class Gres(NamedTuple):
 
 
 def _items(text: str) -> Iterator[Gres]:
-    """Also in the spelling of a job's request: `gres/gpu:h100:8`, `gres:gpu:8` or `gres/gpu=8`."""
+    """Parses a list of resources.
+
+    A job's spellings work too: `gres/gpu:h100:8`, `gres:gpu:8`, `gres/gpu=8`.
+    """
     for head, suffix in _ITEM.findall(text.replace(":(null)", "")):
         name, *rest = re.split("[:=]", re.sub("^gres[/:]", "", head.strip()))
         number = 1
@@ -37,7 +42,7 @@ def _items(text: str) -> Iterator[Gres]:
 
 @lru_cache(maxsize=256)
 def gpus(text: str) -> tuple[tuple[str | None, int], ...]:
-    """Whole GPUs by type. Shards, MPS shares and MIG instances are parts of a GPU, and not more of them."""
+    """Counts whole GPUs by type. Shards, MPS shares and MIG instances are parts of a GPU, so do not count."""
     found: Counter[str | None] = Counter()
     for each in _items(text):
         if each.name == "gpu" and each.number and not _MIG_PROFILE.search(each.type or ""):
@@ -54,7 +59,7 @@ def has_mig(text: str) -> bool:
 
 
 def gpus_in_use(gres_used: str, total: int) -> int | None:
-    """None if Slurm does not say. A GPU of which any share is taken cannot be had whole."""
+    """Counts the GPUs in use, or returns None if Slurm does not say. A partly used GPU counts as in use."""
     items = list(_items(gres_used))
     if not any(each.name == "gpu" for each in items):
         return None
@@ -69,5 +74,6 @@ def model_in(features: Iterable[str]) -> str | None:
     """The GPU model that a node's features name, if they name exactly one."""
     named = (model_of(re.sub("^gpu[-_:=]", "", each, flags=re.IGNORECASE)) for each in features)
     models = {each for each in named if each and _MODELS.fullmatch(each.partition("-")[0])}
-    models -= {each.partition("-")[0] for each in models if "-" in each}  # A100 beside A100-80GB.
+    # Of the features A100 and A100-80GB, keep the more exact.
+    models -= {each.partition("-")[0] for each in models if "-" in each}
     return models.pop() if len(models) == 1 else None

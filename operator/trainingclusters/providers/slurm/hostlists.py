@@ -10,7 +10,7 @@ from ClusterShell.RangeSet import RangeSet, RangeSetException
 from trainingclusters.providers.errors import InvalidResponse
 
 MAX_NAMES = 1_000_000
-"""In all the lists of one read."""
+"""The most names in all the host lists of one read."""
 MAX_NAMES_IN_LIST = 100_000
 MAX_NAME_LENGTH = 253
 
@@ -20,7 +20,10 @@ _SEPARATOR = re.compile(r"(\[[^\[\]]*\])|,")
 
 
 class Expander:
-    """For one read. The library builds a whole range in memory, so a list is measured before it gets it."""
+    """Expands the host lists of one read.
+
+    ClusterShell builds a whole range in memory, so each list is measured before it is expanded.
+    """
 
     def __init__(self) -> None:
         self._names_left = MAX_NAMES
@@ -39,7 +42,10 @@ class Expander:
 
 
 def _split(part: str) -> list[str]:
-    """Text and ranges by turns. The library's NodeSet refuses `n0[0-10]`, which Slurm accepts."""
+    """Splits a name into fixed text, at even positions, and ranges, at odd ones.
+
+    ClusterShell's own `NodeSet` refuses `n0[0-10]`, which Slurm accepts.
+    """
     pieces = _BRACKETS.split(part)
     if re.search(r"[\[\]]", fixed := "".join(pieces[::2])) or len(fixed) + len(pieces) // 2 > MAX_NAME_LENGTH:
         raise _malformed()

@@ -10,7 +10,7 @@ from trainingclusters.providers.slurm import gres, wire
 
 MAX_JOBS = 1000
 
-# The controller also remembers jobs for some minutes after their end.
+# Slurm also lists jobs for some minutes after they have ended.
 _UNFINISHED = {"RUNNING", "PENDING", "SUSPENDED"}
 _TOO_MANY = Unavailable(
     detail="Workloads/Jobs",
@@ -44,7 +44,10 @@ def _workload(job: wire.Job) -> Workload:
 
 
 def _accelerators(job: wire.Job) -> int | None:
-    """Those that it has or, while it waits, asks for. `tres_alloc_str` has GPUs only with accounting."""
+    """Counts the GPUs that a job has or, while it waits, asks for. Returns None if that cannot be told.
+
+    `tres_alloc_str` is of no use, because it lists GPUs only where accounting is set up for them.
+    """
     if job.gres_detail:
         return sum(map(gres.gpu_count, job.gres_detail))
     if total := gres.gpu_count(job.tres_per_job):
@@ -56,5 +59,5 @@ def _accelerators(job: wire.Job) -> int | None:
 
 
 def _size(value: int | None) -> int | None:
-    """Any user can ask for a billion GPUs, and that must not hide the other jobs."""
+    """Drops an absurd count. Any user can ask for a billion GPUs, and that must not fail the whole detail."""
     return value if value is not None and value <= MAX_SIZE else None

@@ -33,11 +33,12 @@ class SlurmReader(Reader):
         return self._client.identity
 
     async def list(self) -> Listing:
-        """The cluster is never absent from it, so nothing that Slurm answers can get an object pruned."""
+        """Lists the one cluster. It is never absent, so no answer from Slurm can get an object pruned."""
         return Listing(entries={UNNAMED: ListedCluster(labels={}, result=await self.read(UNNAMED))})
 
     async def read(self, cluster_id: str) -> Packed[Snapshot]:
-        # One at a time, as ssh may ask for a password. Nodes go first, as only their errors name a cause.
+        # Read one list at a time, because ssh may ask for a password. Nodes go first, because only their
+        # errors name a cause.
         nodes = await self._client.get(wire.Nodes)
         check_length(nodes.items, "list of nodes")
         partitions = await self._client.get(wire.Partitions)

@@ -1,4 +1,4 @@
-"""What reservations mean for each node."""
+"""Works out how Slurm's reservations affect each node."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,16 +12,17 @@ from trainingclusters.providers.slurm.hostlists import Expander
 @dataclass(frozen=True, slots=True)
 class NodeReservations:
     active: dict[str, set[str]] = field(default_factory=dict)
-    """The state flags that follow from the active reservations of each node."""
+    """The state flags that each node's active reservations imply."""
     floating: set[str] = field(default_factory=set)
-    """The nodes of reservations that are always the same time away, and so never begin."""
+    """The nodes of TIME_FLOAT reservations, whose start stays a fixed time ahead and so never comes."""
     maintenance: dict[str, Maintenance] = field(default_factory=dict)
-    """Each node's current or next window."""
+    """Each node's current or next maintenance window."""
 
     def states(self, node: wire.Node) -> str:
-        """The node's state and flags, as in `IDLE+DRAIN`, with those of reservations put right.
+        """Returns the node's state, such as `IDLE+DRAIN`, with RESERVED and MAINTENANCE corrected.
 
-        Slurm sets them some seconds late. It also sets them for a floating one, under which jobs do start.
+        Slurm sets those two flags some seconds after a reservation begins. It also sets them for a floating
+        reservation, although jobs still start on its nodes.
         """
         flags = {*node.state[1:]} - ({"RESERVED", "MAINTENANCE"} if node.name in self.floating else set())
         return "+".join([*node.state[:1], *sorted(flags.union(self.active.get(node.name, ())))])

@@ -1,4 +1,4 @@
-"""Reads from slurmrestd. Some of its GETs change the cluster, so it asks only for those in `wire`."""
+"""Reads from slurmrestd. Some of its GETs change the cluster, so only `ping` and `wire`'s lists are sent."""
 
 from trainingclusters import clock
 from trainingclusters.model.base import clip, stamp
@@ -16,8 +16,8 @@ from trainingclusters.providers.slurm import wire
 from trainingclusters.providers.slurm.credentials import RENEW, Credentials
 
 VERSIONS = tuple(f"v0.0.{each}" for each in range(45, 39, -1))
-"""The newest first. Each Slurm release adds one and drops the oldest."""
-# Asked only to name the release of a Slurm that has none of those.
+"""The versions of the API that we can read, newest first. Each Slurm release adds one and drops one."""
+# These are tried only so that the error can name the release of a Slurm that is too old.
 _TOO_OLD = ("v0.0.39", "v0.0.38", "v0.0.37")
 _SERVICE = "Slurm"
 
@@ -34,7 +34,7 @@ class Rest:
         return whose + (f", until {stamp(expires)}" if expires else "")
 
     async def get(self, kind: type[wire.R]) -> wire.R:
-        # The version that worked last comes first. An upgrade of Slurm can take it away.
+        # Try the version that worked last, and then the others, because an upgrade of Slurm can remove it.
         for version in dict.fromkeys((self._version, *VERSIONS)):
             async with self._http.exchange(self._request(version, kind.resource)) as reply:
                 if reply.status == 404:
@@ -49,7 +49,7 @@ class Rest:
         raise await self._version_error()
 
     async def topology(self) -> str:
-        """The API has it only on the nodes themselves."""
+        """Returns nothing, because the REST API gives topology only as a field of each node."""
         return ""
 
     def _request(self, version: str, resource: str) -> Request:
@@ -58,7 +58,7 @@ class Rest:
             operation=resource,
             budget=(self._endpoint, self._credentials.digest),
             url=f"{self._endpoint}/slurm/{version}/{resource}",
-            # Hidden partitions too. For nodes and jobs, any flag would turn the default details off.
+            # ALL includes hidden partitions. For nodes and jobs, any flag would turn the default details off.
             params=[("flags", "ALL")] if resource == wire.Partitions.resource else (),
             headers={"Accept": "application/json", **self._credentials.headers},
             tls=self._credentials.tls,
@@ -66,7 +66,10 @@ class Rest:
         )
 
     def _error_for(self, reply: Reply, resource: str) -> ProviderError:
-        """For partitions, Slurm leaves `errors` empty, so the status has to tell the cause."""
+        """Maps a failed reply to an error.
+
+        For partitions Slurm leaves `errors` empty, so the status decides.
+        """
         status, envelope = reply.status, wire.envelope(reply.body)
         message = f"The endpoint answered HTTP {status} for Slurm's {resource}."
         if status in (401, 511):
@@ -85,6 +88,10 @@ class Rest:
         return InvalidResponse(f"{message}{redirect} Check that spec.endpoint is the address of slurmrestd.")
 
     def _redacted(self, error: ProviderError) -> ProviderError:
+        """Removes the token from an error's message.
+
+        For a refused token, says how to get a new one instead.
+        """
         if not isinstance(error, InvalidCredentials):
             return type(error)(clip(str(error).replace(self._credentials.token, REDACTED), 1000))
         if (expires := self._credentials.expires) and expires <= clock.now():

@@ -19,7 +19,7 @@ from trainingclusters.providers.errors import (
 from trainingclusters.providers.limits import MAX_LIST_BYTES
 from trainingclusters.providers.slurm import wire
 
-# Long enough for a person to answer ssh's prompts.
+# In seconds. It leaves a person time to answer ssh's prompts.
 COMMAND_TIMEOUT = 120
 
 
@@ -42,7 +42,8 @@ class Scontrol:
 
     async def get(self, kind: type[wire.R]) -> wire.R:
         done = await self._run("--json", "--all", "show", kind.resource)
-        # A login script may greet the user first. And scontrol can fail, print nothing, and exit with 0.
+        # Search for the JSON, because a login script may print a greeting first. scontrol can also fail by
+        # printing nothing and exiting with 0.
         if (start := re.search(rb'^\{\s*"', done.out, re.MULTILINE)) is None:
             raise await self._error_for(done)
         response = wire.decode(kind, done.out[start.start() :])
@@ -72,7 +73,7 @@ class Scontrol:
         return InvalidResponse(f"The command printed no JSON. It must run scontrol. {message}")
 
     async def _run(self, *arguments: str) -> _Output:
-        # Files and not pipes, which an ssh that stays in the background would hold open.
+        # Write to files, because an ssh that stays in the background would hold a pipe open.
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             try:
                 child = await asyncio.create_subprocess_exec(

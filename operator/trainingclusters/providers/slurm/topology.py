@@ -1,4 +1,8 @@
-"""Where nodes sit. A leaf switch is a sub-block of the switch above it, and Slurm's block is a block."""
+"""Maps Slurm's topology to blocks and sub-blocks.
+
+In a tree topology, a node's leaf switch is its sub-block, and the switch above that is its block. In a block
+topology, Slurm's block is the node's block.
+"""
 
 import re
 from collections.abc import Sequence
@@ -8,12 +12,15 @@ from trainingclusters.providers.slurm.hostlists import Expander
 
 
 def from_node_field(text: str) -> Placement | None:
-    """A node's `topology`, from Slurm 25.05 on: `NAME:BLOCK` or `NAME:SWITCH:...:LEAF`, for each topology."""
+    """Parses a node's `topology` field, which Slurm has from 25.05 on.
+
+    It holds `NAME:BLOCK` or `NAME:SWITCH:...:LEAF` for each topology, of which the first is used.
+    """
     return _placement(text.partition(",")[0].split(":")[1:])
 
 
 def from_scontrol(text: str, hostlists: Expander) -> dict[str, Placement | None]:
-    """By node name, from what `scontrol show topology` prints. It has no JSON form."""
+    """Parses the text of `scontrol show topology`, which has no JSON form, into placements by node name."""
     lines = [dict(re.findall(r"(\w+)=(\S+)", line)) for line in text.splitlines()]
     parents: dict[str, str] = {}
     for line in (each for each in lines if each.get("Level") == "1" and "SwitchName" in each):

@@ -1,4 +1,4 @@
-"""The documents that slurmrestd and `scontrol --json` give, as far as they are read.
+"""The JSON that slurmrestd and `scontrol --json` return, with only the fields that we read.
 
 These models are the allow-list: a job's script, environment and directories have no field here.
 """
@@ -32,6 +32,8 @@ class Wire(BaseModel):
 
 
 class Number(Wire):
+    """Slurm's form for a number that may be unset or infinite."""
+
     set: bool = False
     infinite: bool = False
     number: int = 0
@@ -42,7 +44,7 @@ class Number(Wire):
 
     @property
     def time(self) -> datetime | None:
-        """Slurm gives 0 for never."""
+        """The number as a time, or None for 0, by which Slurm means never."""
         return datetime.fromtimestamp(self.number, UTC) if 0 < (self.value or 0) < _LAST_SECOND else None
 
 
@@ -108,7 +110,7 @@ class Release(Wire):
 
 
 class Meta(Wire):
-    # Before 23.11 it had a capital letter.
+    # Before Slurm 23.11, this key had a capital letter.
     slurm: Release = Field(validation_alias=AliasChoices("slurm", "Slurm"))
 
 
@@ -119,6 +121,8 @@ class Error(Wire):
 
 
 class Envelope(Wire):
+    """The fields that every response has."""
+
     meta: Meta
     errors: tuple[Error, ...] = ()
 
@@ -128,7 +132,7 @@ T = TypeVar("T", bound=Wire)
 
 class Response(Envelope, Generic[T]):
     resource: ClassVar[str]
-    """The last part of its URL, the word after `scontrol show`, and the key of its items."""
+    """The list's name: the end of its URL, the word after `scontrol show`, and the key of its items."""
     items: list[T]
 
 
@@ -156,7 +160,10 @@ R = TypeVar("R", Nodes, Partitions, Reservations, Jobs)
 
 
 def decode(kind: type[R], data: bytes) -> R:
-    """Raises for a reply with `errors`, whose list may be empty or short for that reason alone."""
+    """Decodes a response.
+
+    It raises if that has `errors`, because its list may then be empty or incomplete.
+    """
     try:
         response = kind.model_validate_json(_as_utf8(data))
     except ValidationError as error:
@@ -181,11 +188,15 @@ def envelope(data: bytes) -> Envelope | None:
 
 
 def _as_utf8(data: bytes) -> bytes | str:
-    """Slurm passes on whatever bytes a user put into a job's name or a node's reason."""
+    """Replaces invalid UTF-8.
+
+    Slurm passes on any bytes that a user put in a job's name or a node's reason.
+    """
     return data if data.isascii() else data.decode(errors="replace")
 
 
 def error_in(reply: Envelope, resource: str) -> ProviderError | None:
+    """Returns the error that a response reports, if any. A release that is too old is an error too."""
     major, _, rest = reply.meta.slurm.release.partition(".")
     minor = rest.partition(".")[0]
     if major.isdecimal() and minor.isdecimal() and (int(major[:9]), int(minor[:9])) < OLDEST_RELEASE:
@@ -193,7 +204,7 @@ def error_in(reply: Envelope, resource: str) -> ProviderError | None:
     if not reply.errors:
         return None
     first = reply.errors[0]
-    # Not clipped here, as a token that was cut short could no longer be found and redacted.
+    # Do not truncate this yet: a token that was cut short could not be found and redacted.
     message = f"Slurm gave an error for its {resource}: {first.error or first.description}."
     if first.error_number == _AUTHENTICATION_FAILED:
         return InvalidCredentials(message)

@@ -1,4 +1,4 @@
-"""Every request that is made of TIR."""
+"""Describes every request that is sent to TIR."""
 
 from dataclasses import dataclass
 

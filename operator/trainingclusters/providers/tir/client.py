@@ -25,7 +25,7 @@ T = TypeVar("T")
 @dataclass(frozen=True, kw_only=True)
 class Page(Generic[T]):
     items: Mapping[Hashable, T]
-    """By ID, or by content for an item without one."""
+    """The parsed items by ID. An item without an ID is keyed by its content."""
     total_count: int | None
     total_pages: int | None
 
@@ -68,7 +68,10 @@ class Client:
         context: bytes = b"",
         size: ListSize | None = None,
     ) -> T:
-        """`context` holds any input of `parse` besides the reply, and is part of the memo's digest."""
+        """Sends a call and parses its reply, unless `memo` holds the result of the same reply under `key`.
+
+        `context` holds any input of `parse` besides the reply, so that a change to it is noticed too.
+        """
         reply = await self._http.send(self._request(call))
         if size:
             size.add(reply)
@@ -81,7 +84,7 @@ class Client:
     async def pages(
         self, call: Call, parse: Callable[[object], T], memo: Memo[int, Page[T]]
     ) -> tuple[list[T], bool]:
-        """The distinct items, and whether that is all of them."""
+        """Reads every page of a list. Returns the distinct items, and whether the list is complete."""
         items: dict[Hashable, T] = {}
         totals: set[int] = set()
         last_page, size = None, ListSize()
@@ -93,7 +96,8 @@ class Client:
             except NotFound:
                 if number == 1 or totals or last_page:
                     raise
-                return list(items.values()), True  # With no totals, not-found marks the end of the list.
+                # If TIR gives no totals, not-found marks the end of the list.
+                return list(items.values()), True
             last_page = page.total_pages or last_page
             if (last_page or 0) > MAX_PAGES:
                 break

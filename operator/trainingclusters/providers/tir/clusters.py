@@ -1,4 +1,4 @@
-"""Parses a private cluster: all but its nodes, which take another call."""
+"""Parses a private cluster. Its nodes take another call, and `nodes` parses them."""
 
 import hashlib
 
@@ -19,7 +19,7 @@ class Cluster(Model):
 
 
 def parse_cluster(item: object) -> Cluster | None:
-    """None without an ID and a name, the only keys that are required."""
+    """Parses a cluster, or returns None if it lacks an ID or a name. Every other field is optional."""
     cluster = values.fields(item)
     cluster_id, name = values.identifier(cluster.get("id")), values.text(cluster.get("name"))
     if cluster_id is None or name is None:
@@ -36,13 +36,20 @@ def parse_cluster(item: object) -> Cluster | None:
 
 
 def _fingerprint(cluster: dict[str, object]) -> str | None:
-    """TIR does not say whose a cluster is. Two with one ID were still not made in the same microsecond."""
+    """Hashes the creation time, to tell apart two accounts' clusters that have the same ID.
+
+    TIR does not say which account a cluster is in, but two will not have been created in the same
+    microsecond.
+    """
     created = values.text(cluster.get("created_at"))
     return hashlib.sha256(created.encode(errors="replace")).hexdigest()[:8] if created else None
 
 
 def parse_listed(item: object) -> tuple[str | None, Cluster | None]:
-    """An item's ID, and the cluster if the item has every field. TIR documents only some of them."""
+    """Returns a listed item's ID, and its cluster if the item has every field that we read.
+
+    TIR documents only some of those fields for the list. Without them, the cluster takes a get.
+    """
     listed = values.fields(item)
     complete = {"nodes_count", "created_at"} <= listed.keys() and (
         {"specs", "plan"} <= values.fields(listed.get("sku_details")).keys()
@@ -51,7 +58,7 @@ def parse_listed(item: object) -> tuple[str | None, Cluster | None]:
 
 
 def parse_direct(envelope: Envelope, cluster_id: str) -> Cluster | None:
-    """None when TIR reports success and returns nothing."""
+    """Parses the reply to a get. Returns None if TIR reports success but sends no cluster."""
     if envelope.data in (None, {}, []):
         return None
     cluster = parse_cluster(envelope.data)

@@ -1,4 +1,4 @@
-"""The two values in a TIR Secret, and their removal from whatever the vendor sends back."""
+"""Reads the two values of a TIR Secret, and redacts them from whatever TIR sends back."""
 
 import hashlib
 import json
@@ -17,7 +17,7 @@ _SHORT_LENGTH = 8
 
 
 def _pattern(value: str) -> str:
-    """A short value occurs in other words by chance, and `NotReady` must not lose its `Not`."""
+    """Matches a credential. A short one must be a whole word, or a key `Not` would garble `NotReady`."""
     return rf"(?<!\w){re.escape(value)}(?!\w)" if len(value) < _SHORT_LENGTH else re.escape(value)
 
 
@@ -28,7 +28,7 @@ class Credentials:
 
     @cached_property
     def digest(self) -> str:
-        # Of both values, so that knowing a tenant's key alone is not enough to spend its request budget.
+        # Hash both values, so that knowing a tenant's key alone is not enough to spend its request budget.
         return hashlib.sha256(f"{self.api_key} {self.auth_token}".encode()).hexdigest()
 
     @cached_property
@@ -39,7 +39,7 @@ class Credentials:
         return re.compile("|".join(map(_pattern, sorted(forms, key=len, reverse=True))), re.IGNORECASE)
 
     def redact(self, value: object, depth: int = MAX_DEPTH) -> object:
-        """A JSON value without the credentials or `created_by`, so that no parser can leak them."""
+        """Removes the credentials and `created_by` from a JSON value, so that no parser can leak them."""
         if isinstance(value, str):
             return self._secret_pattern.sub(secrets.REDACTED, value)
         if depth == 0:

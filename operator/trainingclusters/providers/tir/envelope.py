@@ -1,4 +1,8 @@
-"""Unwraps TIR's replies. Its error text is never quoted: it can hold the URL, and so the API key."""
+"""Checks the envelope that TIR wraps around the data of each reply, and maps its errors to ours.
+
+TIR can report an error in the HTTP status, or in the body under a 200. Its error text is never quoted,
+because that can hold the URL, and so the API key.
+"""
 
 from dataclasses import dataclass, field
 
@@ -15,7 +19,8 @@ from trainingclusters.providers.limits import check_length
 from trainingclusters.providers.tir import values
 from trainingclusters.providers.tir.credentials import Credentials
 
-# Not `message`: gateways answer in JSON too, with that key alone.
+# A reply with any of these keys is TIR's own. `message` is left out, because gateways send JSON with only
+# that key.
 _VENDOR_KEYS = {"code", "status_code", "data", "detail", "errors"}
 _NOT_FOUND_CODES = {400, 404}
 HOW_TO_REPORT = (
@@ -39,7 +44,7 @@ class Envelope:
         return self.data
 
     def all_items(self) -> list[object]:
-        """For the lists that have no documented paging."""
+        """Returns the items of a list that has no documented paging, and raises if it is paged after all."""
         items = self.items()
         if self.total_count not in (None, len(items)) or (self.total_pages or 1) > 1:
             raise InvalidResponse(
@@ -49,7 +54,10 @@ class Envelope:
 
 
 def unwrap(reply: Reply, credentials: Credentials, *, fields_to_check: str) -> Envelope:
-    """`fields_to_check` names the fields of the spec that could make TIR reject this request."""
+    """Returns a successful reply's redacted data, or raises the error that the reply reports.
+
+    `fields_to_check` names the fields of the spec that could make TIR reject this request.
+    """
     operation = reply.request.operation
     body = json_object(reply.body) or {}
     inner = (values.size(body.get(key)) or 0 for key in ("code", "status_code"))

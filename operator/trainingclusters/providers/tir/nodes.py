@@ -1,4 +1,4 @@
-"""Parses a cluster's nodes, and derives its state from them: TIR documents no state for a cluster."""
+"""Parses a cluster's nodes. TIR documents no state for a cluster, so that is derived from the nodes."""
 
 import math
 import re

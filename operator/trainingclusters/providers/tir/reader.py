@@ -53,7 +53,7 @@ class TirReader(Reader):
         try:
             items, complete = await self._client.pages(calls.CLUSTERS, parse_listed, self._pages)
         except ProviderError:
-            # Forget the last listing, so that `read` never reports what it said as fresh.
+            # Forget the last listing, so that `read` never passes its old data off as fresh.
             self._listed = {}
             raise
         listed = self._listed = {cluster_id: cluster for cluster_id, cluster in items if cluster_id}
@@ -101,7 +101,7 @@ class TirReader(Reader):
     ) -> Sequence[Series]:
         now = clock.now()
         end = until or now
-        # Less a minute: "30 days ago" has moved a little since the command began.
+        # Allow a minute, because a start such as "30 days ago" was worked out when the command began.
         look_back = window + (now - end) - timedelta(minutes=1)
         if (interval := min((each for each in _INTERVALS if each >= look_back), default=None)) is None:
             raise NotOffered("TIR offers usage of the last 30 days only.")
@@ -126,7 +126,7 @@ class TirReader(Reader):
 
 
 def _within(series: Series, start: datetime, end: datetime) -> Series:
-    """TIR's windows all end now, so another has to be cut out of one."""
+    """Cuts a series down to a window. TIR itself offers only fixed windows that end now."""
     points = [(time, value) for time, value in series.points if time]
     if len(points) < len(series.points):
         raise NotOffered("TIR's reply has no times that can be read, so only a whole --window can be shown.")

@@ -1,4 +1,8 @@
-"""Finds the numeric series in a monitoring reply. It is undocumented, so values are not interpreted."""
+"""Finds the numeric series in a monitoring reply.
+
+TIR does not document the reply, so this walks any JSON. Each number becomes a point of the series that is
+named after its path, with the nearest time that can be read. The values are not interpreted.
+"""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -70,7 +74,7 @@ def _in_object(found: dict[str, object], path: str, time: datetime | None, depth
 
 
 def _is_pair(item: object) -> bool:
-    """`[time, value]`, where the time may be a label that we cannot read."""
+    """Whether the item is `[time, value]`. The time may be a label that we cannot read."""
     if not isinstance(item, list) or len(item) != 2:
         return False
     return _time(item[0]) is not None or (isinstance(item[0], str) and values.number(item[0]) is None)

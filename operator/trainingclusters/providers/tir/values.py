@@ -36,12 +36,16 @@ def number(value: object) -> Decimal | None:
 
 
 def size(value: object, rounded: Callable[[Decimal], int] = math.floor) -> int | None:
+    """Reads a count or a size, rounded to a whole number.
+
+    Returns None if it is negative or absurdly large.
+    """
     found = number(value)
     return rounded(found) if found is not None and 0 <= found <= MAX_SIZE else None
 
 
 def time(value: object) -> datetime | None:
-    """A time without a zone is not read: TIR could mean UTC or Indian time."""
+    """Reads a time. One without a zone gives None, because TIR could mean UTC or Indian time."""
     if isinstance(value, str):
         with suppress(ValueError):
             if (found := datetime.fromisoformat(value)).tzinfo:

@@ -27,7 +27,7 @@ _ALLOCATIONS = Unavailable(
 
 
 def parse_projects(envelope: Envelope) -> dict[str, str]:
-    """Names by ID."""
+    """Returns the projects' names by ID."""
     projects = {}
     for item in map(values.fields, envelope.all_items()):
         if (project_id := values.identifier(item.get("project_id"))) is None:
@@ -52,7 +52,7 @@ def parse_training_cluster(item: object, *, project: str) -> ClusterWorkload:
 
 
 def parse_service(item: object, *, cluster_id: str, kind: str) -> ClusterWorkload:
-    """The item's shape is undocumented, so only keys that explain themselves are taken."""
+    """Parses a deployed service. TIR does not document it, so only keys with obvious meanings are read."""
     found = values.fields(item)
     project = values.text(found.get("project_name")) or values.text(found.get("project_id"))
     return cluster_id, Workload(kind=kind, project=project, **_common_fields(found))

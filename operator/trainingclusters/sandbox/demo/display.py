@@ -40,7 +40,7 @@ _OPTIONAL_COLUMNS = ("PROVIDER", "LOCATION", "AGE", "LAST-READ", "SYNCED", "ACCE
 
 
 class Display:
-    """`check_cancelled` is called often, and may raise to end the demo."""
+    """Prints the demo. It often calls `check_cancelled`, which may raise to end the demo."""
 
     def __init__(self, console: Console, *, check_cancelled: Callable[[], None]) -> None:
         self._console = console
@@ -74,7 +74,9 @@ class Display:
         self._console.print(self._report(environment), soft_wrap=False)
 
     def _report(self, environment: Environment) -> str:
-        """Waits for the record of the provider's outage, which closes a moment after Ready returns."""
+        """Runs `report`, once the incident for the provider's outage has closed, a moment after Ready
+        returns.
+        """
         deadline = time.monotonic() + STEP_TIMEOUT
         open_gaps = (
             "get",
@@ -145,7 +147,7 @@ class Display:
 
 
 def _job_events(environment: Environment) -> str:
-    """The reason and the message of each."""
+    """The held Job's events, as one line of reason and message for each."""
     template = '{range .items[*]}{.reason}{": "}{.message}{"\\n"}{end}'
     return environment.plane.kubectl("events", f"--for=job/{JOB}", f"--output=jsonpath={template}").stdout
 

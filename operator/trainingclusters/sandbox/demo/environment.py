@@ -36,7 +36,7 @@ class Environment:
     slurm: Slurm | None
 
     def plugin(self, *args: str) -> str:
-        """What a command of the plugin prints."""
+        """Runs a command of the plugin, and returns its output."""
         command, env = [sys.executable, "-m", "trainingclusters", *args], confined_env(self.plane, self.sim)
         done = subprocess.run(command, env=env, capture_output=True, encoding="utf-8", check=False)
         if done.returncode:
@@ -45,7 +45,7 @@ class Environment:
 
 
 def download_tools() -> str | None:
-    """Gives the reason, if the demo has to do without Slurm."""
+    """Downloads the programs. If the demo has to do without Slurm, returns the reason."""
     for name in REQUIRED_TOOLS:
         tool(name)
     try:
@@ -57,7 +57,7 @@ def download_tools() -> str | None:
 
 @contextmanager
 def start_environment(*, with_slurm: bool, check_cancelled: Callable[[], None]) -> Iterator[Environment]:
-    """A running operator with no source yet. `check_cancelled` may raise to abandon the start."""
+    """Starts the sandbox and an operator, with no source yet. `check_cancelled` may raise to abandon that."""
     with ExitStack() as stack:
         directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="trainingclusters-demo-"))
         sim = stack.enter_context(Simulator())

@@ -25,7 +25,7 @@ class Step:
     caption: str
     rows: Mapping[str, str]
     job: str | None = None
-    """Words that an event of the held Job must then have."""
+    """Text that an event of the held Job must then contain."""
 
     def is_visible_in(self, table: str) -> bool:
         # Only the columns before SYNCED count, because its True would be taken for that of READY.
@@ -35,7 +35,7 @@ class Step:
 
 
 def sources() -> list[Document]:
-    # Seconds where a real source has minutes, so that the story is short.
+    # These are seconds where a real source has minutes, so that the story is short.
     timing: Document = {"interval": "1s", "staleAfter": "4s", "detailsInterval": "30s", "nodeObjects": True}
     google: Document = {"locations": [REGION], "details": ["Instances", "Health", "Usage", "Audit"], **timing}
     # Only the Health detail shows a drain on Vertex, so the drain step waits for this interval.

@@ -1,4 +1,4 @@
-"""Monitoring's arithmetic: samples each minute, aligned into periods, then reduced across series."""
+"""Cloud Monitoring's aggregation: a sample each minute is aligned into periods, and reduced across series."""
 
 import math
 import re
@@ -14,7 +14,7 @@ from trainingclusters.sandbox.simulator.wire import Call, Json, timestamp
 RETENTION = timedelta(weeks=6)
 # Samples this recent are exactly the scripted values. It must exceed the operator's window for current usage.
 STEADY_MINUTES = 20
-# Only those that the operator asks for are simulated.
+# Only the aligners and reducers that the operator asks for are simulated.
 ALIGNERS = {
     "GAUGE": {"NONE", "MEAN", "NEXT_OLDER"},
     "DELTA": {"NONE", "MEAN", "RATE"},

@@ -64,7 +64,7 @@ class Logging:
 
 
 def _entries(cluster: Cluster, record: AuditRecord) -> Iterator[Json]:
-    """A long operation logs its start and its end. An immediate failure logs once."""
+    """Render a change: one entry each for its start and its end, or only one if it failed at once."""
     verb = record.verb.capitalize()
     if cluster.provider == "Vertex":
         # Invented: Vertex's exact method names are undocumented.

@@ -145,8 +145,11 @@ class Cluster:
             self.update(detail=detail, raw_state="")
 
     def finish_deletion(self) -> None:
-        """The cluster stays "stopping", as a later page of an earlier listing may still show it."""
-        if self.phase != "stopping":  # Not through `set_phase`, which would start or recover nodes.
+        """Complete the delete operation.
+
+        The phase stays "stopping", because a later page of an earlier listing may still show the cluster.
+        """
+        if self.phase != "stopping":  # Avoid `set_phase`, which would start or recover nodes.
             with self._changing() as now:
                 self._record_operations("stopping", "", now)
         with self._changing() as now:
@@ -191,7 +194,7 @@ class Cluster:
                 self._create_node(node.pool, node.index, "running", now)
 
     def replaced_earlier(self, which: int | str, ago: timedelta) -> None:
-        """As `replace_node`, but so long ago. Monitoring has the old VM's data until then."""
+        """Like `replace_node`, but as if it happened `ago`. Monitoring has the old VM's data until then."""
         with self._changing() as now:
             old = self.node(which)
             self.former_vms[old.name] = old, now - ago
@@ -253,6 +256,7 @@ class Cluster:
 
     @contextmanager
     def _changing(self) -> Iterator[datetime]:
+        """Hold the lock for a change, give its time, and drop the cached replies afterwards."""
         with self._shared.lock:
             # Strictly increasing even on a frozen clock, since readers order operations by time.
             self._latest = max(self._shared.clock(), self._latest + timedelta(microseconds=1))

@@ -17,6 +17,8 @@ Labels = dict[str, str]
 
 
 class Sample(NamedTuple):
+    """One series of a node, with its labels and its current value."""
+
     labels: Labels
     value: float  # now
     idle: float  # at no load; older samples vary between the two, so that charts have a shape
@@ -170,7 +172,7 @@ METRICS = {
     AGENT + "gpu/memory/bytes_used": Metric(_gpu_memory, "INT64", "By"),
     INSTANCE + "gpu/sm_utilization": Metric(_load(_host_gpus, "gpu_percent"), unit="%"),
     INSTANCE + "gpu/power_consumption": Metric(_load(_host_gpus, "accelerator_watts"), unit="W"),
-    # Gauges of bytes per minute, despite their names.
+    # Despite their names, these two are gauges of bytes per minute.
     INSTANCE + "gpu/throughput_rx_bytes": Metric(
         _load(_gpu_host, "gpu_received_bytes_per_second", 60), "INT64", "By"
     ),

@@ -125,7 +125,7 @@ class Node:
 
     @property
     def instance_id(self) -> str:
-        # Past 2**53, so that a reader which takes it for a float gets it wrong.
+        # The ID is above 2**53, so that a reader which takes it for a float gets it wrong.
         return str(7_000_000_000_000_000_000 + self.serial)
 
     @property

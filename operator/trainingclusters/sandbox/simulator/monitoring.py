@@ -96,6 +96,7 @@ def _matching_series(
 
 
 def _limit_to_lifetime(raw: RawSeries, cluster: Cluster, node: Node, end: datetime) -> RawSeries:
+    """For a node that was replaced, end the old VM's series and begin the new VM's at that time."""
     if node.name not in cluster.former_vms:
         return raw
     former, replaced = cluster.former_vms[node.name]

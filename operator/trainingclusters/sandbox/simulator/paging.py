@@ -1,4 +1,4 @@
-"""Page tokens. The first page takes a snapshot of the list, and later pages are slices of it."""
+"""Page tokens. The first page takes a copy of the list, and later pages are slices of that copy."""
 
 import hashlib
 from collections.abc import Callable, Sequence

@@ -3,7 +3,7 @@
 from trainingclusters.sandbox.simulator.cluster import Cluster
 from trainingclusters.sandbox.simulator.model import Node, Pool
 
-# Any other `REGION-aiplatform` host answers with a web page, unless a cluster has been put there.
+# The `REGION-aiplatform` host of any other region answers with a web page, unless it has a simulated cluster.
 REGIONS = frozenset(
     f"{area}{number}"
     for area, numbers in {

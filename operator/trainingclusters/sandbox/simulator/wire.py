@@ -87,7 +87,7 @@ class Backend:
 
 @dataclass(frozen=True)
 class Route:
-    """A handler raises ValueError for a bad argument, which the caller gets as a 400."""
+    """One method of a service. Its handler raises ValueError for a bad argument, which becomes a 400."""
 
     service: str
     action: str
@@ -106,7 +106,7 @@ def encode(document: object) -> bytes:
 
 
 def sparse(**fields: Any) -> Json:
-    """Protobuf's JSON leaves out false, zero and empty values."""
+    """Build an object without its false, zero and empty values, which protobuf's JSON leaves out."""
     return {key: value for key, value in fields.items() if value}
 
 
@@ -119,5 +119,5 @@ def listing(key: str, items: Sequence[bytes], token: str, **rest: Any) -> bytes:
 
 
 def timestamp(time: datetime) -> str:
-    """With nine fractional digits, the longest form that Google sends."""
+    """Format a time with nine fractional digits, the longest form that Google sends."""
     return time.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "000Z")

@@ -1,4 +1,4 @@
-"""NodeRefs clusters exist, and the options that change how they are served."""
+"""The simulated clusters, and the options that change how they are served."""
 
 import itertools
 import zlib
@@ -19,7 +19,7 @@ MAX_DELETED_CLUSTERS = 100
 
 @dataclass(slots=True)
 class Options:
-    """Each takes effect on the next request. Most choose between behaviours that no vendor documents."""
+    """Most options choose between behaviours that no vendor documents. Each applies from the next request."""
 
     page_size: int | None = None  # the most items on any page, whatever the caller asks for
     shuffle: bool = False  # clusters, pools and nodes come in a new order on each reply

@@ -23,19 +23,19 @@ from trainingclusters.sandbox.processes import LOOPBACK, Process, SandboxError, 
 from trainingclusters.sandbox.slurm.programs import PLUGINS, programs
 
 READER = "trainingclusters"
-"""A user without privileges, who exists only for Slurm's programs."""
+"""The unprivileged user whose token the operator reads with. It exists only for Slurm's programs."""
 _READER_ID = 64123
 
 
 @dataclass(frozen=True)
 class Nodes:
-    """Nodes of one shape."""
+    """A group of identical nodes."""
 
     names: Sequence[str]
     gres: str = ""
-    """As in slurm.conf, such as `gpu:h100:8`. Each GPU is a link to /dev/null."""
+    """Their generic resources as in slurm.conf, such as `gpu:h100:8`. Each GPU is a link to /dev/null."""
     options: str = ""
-    """More for their line in slurm.conf."""
+    """More options for their lines in slurm.conf."""
     started: bool = True
     """Whether each gets a slurmd."""
 
@@ -61,7 +61,7 @@ SwitchName=spine Switches=leaf[1-3]
 
 
 class Slurm:
-    """Runs while entered. `settings` are more lines for slurm.conf, and `files` are written beside it."""
+    """Slurm runs inside a `with` block. `settings` are added to slurm.conf, and `files` are put beside it."""
 
     def __init__(
         self,
@@ -78,7 +78,7 @@ class Slurm:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            # Not in TMPDIR: the path of a socket must be short, and slurm.conf cannot hold every character.
+            # Avoid TMPDIR: the path of a socket must be short, and slurm.conf cannot hold every character.
             self.directory = Path(
                 stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm-", dir="/tmp"))
             )
@@ -114,7 +114,7 @@ class Slurm:
         return self._prefix / "bin" / name
 
     def run(self, command: str, *, check: bool = True) -> str:
-        """What one of Slurm's commands prints, such as `scontrol update nodename=cpu-1 state=resume`."""
+        """Runs one of Slurm's commands, such as `scontrol show nodes`, and returns its output."""
         name, *arguments = shlex.split(command)
         done = subprocess.run(
             [self.program(name), *arguments],
@@ -143,7 +143,7 @@ class Slurm:
         self._start(name, "slurmd", "-D", "-N", name, "-d", str(self.program("slurmstepd")))
 
     def kill_node(self, name: str) -> None:
-        """As a crash would. The controller notices at its next ping."""
+        """Kills a node's slurmd, as a crash would. The controller notices at its next ping."""
         node = self._processes.pop(name)
         node.signal(Signals.SIGKILL)
         node.wait()
@@ -154,7 +154,7 @@ class Slurm:
         )
 
     def cancel_jobs(self) -> None:
-        """Returns once they have ended."""
+        """Cancels every job, and waits until they have ended."""
         self.run("scancel --me")
         self._processes["slurmctld"].wait_until(lambda: not self.run("squeue --all --noheader"), timeout=20)
 
@@ -168,12 +168,13 @@ class Slurm:
 
     def _start_munge(self) -> None:
         files = (f"--{each}-file={self.directory}/munge.{each}" for each in ("key", "pid", "seed"))
-        # Without --force it refuses a directory that other users cannot enter.
+        # Without --force, munged refuses a directory that other users cannot enter.
         munge = self._start("munged", "munged", "-F", "--force", f"--socket={self.directory}/munge", *files)
         munge.wait_until((self.directory / "munge.pid").exists)
 
     def _start_rest_api(self) -> None:
-        # It refuses to run as root or as the controller's user, so it is told that it is the reader.
+        # slurmrestd refuses to run as root or as the controller's user, so uid_wrapper tells it that it is
+        # `READER`.
         ids = {f"UID_WRAPPER_INITIAL_{who}{what}ID": str(_READER_ID) for who in "RES" for what in "UG"}
         server = self._start(
             "slurmrestd",

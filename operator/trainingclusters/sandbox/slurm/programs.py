@@ -74,8 +74,9 @@ def _install(mirror: str, prefix: Path) -> None:
 def _relink(prefix: Path, log: Path) -> None:
     """Points a copy of each program at the unpacked libraries.
 
-    nss_wrapper gives them a host name and users of their own, so that they bind loopback whatever the
-    machine is called. uid_wrapper lets root start slurmrestd. Preloading these would reach the jobs too.
+    nss_wrapper gives the programs a host name and users of their own, so that they bind loopback whatever the
+    machine is called. uid_wrapper lets root start slurmrestd. Both are linked in, because LD_PRELOAD would
+    reach the jobs too.
     """
     loader, libraries = (
         prefix / LIBRARIES / "ld-linux-x86-64.so.2",

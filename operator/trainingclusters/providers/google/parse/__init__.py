@@ -1,1 +1,1 @@
-"""Pure functions from Google's replies to facts. Only the fields named here are ever mirrored."""
+"""Pure functions from Google's replies to the model. Only the fields named here are ever mirrored."""

@@ -1,4 +1,7 @@
-"""Admin Activity audit entries. Their request bodies and error texts can hold scripts, and are not read."""
+"""Parses Admin Activity audit entries.
+
+Their request bodies and error texts may hold scripts, so are skipped.
+"""
 
 import hashlib
 import re
@@ -32,6 +35,8 @@ ClusterRef = tuple[str, str]
 
 
 class Record(NamedTuple):
+    """One log entry, or the merged entries of one operation, which logs its `first` and its `last` step."""
+
     time: datetime
     operation: str
     first: bool
@@ -44,8 +49,12 @@ class Record(NamedTuple):
 
 
 def log_filter(*, project: str, service: str, since: datetime, until: datetime | None = None) -> str:
-    """Both ends are included, and rounded outwards to a second."""
-    # A log's name holds the project's ID, which a source that gives the number does not know.
+    """Builds the filter for changes to clusters.
+
+    Both times are included, and rounded outwards to a second.
+    """
+    # A log's name holds the project's ID. If the source gives the project's number, match only the rest of
+    # the name.
     log = "cloudaudit.googleapis.com%2Factivity"
     return " AND ".join(
         [
@@ -59,7 +68,10 @@ def log_filter(*, project: str, service: str, since: datetime, until: datetime |
 
 
 def records(page: Json, *, service: str) -> list[Record]:
-    """Only those of `service`, as GKE and Dataproc have a `CreateCluster` too."""
+    """Parses a page's entries of `service`.
+
+    Others are skipped: GKE and Dataproc have a `CreateCluster` too.
+    """
     ours = (
         entry
         for entry in fields.children(page, "entries")
@@ -98,7 +110,7 @@ def _digest(text: str) -> str:
 
 
 def merged(one: Record, other: Record) -> Record:
-    """Two records of one operation as one. Its time, action and actor are those of its start."""
+    """Merges two records of one operation. The time, action and actor are those of its start."""
     start = min(one, other, key=lambda record: (not record.first, record.time))
     return start._replace(
         last=one.last or other.last,
@@ -124,6 +136,7 @@ class Operations:
             self._records[record.operation] = merged(self._records.get(record.operation, record), record)
 
     def trim(self, since: datetime) -> None:
+        """Drops the operations from before `since`, and the oldest of those beyond the two limits."""
         kept: dict[str, Record] = {}
         started: Counter[ClusterRef | None] = Counter()
         if self.overflow and self.overflow < since:
@@ -141,7 +154,10 @@ class Operations:
         self._records = kept
 
     def by_cluster(self) -> dict[ClusterRef, list[Record]]:
-        """Omits an operation whose first record is missing, as it would appear with the wrong time."""
+        """Groups the operations.
+
+        One whose first record is missing is left out, as its time would be wrong.
+        """
         found = defaultdict(list)
         for record in self._records.values():
             if record.first and record.cluster:

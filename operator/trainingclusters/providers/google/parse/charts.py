@@ -1,4 +1,4 @@
-"""The usage charts, and the metrics that only they read. The operator never pays for those."""
+"""The usage charts, and the metrics that only they need. The operator never reads or pays for those."""
 
 import math
 from datetime import timedelta
@@ -16,7 +16,7 @@ class Chart(NamedTuple):
     unit: str
     field: str
     percent_of: str | None = None
-    """If set, the chart shows `field` as a percentage of this one."""
+    """If set, the chart shows `field` as a percentage of this field."""
 
 
 CHARTS = (
@@ -39,12 +39,14 @@ CHARTS = (
 )
 GAUGES = (
     *gauges.GAUGES,
-    Gauge("power_watts", f"{_DCGM}energy_consumption", "gpu", aligner="RATE", reducer="SUM"),  # Joules.
+    # The metric counts joules, so its rate is in watts.
+    Gauge("power_watts", f"{_DCGM}energy_consumption", "gpu", aligner="RATE", reducer="SUM"),
     Gauge("gpu_memory", f"{_DCGM}memory.bytes_used", "gpu", reducer="SUM"),
     Gauge("gpu_memory_used", f"{_DCGM}memory.bytes_used", "gpu", reducer="SUM", labels={"state": "used"}),
     Gauge("dcgm_engine", f"{_DCGM}utilization", "gpu", scale=100),
     Gauge("dcgm_sm", f"{_DCGM}sm.utilization", "gpu", scale=100),
-    # Which version of the Ops Agent's DCGM receiver the nodes run is not documented. This is the first.
+    # Google does not document which version of the Ops Agent's DCGM receiver the nodes run. This is the name
+    # in version 1.
     Gauge("dcgm_sm", "workload.googleapis.com/dcgm.gpu.profiling.sm_utilization", "gpu", scale=100),
     Gauge("dcgm_tensor", f"{_DCGM}pipe.utilization", "gpu", scale=100, labels={"pipe": "tensor"}),
     Gauge("dcgm_temperature", f"{_DCGM}temperature", "gpu", reducer="MAX"),
@@ -53,5 +55,5 @@ GAUGES = (
 
 
 def period(window: timedelta) -> timedelta:
-    """Whole minutes, as nothing is sampled more often."""
+    """The time between two points of a chart. It is in whole minutes, as nothing is sampled more often."""
     return timedelta(minutes=max(1, math.ceil(window / timedelta(minutes=POINTS))))

@@ -12,7 +12,10 @@ ADD_HEALTH = "Add Health to the source's spec.details."
 
 
 def cluster_id(item: object) -> str | None:
-    """Only the last segment of a name is compared: the project may be spelled as its ID or its number."""
+    """Returns the last segment of an item's name, or None if that is not a valid cluster ID.
+
+    The rest of the name is ignored, because it may spell the project as its ID or as its number.
+    """
     name = item.get("name") if isinstance(item, dict) else None
     if isinstance(name, str) and re.fullmatch(CLUSTER_ID, last := name.rpartition("/")[2]):
         return last
@@ -52,7 +55,7 @@ def placement(**parts: str | None) -> Placement | None:
 
 
 def distinct(nodes: Iterable[Node]) -> tuple[Node, ...]:
-    """A replacement takes its node's name, so one name may come twice. The less healthy is kept."""
+    """Keeps the less healthy of two nodes with one name. A replacement takes the name of the old node."""
     found: dict[str, Node] = {}
     for node in nodes:
         if (other := found.setdefault(node.name, node)) is not node:

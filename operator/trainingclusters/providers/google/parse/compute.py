@@ -1,4 +1,4 @@
-"""Compute Engine VMs."""
+"""Parses Compute Engine's VMs."""
 
 import math
 import re
@@ -9,7 +9,7 @@ from trainingclusters.model.observation import NodeData
 from trainingclusters.providers.google.parse import clusters, fields, machines
 from trainingclusters.providers.google.parse.fields import Json, Malformed
 
-# Unmasked, a VM comes with its metadata, which holds startup scripts and SSH keys.
+# Without this field mask, a VM comes with its metadata, which holds startup scripts and SSH keys.
 MASK = (
     "items(id,name,status,machineType,networkInterfaces(name,networkIP,accessConfigs(natIP)),"
     "resourceStatus(physicalHost,physicalHostTopology,upcomingMaintenance)),nextPageToken,warning(code)"
@@ -32,6 +32,7 @@ class Vm(NamedTuple):
     """The field that could not be parsed. It is an error only if the VM is a node: a zone has others too."""
 
     def checked(self) -> "Vm":
+        """Returns the VM, or raises if it is malformed. Call this once the VM is known to be a node."""
         if self.malformed:
             raise Malformed(f"VM's {self.malformed}")
         return self
@@ -87,7 +88,7 @@ def _vm(name: str, item: Json) -> Vm:
 
 
 def _slice(attributes: Json, machine_type: str | None) -> str | None:
-    """No API gives a slice ID. The nearest thing is the ID of the largest topology that the VM is part of."""
+    """Returns a TPU VM's slice. No API names one, so this is the ID of the largest topology that it is in."""
     ids: dict[str, str] = fields.mapping(attributes, "acceleratorTopologyIds", str)
     if not ids or not machines.is_tpu(machines.accelerators(machine_type).model):
         return None

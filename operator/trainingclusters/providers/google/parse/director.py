@@ -1,4 +1,4 @@
-"""A Cluster Director `Cluster`, which describes what was asked for and has no state of its own."""
+"""Parses a Cluster Director `Cluster`, which describes what was asked for and has no state of its own."""
 
 import re
 from collections import defaultdict
@@ -30,7 +30,7 @@ _GROUPS = ("instanceGroupManager", "regionInstanceGroupManager")
 
 
 def base_snapshot(cluster: Json) -> Snapshot:
-    """The base snapshot. It has no state, which comes from the operations, and only the login nodes."""
+    """Parses the configuration. The result has only the login nodes, and no state: operations give that."""
     orchestrator = fields.child(cluster, "orchestrator")
     slurm = fields.child(orchestrator, "slurm")
     resources = fields.mapping(cluster, "computeResources", dict)
@@ -64,7 +64,7 @@ def has_slurm(cluster: Snapshot) -> bool:
 
 
 def missing_part(cluster: Snapshot) -> str | None:
-    """What a base snapshot lacks because v1 has no field for it, as the start of a sentence."""
+    """Says what a base snapshot lacks because v1 has no field for it, as the start of a sentence."""
     if cluster.orchestrator is None:
         return "The cluster's orchestrator and pools are"
     if any(
@@ -90,7 +90,10 @@ def instance_groups(cluster: Json) -> dict[str, str]:
 def pool_of(
     pools: Sequence[Pool], groups: Mapping[str, str], *, group: str | None, zone: str | None, has_vm: bool
 ) -> str | None:
-    """Without Slurm a node does not name its pool. Returns a pool only if exactly one fits."""
+    """Infers the pool of a node without Slurm, which names none.
+
+    Returns None unless exactly one pool fits.
+    """
     nearby = [pool.id for pool in pools if zone is None or pool.zone in (None, zone)]
     named = [each for each in nearby if group and groups.get(each) == group]
     possible = named or [each for each in nearby if each not in groups or not (has_vm or group)]
@@ -116,7 +119,7 @@ def _orchestrator(orchestrator: Json) -> Orchestrator | None:
 
 
 def _compute_engine_pools(cluster: Json) -> tuple[Json, Json]:
-    """The instance groups that the cluster creates and the existing VMs that it adopts, by pool ID."""
+    """Returns the pools of a cluster without Slurm, by ID: the groups it creates, and the VMs it adopts."""
     orchestrator = fields.child(cluster, "orchestrator")
     engine = fields.child(orchestrator, "computeEngine") if orchestrator.get("slurm") is None else {}
     managed = fields.mapping(engine, "managedInstanceGroups", dict)
@@ -137,7 +140,7 @@ def _managed_pool(pool_id: str, group: Json, resources: Json) -> Pool:
 
 
 def _existing_pool(pool_id: str, source: Json) -> Pool:
-    """A pool of existing VMs has however many match, so it has no desired size."""
+    """Parses a pool of existing VMs. It has however many VMs match, so it has no desired size."""
     reservation = _reservation(source)
     return Pool(
         id=pool_id,
@@ -148,7 +151,7 @@ def _existing_pool(pool_id: str, source: Json) -> Pool:
 
 
 def _reservation(source: Json) -> str | None:
-    """The path of a block or sub-block begins with that of its reservation."""
+    """Returns the path of the reservation, or of the block or sub-block in it, that the VMs come from."""
     return next(filter(None, (fields.text(source, key) for key in _RESERVATIONS)), None)
 
 

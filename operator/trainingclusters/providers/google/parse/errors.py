@@ -1,4 +1,4 @@
-"""Maps Google's error replies to our errors. Its own text varies by request, so none of it is quoted."""
+"""Maps Google's error replies to our errors. Google's text varies by request, so none of it is quoted."""
 
 import re
 from contextlib import suppress
@@ -49,6 +49,7 @@ class _ErrorInfo(NamedTuple):
     metadata: Json = {}
 
     def checked(self, key: str, pattern: str) -> str | None:
+        """Returns a value of the metadata if it matches `pattern`, and so is safe to put in a message."""
         value = self.metadata.get(key)
         return value if isinstance(value, str) and re.fullmatch(pattern, value) else None
 

@@ -21,7 +21,7 @@ _ZONE = re.compile(r"[a-z]+(-[a-z0-9]+){2,4}")
 
 
 class Malformed(ValueError):
-    """Its argument names the field. It is our own text, never a value or a key from the reply."""
+    """A field has the wrong form. The argument names it in our own text, and never quotes the reply."""
 
 
 def bad_field(error: Exception) -> str:
@@ -109,7 +109,7 @@ def checked_zone(value: str | None) -> str | None:
 
 
 def count(parent: Json, key: str) -> int:
-    """An int32, which is a number, or an int64, which is a string."""
+    """Reads an int32, which Google sends as a number, or an int64, which it sends as a string."""
     value = parent.get(key)
     if value is None:
         return 0

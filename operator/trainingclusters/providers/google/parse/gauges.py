@@ -20,7 +20,10 @@ MAX_VALUE = 10**15
 
 
 class Gauge(NamedTuple):
-    """Of the gauges for one field, the first that has data for a node is used."""
+    """How to read one field of `Usage` from one metric.
+
+    If a field has several gauges, each node uses the first that has data for it.
+    """
 
     field: str
     metric: str
@@ -28,7 +31,7 @@ class Gauge(NamedTuple):
     """If set, only nodes with this hardware report it."""
     aligner: str = "MEAN"
     reducer: str = "MEAN"
-    """Across one node's series, such as its GPUs."""
+    """How to combine one node's series, such as one for each of its GPUs."""
     scale: float = 1
     labels: Mapping[str, str] = {}
     """The labels that a series must have."""
@@ -48,11 +51,14 @@ class Gauge(NamedTuple):
 
     @property
     def delay(self) -> timedelta:
-        """How far back a query ends: a rate over minutes that Google has yet to ingest is too low."""
+        """How long ago a query must end.
+
+        A rate over minutes that Google has yet to ingest would be too low.
+        """
         return timedelta(minutes=4 if self.aligner == "RATE" else 0)
 
     def aggregation(self, period: timedelta) -> list[tuple[str, str]]:
-        """One series for each node: Google bills by the series returned."""
+        """The parameters that ask for one series for each node. Google bills by the series returned."""
         return [
             ("aggregation.alignmentPeriod", f"{period.total_seconds():.0f}s"),
             ("aggregation.perSeriesAligner", f"ALIGN_{self.aligner}"),
@@ -66,7 +72,8 @@ def _rate(field: str, metric: str) -> Gauge:
 
 
 def _gpu_rate(field: str, metric: str) -> Gauge:
-    return Gauge(field, f"{INSTANCE}gpu/{metric}", "gpu", reducer="SUM", scale=1 / 60)  # Bytes a minute.
+    # These metrics are in bytes a minute.
+    return Gauge(field, f"{INSTANCE}gpu/{metric}", "gpu", reducer="SUM", scale=1 / 60)
 
 
 UPTIME = Gauge("uptime_seconds", f"{INSTANCE}uptime_total", aligner="NEXT_OLDER", reducer="MAX")
@@ -101,7 +108,10 @@ def reduced(gauge: Gauge, parts: Sequence[TimeSeries]) -> list[Point]:
 
 
 def usage(columns: Mapping[str, float]) -> Usage:
-    """NaN stands for no data, and `sample_time` is in seconds since 1970."""
+    """Builds a node's `Usage`.
+
+    In `columns`, NaN means no data, and `sample_time` is in seconds since 1970.
+    """
     values = dict(columns)
     sample_time = datetime.fromtimestamp(values.pop("sample_time"), UTC)
     used, total = values.pop("gpu_memory_used"), values.pop("gpu_memory")

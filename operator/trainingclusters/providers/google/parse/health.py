@@ -17,7 +17,7 @@ _PREDICTIONS = {
 
 
 class Finding(NamedTuple):
-    """What one series says against a VM. The empty one says nothing."""
+    """A problem that one series reports for a VM: a failure, or else a suspicion. No message means none."""
 
     failed: bool = False
     message: str = ""
@@ -28,7 +28,7 @@ class Metric(NamedTuple):
     hardware: Hardware
     label: str
     healthy_value: str
-    """The value of `label` on nearly every series, which need not be fetched."""
+    """The value of `label` on a healthy VM. Nearly every series has it, and those need not be fetched."""
     finding: Callable[[Mapping[str, str]], Finding]
 
 

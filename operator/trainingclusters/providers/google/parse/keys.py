@@ -1,4 +1,4 @@
-"""The service account key in a tenant's Secret. No message quotes any of it."""
+"""Parses the service account key in a tenant's Secret. No message quotes any of it."""
 
 import base64
 import re
@@ -11,14 +11,17 @@ from trainingclusters.providers.http import json_object
 
 KEY = "key.json"
 MAX_KEY_BYTES = 64 * 2**10
-# Fits a 4096-bit key. The time to check a key grows as the cube of its size.
+# This fits a 4096-bit key. The time to check a key grows as the cube of its size.
 MAX_PEM_CHARACTERS = 3500
 NEW_KEY = "Create one with: gcloud iam service-accounts keys create key.json --iam-account EMAIL"
 _OTHER_TYPES = ("authorized_user", "external_account", "impersonated_service_account")
 
 
 def service_account(secret: Mapping[str, bytes]) -> dict[str, str]:
-    """Only the signing fields: `token_uri` or `universe_domain` would let a tenant redirect requests."""
+    """Returns the fields that sign a request.
+
+    The others are dropped, because `token_uri` or `universe_domain` would let a tenant redirect requests.
+    """
     if KEY not in secret:
         found = clip(", ".join(sorted(secret)), 120) or "no keys"
         raise InvalidCredentials(

@@ -31,7 +31,8 @@ _MODELS = {
     "ct6e-standard": "TPU_V6E",
     "tpu7x-standard": "TPU_7X",
 }
-# In these the name ends in the CPU count. The smallest G4 types have a fraction of a GPU, and are left out.
+# In these families the name ends in the CPU count, which is mapped to the GPU count. The smallest G4 types
+# have a fraction of a GPU, and are left out.
 _SIZED = {
     "g2": ("NVIDIA_L4", {"4": 1, "8": 1, "12": 1, "16": 1, "24": 2, "32": 1, "48": 4, "96": 8}),
     "g4": ("NVIDIA_RTX_PRO_6000", {"48": 1, "96": 2, "192": 4, "384": 8}),

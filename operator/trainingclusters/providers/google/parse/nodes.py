@@ -1,4 +1,8 @@
-"""A Cluster Director cluster's nodes, from its nodes list or else from its VMs."""
+"""Parses a Cluster Director cluster's nodes, from its nodes list or else from its VMs.
+
+Either source is first parsed into `Row`s, which are plain values that can be cached compressed. `with_nodes`
+then matches the rows to the cluster's pools.
+"""
 
 import re
 from collections import defaultdict
@@ -50,9 +54,9 @@ class Row(NamedTuple):
     signals: Sequence[str] = ()
     """The signals that report the node as not ready."""
     busy: bool | None = None
-    """None unless Slurm reports the node as usable."""
+    """Whether the node runs a job or is reserved for one, or None unless Slurm reports it as usable."""
     power_saving: bool = False
-    """It is idle and powered down, and nothing is wrong with it."""
+    """The node is idle and powered down, and nothing is wrong with it."""
     vm_runs: bool = False
     zone: str | None = None
 
@@ -111,7 +115,10 @@ def _row(item: Json) -> Row:
 
 
 def _zone(item: Json) -> str | None:
-    """Most nodes have their pool's zone, so an odd one here does not fail the cluster."""
+    """Returns the node's zone, or None if it is malformed.
+
+    The pool's zone usually serves, so that is no error.
+    """
     try:
         return fields.zone(item)
     except fields.Malformed:
@@ -133,6 +140,7 @@ def pools_by_prefix(cluster_id: str, base: Snapshot) -> dict[str, Pool]:
 
 
 def with_nodes(cluster_id: str, base: Snapshot, found: Sequence[Row]) -> Snapshot:
+    """Adds the nodes to a base snapshot, leaving out the dynamic ones that are idle and powered down."""
     by_prefix, by_id = pools_by_prefix(cluster_id, base), {pool.id: pool for pool in base.pools}
     logins = {node.name: node for node in base.nodes or ()}
     unlisted, nodes, presumed = dict(logins), [], set()
@@ -184,7 +192,7 @@ def with_nodes(cluster_id: str, base: Snapshot, found: Sequence[Row]) -> Snapsho
 
 
 def _is_dynamic(pool: Pool, index: int | None) -> bool:
-    """Slurm numbers a node set's static nodes first, from 0."""
+    """Whether the node at `index` is a dynamic one. Slurm numbers a node set's static nodes first, from 0."""
     static = pool.node_counts.desired or 0
     if pool.role == Role.LOGIN or static == pool.node_counts.max != 0:
         return False

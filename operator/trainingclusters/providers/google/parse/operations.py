@@ -1,4 +1,4 @@
-"""Cluster Director's operations, and the state of a cluster that follows from them."""
+"""Parses Cluster Director's operations, and derives a cluster's state from them."""
 
 import math
 import re
@@ -19,7 +19,7 @@ _CANCELLED = 1
 
 
 class Operation(NamedTuple):
-    """Sorts by time. On a tie, the one that makes the cluster less ready sorts as the newer."""
+    """Operations sort by time. On a tie, the one that makes the cluster less ready sorts as the newer."""
 
     began: float = 0
     in_flight: bool = False
@@ -30,7 +30,7 @@ class Operation(NamedTuple):
 
 
 def operations(page: Json) -> list[tuple[str, Operation]]:
-    """Each with its cluster's ID. One that cannot be parsed fails only that cluster."""
+    """Parses a page into cluster IDs and operations. A malformed operation fails only its own cluster."""
     found = []
     for item in fields.children(page, "operations"):
         metadata = fields.child(item, "metadata")
@@ -62,6 +62,7 @@ def _operation(item: Json, metadata: Json) -> Operation:
 
 
 def with_state(cluster: Snapshot, history: Iterable[Operation]) -> Snapshot:
+    """Sets the state from the operation in progress, or from the failures since the last success."""
     created = cluster.remote.create_time.timestamp() if cluster.remote.create_time else 0
     # What ended before this cluster was created was done to an earlier one of the same name.
     newest_first = sorted((each for each in history if not 0 < each.ended < created), reverse=True)

@@ -13,6 +13,8 @@ Hardware = Literal["cpu", "gpu", "tpu", "unknown"]
 
 
 class Target(NamedTuple):
+    """A node, with the VM to look up for it."""
+
     name: str
     vm: str
     vm_id: str | None
@@ -27,7 +29,7 @@ class Target(NamedTuple):
 
 
 class VmRef(NamedTuple):
-    """How to find a node's VM, where the node's name and its pool's zone do not tell."""
+    """A node's VM and zone, where those differ from the node's name and its pool's zone."""
 
     vm: str | None = None
     zone: str | None = None
@@ -38,7 +40,7 @@ def zones(cluster: Snapshot) -> list[str]:
 
 
 def targets(cluster: Snapshot, vm_refs: Mapping[str, VmRef]) -> list[Target]:
-    """`vm_refs` is by node name."""
+    """Returns a target for each node of the cluster. `vm_refs` is keyed by node name."""
     usual_zone = next(iter(zones(cluster)), None)
     pools = {pool.id: (pool.zone or usual_zone, _hardware(pool)) for pool in cluster.pools}
     found = []

@@ -24,13 +24,13 @@ class TimeSeries(NamedTuple):
     vm_id: str
     labels: dict[str, str]
     points: list[Point]
-    """Oldest first, and never empty."""
+    """The points, oldest first. There is at least one."""
     metric: str | None = None
     zone: str | None = None
 
 
 def parse(page: Json, *, ends_only: bool = False) -> list[TimeSeries]:
-    """`ends_only` keeps the oldest and the newest point of each. Points are most of the work."""
+    """Parses a page. Points are most of the work, so `ends_only` parses only each series' first and last."""
     found = []
     for series in fields.children(page, "timeSeries"):
         is_delta = series.get("metricKind") == "DELTA"
@@ -47,7 +47,7 @@ def parse(page: Json, *, ends_only: bool = False) -> list[TimeSeries]:
 
 
 def _point(point: Json, is_delta: bool) -> Point | None:
-    """With `is_delta`, a count over the point's interval is converted to a rate per second."""
+    """Parses a point. With `is_delta`, a count over the point's interval becomes a rate per second."""
     interval, typed = fields.child(point, "interval"), fields.child(point, "value")
     time = fields.time(interval, "endTime")
     if time is None:

@@ -1,4 +1,4 @@
-"""A Vertex AI `ModelDevelopmentCluster`."""
+"""Parses a Vertex AI `ModelDevelopmentCluster`."""
 
 from contextlib import suppress
 
@@ -54,7 +54,7 @@ def has_nodes(cluster: Json) -> bool:
 
 
 def sort(cluster: Json) -> None:
-    with suppress(fields.Malformed, InvalidResponse):  # `snapshot` reports it.
+    with suppress(fields.Malformed, InvalidResponse):  # `snapshot` reports a malformed cluster.
         fields.children(cluster, "nodePools").sort(key=lambda pool: str(pool.get("id")))
         nodes = fields.children(fields.child(cluster, "clusterStatus"), "nodesStatus")
         nodes.sort(key=lambda node: str(node.get("instanceName")))

@@ -1,4 +1,4 @@
-"""The operations of a Compute Engine zone that say why a VM went down."""
+"""Parses the operations of a Compute Engine zone that say why a VM went down."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,13 +15,14 @@ _CAUSES = {
     "compute.instances.reportHostAsFaulty": Cause.REPORT_HOST_AS_FAULTY,
 }
 FILTER = " OR ".join(f'(operationType="{each}")' for each in _CAUSES)
-# Unmasked, an operation names the person who began it.
+# Without this field mask, an operation names the person who began it.
 MASK = "items(operationType,targetId,targetLink,insertTime,statusMessage),nextPageToken,warning(code)"
 
 
 def vm_events(page: Json) -> Iterator[VmEvent]:
     for item in fields.children(page, "items"):
-        with suppress(fields.Malformed):  # It may be about a VM that is no node.
+        # Skip a malformed operation, because it may be about a VM that is not a node.
+        with suppress(fields.Malformed):
             cause = _CAUSES.get(fields.text(item, "operationType") or "")
             if cause and (time := fields.time(item, "insertTime")):
                 message = fields.text(item, "statusMessage")
