@@ -64,7 +64,7 @@ def _ignores_slurm():
     from trainingclusters.model.observation import SlurmState
 
     return {
-        "providers.slurm_states.read": lambda *_: SlurmState(),
+        "providers.slurm_states.parse": lambda *_: SlurmState(),
         # Or a wrong incident might end the run before a wrong Ready does.
         "controllers.incident.recorder.Recorder.start": lambda _: None,
     }
