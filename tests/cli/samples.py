@@ -7,9 +7,9 @@ from contextlib import redirect_stderr, redirect_stdout
 from datetime import UTC, datetime, timedelta
 from unittest import mock
 
-from trainingclusters.cli.options import Display
-from trainingclusters.cli.reports.stored import StoredCluster
-from trainingclusters.cli.views import terminal
+from trainingclusters.cli.loading.clusters import ClusterObject
+from trainingclusters.cli.options import OutputOptions
+from trainingclusters.cli.output.printing import print_document
 from trainingclusters.model.base import stamp
 
 NOW = datetime.now(UTC).replace(microsecond=0)
@@ -78,7 +78,7 @@ def stored_cluster(*, generation=1, namespace="ml", name="llm", cluster_id="llm"
     }
     spec = {"sourceRef": {"name": "s"}, "location": "us-central1", "clusterId": cluster_id}
     document = {"metadata": metadata | {"generation": generation}, "spec": spec, "status": status(**changes)}
-    return StoredCluster.from_wire(document, now=NOW)
+    return ClusterObject.from_wire(document, now=NOW)
 
 
 def draw(document, view, *, columns=None, output=None, styled=False, headers=True, **env):
@@ -91,5 +91,5 @@ def draw(document, view, *, columns=None, output=None, styled=False, headers=Tru
         redirect_stdout(out),
         redirect_stderr(io.StringIO()),
     ):
-        terminal.present(document, view, Display(output, headers), names=list)
+        print_document(document, view, OutputOptions(output, headers), names=list)
     return out.getvalue() if styled else re.sub(r"\x1b\[[0-9;]*m", "", out.getvalue())

@@ -10,8 +10,8 @@ import sys
 import typer
 import yaml
 
-from trainingclusters.cli.flags import with_flags
-from trainingclusters.cli.group import Commands
+from trainingclusters.cli.app import KubectlGroup
+from trainingclusters.cli.flags import KubectlFlags, expand_flag_groups
 from trainingclusters.errors import Fatal, KubeError
 from trainingclusters.kube.client import Kube
 from trainingclusters.sandbox.tools import tool
@@ -33,9 +33,14 @@ def encoded(blob):
 
 def flags_of(args):
     """As the command line parses them."""
-    app, found = typer.Typer(cls=Commands), []
+    app, found = typer.Typer(cls=KubectlGroup), []
     app.callback()(lambda: None)
-    app.command("probe")(with_flags(lambda connection: found.append(connection)))
+
+    @app.command()
+    @expand_flag_groups
+    def probe(connection: KubectlFlags):
+        found.append(connection)
+
     app([*args, "probe"], standalone_mode=False)
     return found[0]
 

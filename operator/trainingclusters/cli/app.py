@@ -1,45 +1,58 @@
-"""The commands, put together."""
+"""Puts the commands together as one Typer application."""
 
-from typing import Annotated
+import inspect
+import re
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from trainingclusters.cli.commands.check import check
-from trainingclusters.cli.commands.crds import crds
-from trainingclusters.cli.commands.demo import demo
-from trainingclusters.cli.commands.expire import expire
-from trainingclusters.cli.commands.fleet import fleet, pick
-from trainingclusters.cli.commands.history import history
-from trainingclusters.cli.commands.incidents import incidents, report
-from trainingclusters.cli.commands.node import node
-from trainingclusters.cli.commands.nodes import nodes
-from trainingclusters.cli.commands.refresh import refresh
-from trainingclusters.cli.commands.run import run
-from trainingclusters.cli.commands.show import show
-from trainingclusters.cli.commands.topology import topology
-from trainingclusters.cli.commands.usage import usage
-from trainingclusters.cli.commands.wait import wait
-from trainingclusters.cli.flags import EPILOG, with_flags
-from trainingclusters.cli.group import Commands
+from trainingclusters.cli.flags import FLAGS_WITH_VALUE, SWITCHES, expand_flag_groups
+from trainingclusters.errors import Fatal, KubeError
+from trainingclusters.model.base import clip
 
-app = typer.Typer(
-    cls=Commands,
-    help="Mirror remote GPU and TPU training clusters into Kubernetes, and look at them.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
+COMMANDS = (
+    *("fleet", "show", "nodes", "node", "topology", "usage", "history", "incidents", "report", "pick"),
+    *("refresh", "wait", "check", "run", "expire", "crds", "demo"),
 )
-for command in (fleet, show, nodes, node, topology, usage, history, incidents, report, pick, refresh, wait):
-    app.command(epilog=EPILOG)(with_flags(command))
-app.command()(with_flags(check))
-app.command(epilog=EPILOG)(with_flags(run))
-app.command(epilog=EPILOG)(with_flags(expire))
-app.command()(crds)
-app.command()(demo)
+"""In the order of `--help`. Each is the function of that name in the module of that name in `commands/`."""
+
+_CONNECTION_EPILOG = (
+    "kubectl's other connection flags work too: --cluster, --user, --server, --token, --as-group, --as-uid,"
+    " --request-timeout, and those for certificates."
+)
+_WITH_VALUE = ("-n", "--namespace", *FLAGS_WITH_VALUE)
+_ONE_WORD = "|".join(
+    ["-A", "--all-namespaces", "-[ns].+", *SWITCHES, *(f"{flag}=.*" for flag in _WITH_VALUE)]
+)
 
 
-def _version(wanted: bool) -> None:
+def build_app(args: Sequence[str] = ()) -> typer.Typer:
+    """Returns the application, with only the command that `args` name if they name one.
+
+    Importing every command and building its flags takes longer than most commands run.
+    """
+    app = typer.Typer(
+        cls=KubectlGroup,
+        callback=_root,
+        help="Mirror remote GPU and TPU training clusters into Kubernetes, and look at them.",
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    first = next(iter(KubectlGroup.command_first(args)), None)
+    needed = [first] if first in COMMANDS else [] if first == "--version" else COMMANDS
+    for name in needed:
+        command = expand_flag_groups(getattr(import_module(f"trainingclusters.cli.commands.{name}"), name))
+        connects = "kubeconfig" in inspect.signature(command).parameters
+        app.command(epilog=_CONNECTION_EPILOG if connects else None)(command)
+    return app
+
+
+def _print_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
@@ -47,10 +60,50 @@ def _version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     _: Annotated[
-        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
     pass
+
+
+class KubectlGroup(TyperGroup):
+    """Accepts kubectl's flags wherever kubectl does, and prints an expected failure as one line."""
+
+    @staticmethod
+    def command_first(args: Sequence[str]) -> list[str]:
+        """Turns `-n NS show NAME` into `show -n NS NAME`."""
+        at = 0
+        while at < len(args) and (args[at] in _WITH_VALUE or re.fullmatch(_ONE_WORD, args[at])):
+            at += 2 if args[at] in _WITH_VALUE else 1
+        return [*args[at : at + 1], *args[:at], *args[at + 1 :]]
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, self.command_first(_normalize(args)))
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (Fatal, KubeError) as error:
+            typer.echo(f"error: {clip(str(error), 4000)}", err=True)
+            raise typer.Exit(error.exit_code if isinstance(error, Fatal) else 1) from None
+
+
+def _normalize(args: Sequence[str]) -> list[str]:
+    """Rewrites two forms that kubectl takes and Typer does not: `-n=NAME`, and `--switch=true|false`.
+
+    If a switch is given several times, the last value counts.
+    """
+    words: list[str] = []
+    for word in args:
+        flag, _, value = word.partition("=")
+        if flag in ("-n", "-s") and value:
+            words += [flag, value]
+        elif flag in (*SWITCHES, "--all-namespaces") and value.lower() in ("true", "t", "1"):
+            words.append(flag)
+        elif flag in (*SWITCHES, "--all-namespaces") and value.lower() in ("false", "f", "0"):
+            words = [each for each in words if each != flag]
+        else:
+            words.append(word)
+    return words

@@ -1,4 +1,7 @@
-"""Shell completion: the names of objects, and the protocol by which kubectl asks a plugin."""
+"""Shell completion: the names of objects, and the protocol by which kubectl asks a plugin.
+
+Completion prints no error. If anything fails it offers nothing, and the command will say what is wrong.
+"""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +9,9 @@ from typing import Any
 
 import typer
 
+from trainingclusters.cli.options import connection_from
 from trainingclusters.errors import Fatal, KubeError
+from trainingclusters.model.providers import PROVIDERS
 
 TIMEOUT_SECONDS = 3
 # Cobra's directives, which go on the last line.
@@ -15,50 +20,47 @@ _FILES, _NO_FILES = ":0", ":4"
 
 def clusters(ctx: typer.Context, incomplete: str) -> list[str]:
     kind, slash, _ = incomplete.rpartition("/")
-    return sorted({kind + slash + each["metadata"]["name"] for each in _objects(ctx)})
+    return sorted({kind + slash + each["metadata"]["name"] for each in _cluster_objects(ctx)})
 
 
 def clusters_or_nodes(ctx: typer.Context, incomplete: str) -> list[str]:
-    """Nodes are many, so they are offered only after a cluster's name, or where no cluster fits."""
+    """Offers clusters. Nodes are many, so it offers them only after `CLUSTER/`, or if no cluster matches."""
     before, slash, _ = incomplete.rpartition("/")
-    if slash and (found := _values(ctx, "nodesStatus", "name", of=before)):
+    if slash and (found := _status_values(ctx, "nodesStatus", "name", of=before)):
         return [f"{before}/{each}" for each in found]
     return [each for each in clusters(ctx, incomplete) if each.startswith(incomplete)] or nodes(ctx)
 
 
 def nodes(ctx: typer.Context) -> list[str]:
-    return _values(ctx, "nodesStatus", "name")
+    return _status_values(ctx, "nodesStatus", "name")
 
 
 def models(ctx: typer.Context) -> list[str]:
-    return _values(ctx, "pools", "acceleratorModel")
+    return _status_values(ctx, "pools", "acceleratorModel")
 
 
 def pools(ctx: typer.Context) -> list[str]:
-    return _values(ctx, "pools", "id")
+    return _status_values(ctx, "pools", "id")
 
 
-def _values(ctx: typer.Context, entries: str, field: str, *, of: str | None = None) -> list[str]:
-    """Of the cluster that has been named, or else of all. A provider chose them, and a shell gets them."""
+def _status_values(ctx: typer.Context, entries: str, field: str, *, of: str | None = None) -> list[str]:
+    """Returns one field of each entry of a list in the status, of the named cluster or else of all.
+
+    A provider chose these values and a shell will get them, so only plain words are kept.
+    """
     named = (of or ctx.params.get("cluster_name") or "").rpartition("/")[2]
     objects = (
         each
-        for each in _objects(ctx, whole=True)
+        for each in _cluster_objects(ctx, with_status=True)
         if named in ("", each["metadata"]["name"], each["spec"].get("clusterId"))
     )
     values = {entry.get(field, "") for each in objects for entry in each["status"].get(entries, ())}
     return sorted(each for each in values if re.fullmatch(r"\w[-\w.]*", each))
 
 
-def sort_keys(ctx: typer.Context) -> list[str]:
-    from trainingclusters.cli.sorting import COLUMNS
-
-    return [name.lower() for name in COLUMNS.get(ctx.command.name or "", ())]
-
-
 def namespaces(ctx: typer.Context) -> list[str]:
-    """Those that hold a TrainingCluster."""
-    return sorted({each["metadata"]["namespace"] for each in _objects(ctx, everywhere=True)})
+    """Offers the namespaces that hold a TrainingCluster."""
+    return sorted({each["metadata"]["namespace"] for each in _cluster_objects(ctx, all_namespaces=True)})
 
 
 def contexts(ctx: typer.Context) -> list[str]:
@@ -66,26 +68,34 @@ def contexts(ctx: typer.Context) -> list[str]:
 
     try:
         return sorted(filter(str.isprintable, Kubeconfig(ctx.params.get("kubeconfig")).contexts))
-    except Fatal:  # The command will say what is wrong. A prompt is no place for it.
+    except Fatal:
         return []
 
 
-def _objects(ctx: typer.Context, *, everywhere: bool = False, whole: bool = False) -> list[dict[str, Any]]:
+def _cluster_objects(
+    ctx: typer.Context, *, all_namespaces: bool = False, with_status: bool = False
+) -> list[dict[str, Any]]:
     import asyncio
 
     from trainingclusters.api.kinds import CLUSTER, EVERYWHERE
-    from trainingclusters.cli.flags import DIRECT_FLAGS, from_params
     from trainingclusters.kube.client import METADATA_LIST, Kube
 
     async def listed() -> list[dict[str, Any]]:
-        async with Kube(from_params(ctx.params, prompts=False)) as kube:
+        async with Kube(connection_from(ctx.params, prompts=False)) as kube:
             namespace = ctx.params.get("namespace") or kube.namespace
-            path = CLUSTER.path(EVERYWHERE if everywhere or ctx.params.get("everywhere") else namespace)
+            path = CLUSTER.path(
+                EVERYWHERE if all_namespaces or ctx.params.get("all_namespaces") else namespace
+            )
             return [
-                each async for each in kube.items(path, accept="application/json" if whole else METADATA_LIST)
+                each
+                async for each in kube.items(
+                    path, accept="application/json" if with_status else METADATA_LIST
+                )
             ]
 
-    if any(map(ctx.params.get, ("filenames", *DIRECT_FLAGS))):  # It would call the provider at each key.
+    # With a direct read the names are at the provider, which must not be called at each key press.
+    provider_flags = (each.direct_flag.name for each in PROVIDERS.values() if each.direct_flag)
+    if any(map(ctx.params.get, ("filenames", *provider_flags))):
         return []
     try:
         return asyncio.run(asyncio.wait_for(listed(), TIMEOUT_SECONDS))
@@ -94,35 +104,38 @@ def _objects(ctx: typer.Context, *, everywhere: bool = False, whole: bool = Fals
 
 
 def for_kubectl(group: Any, words: Sequence[str]) -> list[str]:
-    """The lines that answer `words`, of which the last is being typed."""
+    """Returns the lines with which to answer kubectl. The last of `words` is the one being typed."""
     *typed, incomplete = words or [""]
     if incomplete.startswith("-") and "=" in incomplete:
         flag, _, incomplete = incomplete.partition("=")
         typed.append(flag)
     typed = group.command_first(typed)
     command = group.commands.get(typed[0]) if typed else None
-    if command is None and typed and _awaiting(group.commands["show"], typed):
+    if command is None and typed and _option_awaiting_value(group.commands["show"], typed):
         # kubectl's own flags may come before the command. Any command that has them can complete them.
         command, typed = group.commands["show"], ["show", *typed]
     if command is None:
-        return [*_lines(group, group.make_context("", [], resilient_parsing=True), incomplete), _NO_FILES]
+        return [
+            *_completions(group, group.make_context("", [], resilient_parsing=True), incomplete),
+            _NO_FILES,
+        ]
 
-    subject = _awaiting(command, typed)
-    ctx = command.make_context(typed[0], typed[1 : -1 if subject else None], resilient_parsing=True)
-    if subject and subject.metavar == "FILE":
+    parameter = _option_awaiting_value(command, typed)
+    ctx = command.make_context(typed[0], typed[1 : -1 if parameter else None], resilient_parsing=True)
+    if parameter and parameter.metavar == "FILE":
         return [_FILES]
-    if not subject and not incomplete.startswith("-"):
+    if not parameter and not incomplete.startswith("-"):
         arguments = (each for each in command.params if each.param_type_name == "argument")
-        subject = next((each for each in arguments if ctx.params.get(each.name) is None), None)
-    return [*_lines(subject or command, ctx, incomplete), _NO_FILES]
+        parameter = next((each for each in arguments if ctx.params.get(each.name) is None), None)
+    return [*_completions(parameter or command, ctx, incomplete), _NO_FILES]
 
 
-def _awaiting(command: Any, typed: Sequence[str]) -> Any:
-    """The option whose value comes next, if there is one."""
+def _option_awaiting_value(command: Any, typed: Sequence[str]) -> Any:
+    """Returns the option whose value comes next, if there is one."""
     options = (each for each in command.params if each.param_type_name == "option" and not each.is_flag)
     return next((each for each in options if typed[-1] in each.opts), None)
 
 
-def _lines(subject: Any, ctx: Any, incomplete: str) -> list[str]:
-    items = subject.shell_complete(ctx, incomplete)
+def _completions(parameter: Any, ctx: Any, incomplete: str) -> list[str]:
+    items = parameter.shell_complete(ctx, incomplete)
     return ["\t".join(filter(None, (item.value, item.help))) for item in items]

@@ -6,28 +6,26 @@ from pathlib import Path
 
 
 def main() -> None:
+    """Runs `trainingclusters`, or `kubectl-trainingclusters`."""
     # Imports and replies make many objects and few cycles. The default would collect 300 times as often.
     gc.set_threshold(200_000)
 
-    from trainingclusters.cli.app import app
-    from trainingclusters.cli.group import Commands
+    from trainingclusters.cli.app import build_app
 
-    # typer builds the flags of every command, which takes longer than most of them run.
-    named = Commands.command_first(sys.argv[1:])[:1]
-    chosen = [each for each in app.registered_commands if [getattr(each.callback, "__name__", "")] == named]
-    app.registered_commands = chosen or app.registered_commands
     as_plugin = Path(sys.argv[0]).name.startswith("kubectl-")
     try:
-        app(prog_name="kubectl trainingclusters" if as_plugin else None)
+        build_app(sys.argv[1:])(prog_name="kubectl trainingclusters" if as_plugin else None)
     finally:
         gc.freeze()  # Or the interpreter would search all that has been imported for cycles, as it exits.
 
 
 def complete() -> None:
-    """`kubectl_complete-trainingclusters`, which kubectl runs to complete the plugin's arguments."""
+    """Runs `kubectl_complete-trainingclusters`, which kubectl calls to complete the plugin's arguments."""
     import typer
 
     from trainingclusters.cli import completion
-    from trainingclusters.cli.app import app
+    from trainingclusters.cli.app import build_app
 
-    typer.echo("\n".join(completion.for_kubectl(typer.main.get_command(app), sys.argv[1:])))
+    words = sys.argv[1:]
+    group = typer.main.get_command(build_app(words[:-1]))  # The last word is still being typed.
+    typer.echo("\n".join(completion.for_kubectl(group, words)))

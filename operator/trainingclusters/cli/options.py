@@ -1,22 +1,19 @@
-"""The arguments and flags that the plugin's commands share, spelled as kubectl spells them."""
+"""The values that the shared flags stand for, and the parsers of names, durations and times."""
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import UTC, datetime, timedelta
-from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
 import durationpy
 import typer
 
 from trainingclusters.api.names import CLUSTER_ID, DNS_LABEL, OBJECT_NAME
-from trainingclusters.cli import completion
 from trainingclusters.errors import Fatal
 from trainingclusters.kube.flags import ConnectionFlags
-from trainingclusters.model.providers import by_vendor
 
 # Far more than any provider accepts, so that it is the provider that refuses a file which is too long.
 MAX_KEY_BYTES = 2**20
@@ -27,43 +24,43 @@ _TERM = r"([0-9]{1,5}(?:\.[0-9]{1,6})?)(ms|s|m|h|d)"
 
 @dataclass(frozen=True)
 class Target:
-    """Which TrainingCluster, and through which API server."""
+    """One cluster object by name, and the API server that holds it."""
 
     name: str
     namespace: str | None
-    everywhere: bool
+    all_namespaces: bool
     connection: ConnectionFlags
 
 
 @dataclass(frozen=True)
 class Selection:
-    """One cluster or, without a name, all that a namespace and a selector hold."""
+    """The clusters that a command is about: the one that is named, or all that match in a namespace."""
 
     name: str | None
     selector: str | None
     namespace: str | None
-    everywhere: bool
+    all_namespaces: bool
     connection: ConnectionFlags
 
 
 @dataclass(frozen=True)
-class Files:
-    """What it takes to read a provider from this machine."""
+class DirectReadOptions:
+    """The flags with which a command reads the providers itself, and not the objects in Kubernetes."""
 
     filenames: Sequence[str]
     key_file: Path | None
     endpoints: Mapping[str, str]
-    direct: Sequence[tuple[str, str]] = ()
-    """A provider and a value of its flag, for each cluster that is named without a file."""
+    provider_flags: Sequence[tuple[str, str]] = ()
+    """A provider and a value, for each use of a flag such as --slurm that names a cluster without a file."""
 
     @property
     def given(self) -> bool:
-        """If so, Kubernetes is not asked."""
-        return bool(self.filenames or self.direct)
+        """Whether the user named anything to read directly. If so, Kubernetes is not asked."""
+        return bool(self.filenames or self.provider_flags)
 
     @cached_property
     def key(self) -> bytes | None:
-        """Read once, as it may be a pipe."""
+        """The content of the key file. It is read only once, because it may be a pipe."""
         if self.key_file is None:
             return None
         try:
@@ -73,143 +70,90 @@ class Files:
             raise Fatal(f"Cannot read the key file {self.key_file}: {error.strerror}.") from None
 
 
-class Format(StrEnum):
-    JSON = "json"
-    YAML = "yaml"
-    WIDE = "wide"
-    NAME = "name"
-
-
-class RecordFormat(StrEnum):
-    JSON = "json"
-    YAML = "yaml"
-    WIDE = "wide"
-    NAME = "name"
-    CSV = "csv"
-
-
 @dataclass(frozen=True)
-class Display:
-    output: str | None = None
+class OutputOptions:
+    """The values of -o, --no-headers and --sort-by."""
+
+    format: str | None = None
     headers: bool = True
     sort_by: str | None = None
 
 
-def _name(ctx: typer.Context, value: str) -> str:
+def connection_from(params: dict[str, Any], *, prompts: bool = True) -> ConnectionFlags:
+    """Picks kubectl's connection flags out of a command's parsed parameters."""
+    given = {each.name: params[each.name] for each in fields(ConnectionFlags) if params.get(each.name)}
+    if timeout := given.get("request_timeout"):
+        seconds = f"{timeout}s" if re.fullmatch("[0-9]+", timeout) else timeout
+        given["request_timeout"] = parse_duration(seconds, "--request-timeout").total_seconds() or None
+    extra = [each.partition("=") for each in given.pop("as_user_extra", ())]
+    if not all(key and separator for key, separator, _ in extra):
+        raise typer.BadParameter("must be KEY=VALUE", param_hint="--as-user-extra")
+    return ConnectionFlags(
+        as_group=tuple(given.pop("as_group", ())),
+        as_user_extra=tuple(each[::2] for each in extra),
+        prompts=prompts,
+        **given,
+    )
+
+
+def parse_name(ctx: typer.Context, value: str) -> str:
     if ctx.resilient_parsing:
         return value
     name = re.sub(f"^{KIND_PREFIX}", "", value, flags=re.IGNORECASE)
-    # It becomes part of a URL.
+    # The name becomes part of a URL.
     if len(name) > 253 or not re.fullmatch(OBJECT_NAME, name):
         raise typer.BadParameter(f"{value!r} is not NAME or tc/NAME, as `kubectl get tc` lists them")
     return name
 
 
-def name_or_id(ctx: typer.Context, value: str | None) -> str | None:
-    return value if value is None or re.fullmatch(CLUSTER_ID, value) else _name(ctx, value)
+def parse_name_or_id(ctx: typer.Context, value: str | None) -> str | None:
+    return value if value is None or re.fullmatch(CLUSTER_ID, value) else parse_name(ctx, value)
 
 
-def _namespace(value: str | None) -> str | None:
+def parse_namespace(value: str | None) -> str | None:
     if value and not re.fullmatch(DNS_LABEL, value):
         raise typer.BadParameter(f"{value!r} is not the name of a namespace")
     return value
 
 
-def span(text: str, flag: str) -> timedelta:
-    """A duration as kubectl takes it, or in days."""
+def parse_duration(text: str, flag: str) -> timedelta:
+    """Parses a duration as kubectl does, and also takes days."""
     if text != "0" and not re.fullmatch(f"({_TERM}){{1,5}}", text):
         raise typer.BadParameter(f"{text!r} is not a duration such as 30s, 1h30m or 7d", param_hint=flag)
     parsed: timedelta = durationpy.from_str(text)
     return parsed
 
 
-def moment(text: str, flag: str) -> datetime:
-    """An RFC 3339 time, the start of a day in UTC, or a duration before now."""
+def parse_time(text: str, flag: str) -> datetime:
+    """Parses an RFC 3339 time, a day (as its start in UTC), or a duration (as that long ago)."""
     try:
         time = datetime.fromisoformat(f"{text}T00:00:00Z" if re.fullmatch(_DAY, text) else text)
         if time.tzinfo:
             return time.astimezone(UTC)
     except (ValueError, OverflowError):
-        return datetime.now(UTC) - span(text, flag)
+        return datetime.now(UTC) - parse_duration(text, flag)
     raise typer.BadParameter(f"{text!r} needs a time zone, as in 2026-01-31T09:00:00Z", param_hint=flag)
 
 
-def window(since: str | None, until: str | None) -> tuple[datetime | None, datetime | None]:
-    start, end = (text and moment(text, flag) for text, flag in ((since, "--since"), (until, "--until")))
+def parse_window(since: str | None, until: str | None) -> tuple[datetime | None, datetime | None]:
+    """Parses --since and --until."""
+    start, end = (text and parse_time(text, flag) for text, flag in ((since, "--since"), (until, "--until")))
     if start and start >= min(end or datetime.now(UTC), datetime.now(UTC)):
         raise typer.BadParameter("must be earlier than --until, and than now", param_hint="--since")
     return start or None, end or None
 
 
-Name = Annotated[
-    str,
-    typer.Argument(
-        metavar="NAME",
-        callback=_name,
-        autocompletion=completion.clusters,
-        help="A TrainingCluster, as NAME or tc/NAME.",
-    ),
-]
-OptionalName = Annotated[
-    str | None,
-    typer.Argument(
-        metavar="[NAME]",
-        callback=name_or_id,
-        autocompletion=completion.clusters,
-        help="A TrainingCluster, or a remote cluster's ID.",
-    ),
-]
-Selector = Annotated[
-    str | None, typer.Option("--selector", "-l", metavar="LABELS", help="A label selector, as for kubectl.")
-]
-Namespace = Annotated[
-    str | None,
-    typer.Option(
-        "--namespace",
-        "-n",
-        metavar="NS",
-        callback=_namespace,
-        autocompletion=completion.namespaces,
-        help="The namespace. By default, the context's.",
-    ),
-]
-Everywhere = Annotated[bool, typer.Option("--all-namespaces", "-A", help="Find the name in any namespace.")]
-AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", help="Look in every namespace.")]
-_OUTPUT = "A document for programs, names alone, or all that a view has."
-Output = Annotated[Format | None, typer.Option("--output", "-o", help=_OUTPUT)]
-RecordOutput = Annotated[RecordFormat | None, typer.Option("--output", "-o", help=_OUTPUT)]
-NoHeaders = Annotated[bool, typer.Option("--no-headers", help="Print only the rows of a table.")]
-SortBy = Annotated[
-    str | None,
-    typer.Option(
-        "--sort-by",
-        metavar="KEY",
-        autocompletion=completion.sort_keys,
-        help="A column, or a field of the items in the JSON, such as .name.",
-    ),
-]
-Filenames = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--filename",
-        "-f",
-        metavar="FILE",
-        help="Read the provider of the sources in this file, and not Kubernetes; repeatable.",
-    ),
-]
-Until = Annotated[
-    str | None, typer.Option("--until", metavar="WHEN", help="The end of the window. By default, now.")
-]
-WHEN = "a duration such as 7d, a day such as 2026-01-31, or an RFC 3339 time"
-KeyFile = Annotated[
-    Path | None,
-    typer.Option(
-        "--key-file",
-        envvar="TRAININGCLUSTERS_KEY_FILE",
-        metavar="FILE",
-        help=by_vendor(lambda each: each.key_file),
-    ),
-]
-Timeout = Annotated[
-    str, typer.Option("--timeout", metavar="DURATION", help="How long to wait, such as 90s or 2h.")
-]
+def parse_list(flag: str, values: list[str] | None, pattern: str, expected: str) -> tuple[str, ...]:
+    """Returns the distinct items of a repeatable flag, each of which must match `pattern`.
+
+    A value may hold several items with commas between them, as one would write in an environment variable.
+    """
+    items = [item.strip() for value in values or () for item in value.removesuffix(",").split(",")]
+    for item in items:
+        if not re.fullmatch(pattern, item):
+            raise typer.BadParameter(f"{item!r} is not {expected}", param_hint=flag)
+    return tuple(dict.fromkeys(items))
+
+
+def parse_namespaces(namespaces: list[str] | None) -> tuple[str, ...]:
+    return parse_list("--namespace", namespaces, DNS_LABEL, "the name of a namespace")

@@ -110,7 +110,22 @@ def matches(pattern: str, message: str) -> Matches:
     return Matches(rule=f"self.matches(r'^({pattern})$')", message=message, pattern=pattern)
 
 
-SET = Field(json_schema_extra={"x-kubernetes-list-type": "set"})
+class _Set:
+    def __get_pydantic_core_schema__(self, source: object, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_after_validator_function(self._check, handler(source))
+
+    def __get_pydantic_json_schema__(
+        self, schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> JsonSchemaValue:
+        return {**handler(schema), "x-kubernetes-list-type": "set"}
+
+    def _check(self, values: tuple[object, ...]) -> tuple[object, ...]:
+        if len(set(values)) < len(values):
+            raise ValueError("has a value twice")
+        return values
+
+
+SET = _Set()
 """`Annotated` metadata for a list that holds no value twice."""
 
 

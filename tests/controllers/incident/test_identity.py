@@ -10,7 +10,7 @@ from tests.controllers.rig import START, failed, node, snapshot
 from trainingclusters import clock
 from trainingclusters.api.incident import IncidentSpec
 from trainingclusters.api.kinds import NODE
-from trainingclusters.cli.reports.accounting import Record, outages, without_doubles
+from trainingclusters.cli.loading.records import IncidentRecord, group_into_outages, without_duplicates
 from trainingclusters.model.base import stamp
 from trainingclusters.model.facts import Remote
 from trainingclusters.providers.errors import ProviderUnavailable
@@ -93,8 +93,8 @@ async def test_an_open_record_outlasts_a_later_closed_one_under_the_other_spelli
     await controller.start()
     await controller.restart()
     await sleep(60)
-    (outage,) = outages(stored(controller), clock.now())
-    shown = [each.spec for each in without_doubles(outage.records, clock.now())]
+    (outage,) = group_into_outages(stored(controller), clock.now())
+    shown = [each.spec for each in without_duplicates(outage.records, clock.now())]
     assert sorted((each.start_time, each.end) for each in shown) == [
         (START - timedelta(days=3), START - timedelta(hours=47)),
         (START - timedelta(hours=47), None),
@@ -122,7 +122,9 @@ async def test_a_past_outage_under_both_spellings_is_one_failure(controller):
 
 def stored(controller):
     bodies = controller.api.incidents.items()
-    return [Record("default", name, IncidentSpec.model_validate(body["spec"])) for name, body in bodies]
+    return [
+        IncidentRecord("default", name, IncidentSpec.model_validate(body["spec"])) for name, body in bodies
+    ]
 
 
 def accounts(controller, **clusters):

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from tests.controllers.incident.replay import Replay
 from tests.controllers.rig import DENIED, START, failed, node, pool, snapshot
-from trainingclusters.cli.reports.accounting import Record
-from trainingclusters.cli.reports.incidents import Records, cost_report
+from trainingclusters.cli.commands.report.document import build_report
+from trainingclusters.cli.loading.records import IncidentRecord, LoadedIncidents
 from trainingclusters.model.facts import Detail, NodeCounts, Pool, Remote, State
 
 WELL = snapshot(3)
@@ -216,8 +216,10 @@ def test_a_year_of_real_faults_at_a_poll_of_30_seconds(fault_trace):
             faults[event["node_id"]] += 1 if event["event_type"] == "fault_start" else -1
         read = [each[faults[id_] > 0] for id_, each in zip(ids, nodes, strict=True)]
         replay.see(snapshot(read, pools=[pool(desired=len(ids))]), at=START + timedelta(seconds=30 * poll))
-    found = Records(scope="", records=[Record("ns", "", each) for each in replay.records], now=replay.now)
-    (cost,) = cost_report(found, since=START, until=replay.now).clusters
+    found = LoadedIncidents(
+        scope="", records=[IncidentRecord("ns", "", each) for each in replay.records], now=replay.now
+    )
+    (cost,) = build_report(found, since=START, until=replay.now).clusters
     assert cost.outages == pytest.approx(567, abs=2)
     assert cost.lost_node_seconds / 86400 == pytest.approx(3231.3, abs=0.1)
     assert cost.lost_accelerator_seconds == 8 * cost.lost_node_seconds

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.e2e.cli.plugin import Plugin
-from trainingclusters.cli.client import waiting
+from trainingclusters.cli.loading import waiting
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from tests.cli import samples
 from trainingclusters.api.kinds import CLUSTER
-from trainingclusters.cli.app import app
+from trainingclusters.cli.app import build_app
 from trainingclusters.sandbox.operator import confined_env
 from trainingclusters.sandbox.tools import tool
 
@@ -33,8 +33,9 @@ class Plugin:
         }
 
     def __call__(self, *args, code=0, input=None, **env):
+        words = list(map(str, args))
         with mock.patch.dict(os.environ, self.env | env, clear=True):
-            result = CliRunner().invoke(app, list(map(str, args)), input=input, catch_exceptions=False)
+            result = CliRunner().invoke(build_app(words), words, input=input, catch_exceptions=False)
         assert result.exit_code == code, result.output
         return result
 

@@ -3,8 +3,8 @@
 from tests.cli.samples import at
 from tests.e2e.site import eventually
 from trainingclusters.api.kinds import CLUSTER
-from trainingclusters.cli.client.expiry import Sweep
 from trainingclusters.cli.commands import expire as command
+from trainingclusters.cli.commands.expire.sweep import Sweep
 
 LLM = "s-us-central1-llm"
 

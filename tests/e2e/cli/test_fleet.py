@@ -9,7 +9,7 @@ from tests.cli import samples
 from tests.e2e.cli.plugin import Plugin
 from tests.e2e.site import eventually
 from trainingclusters.api.kinds import CLUSTER, INCIDENT
-from trainingclusters.cli.manifests import selectors
+from trainingclusters.cli.loading import selectors
 from trainingclusters.sandbox import manifests
 from trainingclusters.sandbox.simulator.model import MARKER
 

@@ -90,10 +90,11 @@ def test_usage_lines_name_the_plugin(bench):
 def test_help_loads_no_client():
     script = """if True:
         import sys
-        from trainingclusters.cli.app import app
+        from trainingclusters.cli.app import build_app
+        app = build_app()
         for args in (["--help"], *([each.callback.__name__, "--help"] for each in app.registered_commands)):
             app(args, standalone_mode=False)
-        print({"kopf", "kubernetes", "httpx", "google.auth", "aiohttp"} & sys.modules.keys())
+        print({"kopf", "kubernetes", "httpx", "google.auth", "aiohttp", "rich"} & sys.modules.keys())
     """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert result.stdout.count("Usage:") > 8

@@ -2,14 +2,14 @@ import pytest
 import yaml
 
 from trainingclusters.api.kinds import SOURCE
-from trainingclusters.cli.manifests import files
-from trainingclusters.cli.manifests.sources import declared
+from trainingclusters.cli.loading.manifests import parse_manifests
+from trainingclusters.cli.loading.validation import declared_sources
 from trainingclusters.errors import Fatal
 from trainingclusters.sandbox.manifests import source
 
 
 def read(content):
-    return declared(files.parse(content.encode()))
+    return declared_sources(parse_manifests(content.encode()))
 
 
 def test_a_file_that_cannot_be_read_is_one_line(bench):

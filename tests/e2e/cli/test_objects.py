@@ -6,7 +6,7 @@ from tests.cli import samples
 from trainingclusters.api import names
 from trainingclusters.api.kinds import CLUSTER, NODE, SOURCE
 from trainingclusters.cli import completion
-from trainingclusters.cli.app import app
+from trainingclusters.cli.app import build_app
 from trainingclusters.model.base import API_VERSION
 from trainingclusters.sandbox import manifests
 from trainingclusters.sandbox.processes import free_port
@@ -181,7 +181,7 @@ def test_a_viewer_who_may_only_get_clusters(bench):
 def test_completion(bench, monkeypatch, words, expected):
     bench.put()
     monkeypatch.setenv("KUBECONFIG", str(bench.kubeconfig))
-    assert completion.for_kubectl(typer.main.get_command(app), words) == expected
+    assert completion.for_kubectl(typer.main.get_command(build_app(words[:-1])), words) == expected
 
 
 def test_wait_reads_the_first_of_two_kubeconfigs(bench):

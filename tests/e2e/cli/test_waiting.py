@@ -4,22 +4,22 @@ from tests.cli.samples import at, condition
 from tests.proxy import Proxy
 from trainingclusters.api.kinds import CLUSTER
 from trainingclusters.api.names import REFRESH_ANNOTATION
-from trainingclusters.cli.client import waiting
+from trainingclusters.cli.loading import waiting
 
 LLM = "s-us-central1-llm"
 STALLED = [condition("Ready", "False", "NotFound"), condition("Stalled", reason="NotFound")]
 
 
-def between_looks(monkeypatch, *actions):
+def between_reads(monkeypatch, *actions):
     """Does one action before each of the command's reads of the object."""
-    pending, find = list(actions), waiting.find
+    pending, get_cluster = list(actions), waiting.get_cluster
 
     async def scripted(kube, target):
         if pending:
             pending.pop(0)()
-        return await find(kube, target)
+        return await get_cluster(kube, target)
 
-    monkeypatch.setattr(waiting, "find", scripted)
+    monkeypatch.setattr(waiting, "get_cluster", scripted)
     return pending
 
 
@@ -50,7 +50,7 @@ def test_wait_fails_fast_on_stalled(bench):
 
 def test_wait_outlasts_a_missing_object_and_an_outage(bench, monkeypatch):
     with Proxy(bench.site.plane) as proxy:
-        pending = between_looks(
+        pending = between_reads(
             monkeypatch,
             lambda: None,
             lambda: bench.site.declare("llm", "llm"),
@@ -91,7 +91,7 @@ def test_refresh_takes_a_later_request_for_an_answer_but_not_an_earlier_one(benc
 
     bench.site.source()
     bench.put()
-    between_looks(monkeypatch, lambda: request("earlier"), lambda: request("earlier"))
+    between_reads(monkeypatch, lambda: request("earlier"), lambda: request("earlier"))
     assert "Check that the operator is running" in bench.error("refresh", "llm", "--timeout=200ms")
-    between_looks(monkeypatch, lambda: None, lambda: request("later"))
+    between_reads(monkeypatch, lambda: None, lambda: request("later"))
     assert "was read" in bench("refresh", "llm").stdout

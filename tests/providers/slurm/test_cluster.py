@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.controllers.incident.replay import Replay
 from tests.controllers.rig import START, Rig
 from tests.providers.slurm.replies import SPEC, node, number, reservation, snapshot
-from trainingclusters.cli.reports import supply
+from trainingclusters.cli.commands.fleet import accelerators_by_model
 from trainingclusters.providers.slurm import cluster, reservations, topology, wire
 from trainingclusters.providers.slurm.hostlists import Expander
 
@@ -96,7 +96,7 @@ def test_what_is_free_on_a_partly_used_node(fields, free):
 
 def test_a_node_with_several_models_counts_towards_each():
     seen = snapshot(node("both", gres="gpu:a100:2,gpu:v100:4"), node("one", gres="gpu:a100:8"))
-    assert {model: each.ready for model, each in supply.by_model(rig(seen).status).items()} == {
+    assert {model: each.ready for model, each in accelerators_by_model(rig(seen).status).items()} == {
         "A100": 10,
         "V100": 4,
     }

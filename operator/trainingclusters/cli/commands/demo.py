@@ -1,4 +1,4 @@
-"""`demo`: the operator at work on a local control plane, with simulated providers and a real Slurm."""
+"""`trainingclusters demo`: the operator on a local control plane, with simulated providers and Slurm."""
 
 import signal
 from collections.abc import Iterator
@@ -15,14 +15,14 @@ class _Stopped(BaseException):
 
 
 class _Signals:
-    """Turns INT, TERM and HUP into an exception only at chosen points.
+    """Turns INT, TERM and HUP into an exception, but only where `check` is called.
 
-    Raised anywhere else, it could fall between starting a process and noting it down, or into the clean-up.
+    Raised anywhere else, it could fall between starting a process and recording its ID, or into the clean-up.
     """
 
     def __init__(self) -> None:
         self.received = 0
-        self._at_once = False
+        self._interruptible = False
         signal.signal(signal.SIGINT, self._receive)
         signal.signal(signal.SIGTERM, self._receive)
         if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
@@ -30,22 +30,22 @@ class _Signals:
 
     def check(self) -> None:
         if self.received:
-            self._at_once = False
+            self._interruptible = False
             raise _Stopped
 
     @contextmanager
-    def at_once(self) -> Iterator[None]:
-        """For long work that has no such points."""
-        self._at_once = True
+    def interruptible(self) -> Iterator[None]:
+        """Lets a signal raise at once, for long work that never calls `check`."""
+        self._interruptible = True
         try:
             self.check()
             yield
         finally:
-            self._at_once = False
+            self._interruptible = False
 
     def _receive(self, number: int, _: object) -> None:
         self.received = number
-        if self._at_once:
+        if self._interruptible:
             self.check()
 
 
@@ -71,7 +71,7 @@ def demo(
         Console(highlight=False, markup=False, emoji=False, soft_wrap=True), check_cancelled=signals.check
     )
     try:
-        with signals.at_once():
+        with signals.interruptible():
             why_no_slurm = download_tools()
         display.introduce(why_no_slurm=why_no_slurm)
         with start_environment(with_slurm=why_no_slurm is None, check_cancelled=signals.check) as environment:

@@ -1,23 +1,37 @@
-"""`trainingclusters incidents` and `trainingclusters report`."""
+"""`trainingclusters incidents`: one row for each incident record."""
 
-from datetime import UTC, datetime, timedelta
+from collections.abc import Collection, Iterator
+from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated
 
 import typer
 
+from trainingclusters.api.incident import IncidentSpec
+from trainingclusters.api.kinds import INCIDENT
 from trainingclusters.cli import completion
-from trainingclusters.cli.options import WHEN, Display, Selection, Until, window
-from trainingclusters.cli.sorting import in_order
+from trainingclusters.cli.documents import Document
+from trainingclusters.cli.flags import TIME_FORMS, SelectionFlags, Until, output_flags
+from trainingclusters.cli.loading.records import LoadedIncidents, without_duplicates
+from trainingclusters.cli.options import OutputOptions, parse_window
+from trainingclusters.cli.output.printing import print_document
+from trainingclusters.cli.output.tables import table_of_rows
+from trainingclusters.cli.output.text import StyledText, format_duration, line, object_name
+from trainingclusters.cli.output.views import Block, Screen
+from trainingclusters.cli.sorting import sort_columns, sort_items
+from trainingclusters.model.base import Time, stamp
 
-DEFAULT_WINDOW = timedelta(days=30)
+SORT_COLUMNS = sort_columns(
+    "NAMESPACE START=startTime TYPE CLUSTER=clusterId NODE=nodeName HOST CAUSE OUTCOME DETAIL"
+) | {"LENGTH": lambda item: _length_sort_key(item["startTime"], item.get("endTime"))}
 
 
 def incidents(
-    selection: Selection,
-    record_display: Display,
+    selection: SelectionFlags,
+    output: Annotated[OutputOptions, output_flags(sort_columns=SORT_COLUMNS, csv=True)],
     since: Annotated[
-        str | None, typer.Option("--since", metavar="WHEN", help=f"Only those not over by then: {WHEN}.")
+        str | None,
+        typer.Option("--since", metavar="WHEN", help=f"Only those not over by then: {TIME_FORMS}."),
     ] = None,
     until: Until = None,
     node: Annotated[
@@ -31,44 +45,110 @@ def incidents(
     ] = None,
 ) -> None:
     """List the outages of nodes, and the times in which they could not be seen."""
-    start, end = window(since, until)
+    start, end = parse_window(since, until)
 
-    from trainingclusters.cli.client import incidents, objects
-    from trainingclusters.cli.reports.incidents import incident_list
-    from trainingclusters.cli.views import incidents as view
-    from trainingclusters.cli.views import terminal
+    from trainingclusters.cli.loading.incidents import list_incidents
+    from trainingclusters.cli.loading.stored import run_with_kube
 
-    found = objects.run(selection, incidents.read)
-    document = incident_list(found, since=start, until=end, nodes=node or (), hosts=host or ())
-    document = document.replace(items=in_order(document.items, record_display.sort_by, of="incidents"))
-    render = partial(view.render, namespaces=selection.everywhere)
-    terminal.present(document, render, record_display, names=view.names, rows=view.rows)
+    loaded = run_with_kube(selection.connection, lambda kube: list_incidents(kube, selection))
+    document = build_incident_list(loaded, since=start, until=end, nodes=node or (), hosts=host or ())
+    document = document.replace(items=sort_items(document.items, output.sort_by, SORT_COLUMNS))
+    view = partial(render, namespaces=selection.all_namespaces)
+    print_document(document, view, output, names=names, csv_rows=csv_rows)
 
 
-def report(
-    selection: Selection,
-    record_display: Display,
-    since: Annotated[
-        str | None,
-        typer.Option(
-            "--since",
-            metavar="WHEN",
-            help=f"The start of the window: {WHEN}. By default, 30 days before its end.",
-        ),
-    ] = None,
-    until: Until = None,
-) -> None:
-    """Sum up what the outages of a time cost, and which hosts failed more than once."""
-    start, end = window(since, until)
+def _length_sort_key(start: str, end: str | None) -> float:
+    until = datetime.fromisoformat(end) if end else datetime.now(UTC)
+    return (until - datetime.fromisoformat(start)).total_seconds()
 
-    from trainingclusters.cli.client import incidents, objects
-    from trainingclusters.cli.reports.incidents import cost_report
-    from trainingclusters.cli.views import report as view
-    from trainingclusters.cli.views import terminal
 
-    found = objects.run(selection, partial(incidents.read, with_gaps=True))
-    end = min(end or found.now, found.now)
-    start = start or end - min(DEFAULT_WINDOW, end - datetime.min.replace(tzinfo=UTC))
-    document = cost_report(found, since=start, until=end)
-    document = document.replace(clusters=in_order(document.clusters, record_display.sort_by, of="report"))
-    terminal.present(document, view.render, record_display, names=view.names, rows=view.rows)
+# The document.
+
+
+class ListedIncident(IncidentSpec):
+    namespace: str
+    name: str
+
+
+class IncidentList(Document):
+    kind: str = "IncidentList"
+    time: Time
+    """When the records were read."""
+    items: tuple[ListedIncident, ...]
+
+
+def build_incident_list(
+    loaded: LoadedIncidents,
+    *,
+    since: datetime | None,
+    until: datetime | None,
+    nodes: Collection[str],
+    hosts: Collection[str],
+) -> IncidentList:
+    wanted = [
+        record
+        for record in loaded.records
+        if (since is None or record.spec.end is None or record.spec.end >= since)
+        and (until is None or record.spec.start_time <= until)
+        and (not nodes or record.spec.node_name in nodes)
+        and (not hosts or record.spec.host in hosts)
+    ]
+    records = sorted(
+        without_duplicates(wanted, loaded.now), key=lambda each: (each.spec.start_time, each[:2])
+    )
+    items = (
+        ListedIncident.model_construct(**vars(spec), namespace=ns, name=name) for ns, name, spec in records
+    )
+    return IncidentList(time=loaded.now, warnings=loaded.warnings, items=tuple(items))
+
+
+# The table.
+
+
+_COLUMNS = ("START", "LENGTH", "TYPE", "CLUSTER", "NODE", "HOST", "CAUSE", "OUTCOME", "DETAIL")
+_CSV_FIELDS = (
+    *("namespace", "name", "type", "state", "provider", "project", "location", "clusterId", "nodeName"),
+    *("pool", "zone", "instanceId", "machineType", "reservation", "block", "subblock", "host"),
+    *("accelerators", "acceleratorModel", "startTime", "endTime", "cause", "outcome", "continued", "detail"),
+    "fingerprint",
+)
+_WIDTH_FOR_ALL_COLUMNS = 140
+
+
+def names(document: IncidentList) -> Iterator[str]:
+    return (object_name(INCIDENT, each.name) for each in document.items)
+
+
+def render(document: IncidentList, screen: Screen, *, namespaces: bool) -> Iterator[Block]:
+    if not document.items and screen.wraps:
+        if not screen.rows_only:
+            yield line("No incident is on record for this time.")
+        return
+    narrow = screen.wraps and screen.width < _WIDTH_FOR_ALL_COLUMNS
+    columns = [each for each in _COLUMNS if not (narrow and each in ("CLUSTER", "HOST", "DETAIL"))]
+    columns = ["NAMESPACE", *columns] if namespaces else columns
+    rows = (_cells(each, document, narrow=narrow) for each in document.items)
+    yield table_of_rows(
+        columns, rows, width=screen.limit, optional=("HOST", "CAUSE", "DETAIL") if screen.wraps else ()
+    )
+
+
+def _cells(item: ListedIncident, document: IncidentList, *, narrow: bool) -> dict[str, StyledText]:
+    values = (
+        stamp(item.start_time),
+        format_duration(((item.end or document.time) - item.start_time).total_seconds()),
+        item.type,
+        item.cluster_id or f"({item.location})",
+        item.node_name or (f"({item.cluster_id or item.location})" if narrow else None),
+        item.host,
+        item.cause,
+        ("Open", "bad") if item.is_open else item.outcome,
+        item.detail,
+    )
+    return dict(zip(_COLUMNS, values, strict=True)) | {"NAMESPACE": item.namespace}
+
+
+def csv_rows(document: IncidentList) -> Iterator[Iterator[object]]:
+    yield iter(_CSV_FIELDS)
+    for item in document.items:
+        yield map(item.to_wire().get, _CSV_FIELDS)

@@ -7,14 +7,14 @@ import re
 import sys
 from collections.abc import Iterator
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from trainingclusters.api.names import DNS_LABEL
-from trainingclusters.cli.options import span
+from trainingclusters.cli.flags import EndpointFlags, KubectlFlags, ServedNamespaces, operator_option
+from trainingclusters.cli.options import parse_duration, parse_list, parse_namespaces
 from trainingclusters.errors import Fatal
-from trainingclusters.kube.flags import ConnectionFlags
 from trainingclusters.model.endpoints import AllowedEndpoint
 
 
@@ -30,33 +30,8 @@ class LogLevel(StrEnum):
     ERROR = "error"
 
 
-def _option(name: str, help: str, *, negatable: bool = False, **more: Any) -> Any:
-    variable = f"TRAININGCLUSTERS_{name.replace('-', '_').upper()}"
-    return typer.Option(
-        f"--{name}/--no-{name}" if negatable else f"--{name}", envvar=variable, help=help, **more
-    )
-
-
-def checked(flag: str, values: list[str] | None, pattern: str, expected: str) -> tuple[str, ...]:
-    """A repeatable flag also takes commas, as its variable would be typed."""
-    items = [item.strip() for value in values or () for item in value.removesuffix(",").split(",")]
-    for item in items:
-        if not re.fullmatch(pattern, item):
-            raise typer.BadParameter(f"{item!r} is not {expected}", param_hint=flag)
-    return tuple(dict.fromkeys(items))
-
-
-ServedNamespaces = Annotated[
-    list[str] | None, _option("namespace", "A namespace to serve; repeatable. By default, all.", metavar="NS")
-]
-
-
-def served(namespaces: list[str] | None) -> tuple[str, ...]:
-    return checked("--namespace", namespaces, DNS_LABEL, "the name of a namespace")
-
-
 def _allowed(values: list[str] | None) -> Iterator[AllowedEndpoint]:
-    for item in checked("--allow-endpoint", values, rf"(\*|{DNS_LABEL})=.+", "NS=URL"):
+    for item in parse_list("--allow-endpoint", values, rf"(\*|{DNS_LABEL})=.+", "NS=URL"):
         if (allowed := AllowedEndpoint.parse(*item.split("=", 1))) is None:
             # The value is not repeated, as it may hold a password.
             raise typer.BadParameter(
@@ -74,12 +49,12 @@ def _address(text: str) -> tuple[str, int]:
 
 
 def run(
-    connection: ConnectionFlags,
-    endpoints: dict[str, str],
+    connection: KubectlFlags,
+    endpoints: EndpointFlags,
     namespace: ServedNamespaces = None,
     ambient_identity: Annotated[
         list[str] | None,
-        _option(
+        operator_option(
             "ambient-identity",
             "Where a source without secretRef may use the operator's own identity; repeatable."
             " Either side may be *.",
@@ -88,7 +63,7 @@ def run(
     ] = None,
     allow_endpoint: Annotated[
         list[str] | None,
-        _option(
+        operator_option(
             "allow-endpoint",
             "A scheme, host and port that the sources of a namespace may name as their endpoint; repeatable."
             " NS may be *, and the host may begin with *.",
@@ -97,7 +72,7 @@ def run(
     ] = None,
     max_requests_per_second: Annotated[
         float,
-        _option(
+        operator_option(
             "max-requests-per-second",
             "The budget for each credential, service, project and location.",
             metavar="N",
@@ -105,7 +80,7 @@ def run(
     ] = 5,
     incident_retention: Annotated[
         str,
-        _option(
+        operator_option(
             "incident-retention",
             "How long a closed TrainingIncident is kept. With 0, none is written or deleted.",
             metavar="DURATION",
@@ -113,55 +88,59 @@ def run(
     ] = "2160h",
     release_jobs: Annotated[
         bool,
-        _option(
+        operator_option(
             "release-jobs",
             "Start each suspended Job labelled trainingclusters.dev/wait-for once its cluster is Ready.",
             negatable=True,
         ),
     ] = False,
     http_address: Annotated[
-        str, _option("http-address", "Where to serve /healthz, /readyz and /metrics.", metavar="HOST:PORT")
+        str,
+        operator_option(
+            "http-address", "Where to serve /healthz, /readyz and /metrics.", metavar="HOST:PORT"
+        ),
     ] = "127.0.0.1:8080",
     leader_elect: Annotated[
         bool,
-        _option(
+        operator_option(
             "leader-elect", "Act only while holding a Lease, so that replicas can stand by.", negatable=True
         ),
     ] = False,
     leader_election_namespace: Annotated[
         str | None,
-        _option(
+        operator_option(
             "leader-election-namespace",
             "The Lease's namespace. By default, the pod's or the context's.",
             metavar="NS",
         ),
     ] = None,
     leader_election_id: Annotated[
-        str, _option("leader-election-id", "The Lease's name. Each shard needs its own.", metavar="NAME")
+        str,
+        operator_option("leader-election-id", "The Lease's name. Each shard needs its own.", metavar="NAME"),
     ] = "trainingclusters",
     log_format: Annotated[
-        LogFormat, _option("log-format", "How to log.", case_sensitive=False)
+        LogFormat, operator_option("log-format", "How to log.", case_sensitive=False)
     ] = LogFormat.TEXT,
     log_level: Annotated[
-        LogLevel, _option("log-level", "How much to log.", case_sensitive=False)
+        LogLevel, operator_option("log-level", "How much to log.", case_sensitive=False)
     ] = LogLevel.INFO,
 ) -> None:
     """Run the operator, in a pod or with KUBECONFIG."""
     if not 0.01 <= max_requests_per_second <= 10_000:
         raise typer.BadParameter("must be from 0.01 to 10000", param_hint="--max-requests-per-second")
-    namespaces = served(namespace)
-    identities = checked(
+    namespaces = parse_namespaces(namespace)
+    identities = parse_list(
         "--ambient-identity", ambient_identity, rf"(\*|{DNS_LABEL})=(\*|[-a-z0-9.:]+)", "NS=PROJECT"
     )
-    checked(
+    parse_list(
         "--leader-election-id", [leader_election_id], rf"{DNS_LABEL}(\.{DNS_LABEL})*", "the name of a Lease"
     )
     if leader_election_namespace is not None:
-        checked(
+        parse_list(
             "--leader-election-namespace", [leader_election_namespace], DNS_LABEL, "the name of a namespace"
         )
     allowed = tuple(_allowed(allow_endpoint))
-    address, retention = _address(http_address), span(incident_retention, "--incident-retention")
+    address, retention = _address(http_address), parse_duration(incident_retention, "--incident-retention")
 
     if os.name != "posix":
         raise Fatal("The operator runs on Linux and macOS. Here, only the kubectl plugin works.")

@@ -1,1 +1,0 @@
-"""The commands' reads, from the API server and from the providers."""

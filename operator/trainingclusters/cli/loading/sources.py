@@ -1,0 +1,27 @@
+"""A source that a command reads directly. It is apart from `validation`, which only -f needs to import."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from trainingclusters.api.source import SourceSpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeclaredSource:
+    name: str
+    namespace: str | None
+    spec: SourceSpec
+    secret: Mapping[str, bytes] | None = field(repr=False)
+    """The data of the Secret that the source names, if that Secret is in the files."""
+    direct: bool = False
+    """Whether it comes from a flag such as --slurm, and not from a manifest.
+
+    The flag's value is then its endpoint, and it is named after its cluster once that has been read.
+    """
+
+    @property
+    def title(self) -> str:
+        """The words by which a message refers to the source."""
+        return (
+            f"{self.spec.provider} through `{self.spec.endpoint}`" if self.direct else f"source {self.name}"
+        )

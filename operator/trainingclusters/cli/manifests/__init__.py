@@ -1,1 +1,0 @@
-"""Reads the sources and Secrets in a user's files."""

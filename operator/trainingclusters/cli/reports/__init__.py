@@ -1,1 +1,0 @@
-"""Pure functions from stored objects to the documents that the commands print."""

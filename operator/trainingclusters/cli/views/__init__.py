@@ -1,1 +1,0 @@
-"""Terminal views: each turns a document into lines and tables."""

@@ -1,0 +1,96 @@
+import base64
+import json
+from contextlib import suppress
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from trainingclusters.cli.loading.manifests import MAX_BYTES, parse_manifests
+from trainingclusters.cli.loading.validation import declared_sources
+from trainingclusters.errors import Fatal
+from trainingclusters.sandbox.manifests import secret, source
+
+SOURCE_ = source("s", "TIR")
+SECRET = secret("s", {"api_key": "key", "auth_token": "hunter2"})
+CLEAN = yaml.safe_dump_all([SOURCE_, SECRET])
+LIST = {"apiVersion": "v1", "kind": "List", "items": [SOURCE_, SECRET]}
+ENCODED = {
+    "api_key": base64.b64encode(b"old").decode(),
+    "auth_token": base64.encodebytes(b"hunter2").decode(),
+}
+
+
+def read(content):
+    return declared_sources(parse_manifests(content.encode() if isinstance(content, str) else content))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        f"# A comment\n---\n---\n{CLEAN}---\n",
+        CLEAN + "---\napiVersion: v1\nkind: ConfigMap\ndata: {a: =, b: 2026-13-01}",
+        yaml.safe_dump(LIST),
+        json.dumps(LIST, indent="\t"),
+        yaml.safe_dump_all([SECRET | {"data": ENCODED, "stringData": {"api_key": "key"}}, SOURCE_]),
+        yaml.safe_dump_all([SOURCE_, SECRET | {"metadata": {"name": "s"}}]),
+        CLEAN.replace("spec:\n", "spec:\n  interval:\n"),
+    ],
+    ids=range(10),
+)
+def test_a_file_as_people_save_it_reads_as_a_clean_one(content):
+    (found,) = read(content)
+    assert [found] == read(CLEAN)
+    assert (found.name, found.secret) == ("s", {"api_key": b"key", "auth_token": b"hunter2"})
+
+
+def test_a_secret_of_another_namespace_is_not_used():
+    elsewhere = SECRET | {"metadata": {"name": "s", "namespace": "other"}}
+    assert read(yaml.safe_dump_all([SOURCE_, elsewhere]))[0].secret is None
+
+
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "found nothing"),
+        (yaml.safe_dump(SECRET), "found only Secret"),
+        (CLEAN.replace("---\n", ""), "put --- between"),
+        (CLEAN.replace("  provider", "\tprovider"), "not tabs"),
+        (f"```yaml\n{CLEAN}```", "line 1 .* character '`'"),
+        (CLEAN.replace("apiVersion: ", "apiVersion:\xa0"), "no-break space"),
+        (CLEAN.replace("hunter2", "*hunter2"), "line 20 is not valid YAML"),
+        (CLEAN.replace("hunter2", "!hunter2 x"), "line 20 is not valid YAML"),
+        (CLEAN.replace("hunter2", "!!int hunter2"), "does not fit"),
+        (CLEAN.replace("hunter2", "[hunter2]"), "mapping of strings"),
+        (CLEAN.replace("auth_token: hunter2", "auth_token:hunter2: [1]"), "mapping of strings"),
+        (CLEAN.replace("stringData", "data"), "not base64"),
+        (CLEAN.replace("stringData", "stringdata"), "stringdata: unknown field"),
+        (CLEAN.replace("kind: Tr", "Kind: Tr"), "needs apiVersion and kind"),
+        (CLEAN.replace("TrainingClusterSource", "trainingclustersource"), "no kind trainingclustersource"),
+        (CLEAN.replace("secretRef", "secret_ref"), "spec.secret_ref: unknown field"),
+        (b"# caf\xe9\n" + CLEAN.encode(), "Save it as UTF-8"),
+        ("&a [*a]", "nested too deeply"),
+        (BOMB, "aliases"),
+        (" " * (MAX_BYTES + 1), "4 MiB"),
+    ],
+    ids=lambda each: str(each)[:24],
+)
+def test_a_broken_file_gets_its_cause_and_none_of_its_secret(content, cause):
+    with pytest.raises(Fatal, match=cause) as raised:
+        read(content)
+    assert "hunter2" not in str(raised.value)
+
+
+@given(st.data())
+def test_damage_gives_a_source_or_a_message(data):
+    at = data.draw(st.integers(0, len(CLEAN)))
+    damage = data.draw(st.text(" \n\t:-[]{}&*!|>'\"#%?0a", max_size=4))
+    with suppress(Fatal):
+        assert all(each.spec.provider == "TIR" for each in read(CLEAN[:at] + damage + CLEAN[at + 2 :]))
