@@ -91,16 +91,16 @@ class Recorder:
         if not self._enabled:
             return
         # Review first, while the old pollers can still tell when they last read.
-        for incident_key in self.coverage.of_source(source):
-            self._tracking.review(incident_key)
+        for location in self.coverage.of_source(source):
+            self._tracking.review(location)
         self._follow(source)
         self._apply_aliases(source[0])
 
     def _follow(self, source: Key) -> None:
         before = self.coverage.of_source(source)
         self.coverage.follow(source, list(self._pollers.of_source(source).values()))
-        for incident_key in {*before, *self.coverage.of_source(source)}:
-            self._revisit(incident_key)
+        for location in {*before, *self.coverage.of_source(source)}:
+            self._revisit(location)
 
     def _apply_aliases(self, namespace: str) -> None:
         """Once two spellings are known to be the same, moves the records and the sources to one of them."""
@@ -109,17 +109,17 @@ class Recorder:
             return
         self._aliases_applied[namespace] = store.aliases.version
         store.apply_aliases()
-        for incident_key, watched in list(self.coverage.locations.items()):
-            if incident_key[0] == namespace and store.aliases.resolve(incident_key[1]) != incident_key[1]:
+        for location, watched in list(self.coverage.locations.items()):
+            if location[0] == namespace and store.aliases.resolve(location[1]) != location[1]:
                 for source in list(watched.pollers):
                     self._follow(source)
         self._counts.add_after(namespace, RECOUNT_SECONDS)
 
-    def _revisit(self, incident_key: IncidentKey) -> None:
-        self._tracking.review_soon(incident_key)
-        watched = self.coverage.locations.get(incident_key)
+    def _revisit(self, location: IncidentKey) -> None:
+        self._tracking.review_soon(location)
+        watched = self.coverage.locations.get(location)
         for cluster in watched.tracked() if watched else ():
-            self._tracking.diff_soon((incident_key[0], cluster))
+            self._tracking.diff_soon((location[0], cluster))
 
     def observation_changed(self, cluster: ClusterKey) -> None:
         if self._enabled and (poller := self._pollers.of_cluster(cluster)):
@@ -129,8 +129,9 @@ class Recorder:
             if identity := self.coverage.cluster_of(poller, cluster.cluster_id):
                 self._tracking.diff_soon((namespace, identity))
 
-    def _edited(self, incident_key: IncidentKey) -> None:
-        namespace, identity = incident_key
+    def _edited(self, key: IncidentKey) -> None:
+        """Looks again at a node, cluster or location whose incident someone else has changed."""
+        namespace, identity = key
         store = self.storage.store(namespace)
         if self.storage.is_loaded(namespace):
             self._apply_aliases(namespace)
@@ -146,14 +147,12 @@ class Recorder:
             store.apply_aliases()
             self._apply_aliases(namespace)
         recorded = {(name, each) for name, store in self.storage.stores.items() for each in store.locations()}
-        for incident_key in recorded | self.coverage.locations.keys():
-            if scope in (EVERYWHERE, incident_key[0]):
-                self._revisit(incident_key)
-                if incident_key in recorded:
-                    self._causes.look_up_soon(incident_key)
-        for namespace in {key[0] for key in self._sources(scope)} | {
-            incident_key[0] for incident_key in recorded
-        }:
+        for location in recorded | self.coverage.locations.keys():
+            if scope in (EVERYWHERE, location[0]):
+                self._revisit(location)
+                if location in recorded:
+                    self._causes.look_up_soon(location)
+        for namespace in {key[0] for key in self._sources(scope)} | {location[0] for location in recorded}:
             if scope in (EVERYWHERE, namespace):
                 self._recount(namespace, first=True)
 

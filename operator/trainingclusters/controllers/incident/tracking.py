@@ -72,7 +72,7 @@ class Tracking:
         listings = [poller.list_state.observation for poller in watched.pollers.values()]
         if listings:
             read = _latest(each.time for each in listings)
-            why = _why(listings) or _NOT_READ
+            why = _first_fault_message(listings) or _NOT_READ
             watched.accounted_until = _record_gap(
                 store, location, watched.accounted_until, read, watched.stale_after, why
             )
@@ -127,7 +127,9 @@ class Tracking:
         if location_gap := store.latest(location):
             cluster.accounted_until = max(cluster.accounted_until, location_gap.summary.end or now)
         observations = [seen for _, _, seen in covering]
-        why = _why(observations) or (_NO_NODES if any(each.result for each in observations) else _NOT_READ)
+        why = _first_fault_message(observations) or (
+            _NO_NODES if any(each.result for each in observations) else _NOT_READ
+        )
         cluster.accounted_until = _record_gap(
             store, identity, cluster.accounted_until, cluster.read, stale_after, why
         )
@@ -170,36 +172,36 @@ class Tracking:
             self._on_record((namespace, location))
         for name in {name for diff in diffs for name in diff.ready_again}:
             store.drop_spec(identity._replace(node_name=name))
-        if (again := any(each.retry for each in diffs)) or is_disputed(diffs):
+        if (retry := any(each.retry for each in diffs)) or is_disputed(diffs):
             shortest = min(duration(poller.source.spec.interval).total_seconds() for _, poller, _ in covering)
-            self._diffs.add_after(incident_key, max(RETRY_SECONDS, shortest / 10) if again else shortest)
+            self._diffs.add_after(incident_key, max(RETRY_SECONDS, shortest / 10) if retry else shortest)
 
 
 def _latest(times: Iterable[datetime | None]) -> datetime | None:
     return max(filter(None, times), default=None)
 
 
-def _why(observations: Iterable[Observation]) -> str | None:
+def _first_fault_message(observations: Iterable[Observation]) -> str | None:
     return next((each.fault.message for each in observations if each.fault), None)
 
 
 def _record_gap(
     store: IncidentStore,
     identity: Identity,
-    seen: datetime,
+    accounted_until: datetime,
     read: datetime | None,
     stale_after: timedelta,
     why: str,
 ) -> datetime:
     """Opens or closes the identity's `Unobserved` incident. Returns the new `accounted_until`."""
     last, now = store.latest(identity), clock.now()
-    seen = min(now, max(seen, (last and last.summary.end) or seen))
+    until = min(now, max(accounted_until, (last and last.summary.end) or accounted_until))
     record = last.spec if last and last.summary.end is None else None
     if new := decide_gap(
-        identity, record, accounted_until=seen, last_read=read, stale_after=stale_after, why=why, now=now
+        identity, record, accounted_until=until, last_read=read, stale_after=stale_after, why=why, now=now
     ):
         store.put(new)
-    return max(seen, read or seen)
+    return max(until, read or until)
 
 
 def _add_lost(

@@ -146,7 +146,7 @@ class UnlistedNodes:
         self._pools = {pool.id: pool.node_counts for pool in snapshot.pools if snapshot.vms_only}
         self._present = Counter(node.pool for node in nodes)
         self._vms = {node.instance_id for node in nodes} - {None}
-        self._presumed_asleep = set(snapshot.presumed_powered_down)
+        self._presumed_powered_down = set(snapshot.presumed_powered_down)
         self._health = health
 
     def has_vm_of(self, node: Node) -> bool:
@@ -155,7 +155,7 @@ class UnlistedNodes:
 
     def may_hide(self, node: Node) -> bool:
         """Whether a stored node that the snapshot lacks may still exist."""
-        if node.name in self._presumed_asleep:
+        if node.name in self._presumed_powered_down:
             return Signal.SLURM in signals_of(node) and is_broken(node)
         if (counts := self._pools.get(node.pool or "")) is None:
             return False
