@@ -1,8 +1,12 @@
-"""The operator's clocks, in one place so that tests can replace them. `reconcile` is handed the time."""
+"""The wall clock and the monotonic clock, in one place so that tests can replace them.
+
+Code that only makes decisions does not import this module. It is given the time as an argument.
+"""
 
 import time
 from datetime import UTC, datetime, timedelta
 
+# A smaller step of the wall clock is ignored.
 SMALLEST_STEP = timedelta(seconds=1)
 
 monotonic = time.monotonic
@@ -26,7 +30,7 @@ class StepDetector:
         self._origin, _ = _origin()
 
     def step_back(self) -> timedelta | None:
-        """How far the clock has been set back since this last gave a result."""
+        """Returns how far the clock has been set back since the last step that was reported, if at all."""
         earliest, latest = _origin()
         if (step := self._origin - latest) >= SMALLEST_STEP:
             self._origin = earliest
@@ -36,6 +40,10 @@ class StepDetector:
 
 
 def _origin() -> tuple[datetime, datetime]:
-    """Bounds on the wall time of monotonic zero. The process may be paused between reading the clocks."""
+    """Returns the earliest and the latest wall time at which the monotonic clock can have been zero.
+
+    That time moves only when the wall clock is set. It is a range because the process may be paused between
+    reading the two clocks.
+    """
     before, wall, after = monotonic(), now(), monotonic()
     return wall - timedelta(seconds=after), wall - timedelta(seconds=before)

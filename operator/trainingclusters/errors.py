@@ -1,4 +1,4 @@
-"""The ways in which the program's own work can fail. A provider's are in `providers.errors`."""
+"""The program's own exceptions. Those for a failed call to a provider are in `providers.errors`."""
 
 
 class Fatal(Exception):
@@ -8,7 +8,7 @@ class Fatal(Exception):
 
 
 class Missing(Fatal):
-    """There is no such object, though there may be later."""
+    """The object that a command names does not exist, though it may be created later."""
 
 
 class Stalled(Fatal):
@@ -26,7 +26,7 @@ class KubeError(Exception):
 
     @property
     def refused(self) -> bool:
-        """Asking again soon would get the same answer."""
+        """Whether the request itself was refused, so that sending it again soon would get the same answer."""
         return 400 <= self.status < 500 and self.status not in (410, 429)
 
 
@@ -38,8 +38,8 @@ class AdmissionDenied(KubeError):
 
 
 class NotLeader(Exception):
-    """This replica may not write now."""
+    """A write was not sent, because this replica does not hold the Lease."""
 
 
 class Reported(Exception):
-    """Work has failed and is to be retried. The log already says so."""
+    """A failure that has already been logged. The work queue retries the key without logging it again."""

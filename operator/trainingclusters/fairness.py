@@ -1,8 +1,9 @@
-"""Shares something scarce between namespaces, and between the sources of each.
+"""Shares a limited resource, such as workers or connections, between namespaces and between their sources.
 
-As in Kubernetes' API Priority and Fairness, work is sorted into flows, waiting flows take turns, and work
-holds seats while it runs. Turns alone would not do: work that hangs keeps its seats, and would end up with
-all of them. So a flow is also held to a share of what is still free, which leaves room for the next to come.
+The words are those of Kubernetes' API Priority and Fairness. The work for one source is a *flow*, running
+work holds *seats*, and waiting flows take turns. Turns alone are not enough: work that hangs keeps its seats,
+and would end up with all of them. So a flow may also hold only a share of the seats that are still free,
+which always leaves some for the next flow.
 """
 
 import asyncio
@@ -18,16 +19,20 @@ Flow = tuple[str, str]
 """The namespace and name of the source that some work is done for."""
 
 NO_FLOW: Flow = ("", "")
+"""The flow of work that is not done for any source."""
 
 current_flow: ContextVar[Flow] = ContextVar("current_flow", default=NO_FLOW)
-"""Set around each call to a provider, so that no provider has to know whom it works for."""
+"""The flow of the running task. It is set around each call to a provider, which need not pass it on."""
 
 SOURCES_TO_FILL = 5
-"""By the rules of `Shares`, a source that is alone gets one part in so many, and a namespace a third."""
+"""The total that `Shares` needs, as a multiple of what one source is to get.
+
+By its rules, a source that is alone can take a fifth of the total, and a namespace a third.
+"""
 
 
 class Shares:
-    """Counts what each flow holds of a total."""
+    """Counts how much of a total each namespace and each flow holds, and decides who may take more."""
 
     __slots__ = ("_flows", "_free", "_namespaces")
 
@@ -37,11 +42,11 @@ class Shares:
         self._flows: dict[Flow, int] = {}
 
     def room(self, namespace: str) -> float:
-        """A namespace may take more while it holds less than half of what is free."""
+        """Returns by how much a namespace is below its limit, which is half of what is free."""
         return self._free / 2 - self._namespaces.get(namespace, 0)
 
     def admits(self, flow: Flow) -> bool:
-        """A source may take more while it holds less than the room that its namespace has left."""
+        """Whether a flow may take more. It may while it holds less than its namespace's `room`."""
         return self._flows.get(flow, 0) < self.room(flow[0])
 
     def take(self, flow: Flow, amount: int = 1) -> None:
@@ -59,7 +64,7 @@ def _add(counts: dict[K, int], key: K, amount: int) -> None:
 
 
 class FairQueue(Generic[K]):
-    """Namespaces take turns, and within its turn a namespace's sources do. An item waits at most once."""
+    """A queue in which namespaces take turns, as do the flows within each. A flow holds an item only once."""
 
     __slots__ = ("_waiting", "shares")
 
@@ -74,8 +79,8 @@ class FairQueue(Generic[K]):
             items.move_to_end(item, last=False)
 
     def pop(self) -> tuple[Flow, K] | None:
-        """The next item whose flow may have a seat. The caller takes that from `shares`."""
-        # Only those that hold seats are passed over, so this is quick however many wait.
+        """Removes the next item whose flow may have a seat. The caller must take the seat from `shares`."""
+        # Only flows and namespaces that hold seats are skipped, so this is quick however many are waiting.
         for namespace, flows in self._waiting.items():
             for flow, items in flows.items() if self.shares.room(namespace) > 0 else ():
                 if self.shares.admits(flow):
@@ -99,6 +104,8 @@ class FairQueue(Generic[K]):
 
 
 class FairSemaphore:
+    """A semaphore whose waiters get their seats in the order of a `FairQueue`."""
+
     def __init__(self, seats: int) -> None:
         self._queue: FairQueue[asyncio.Future[None]] = FairQueue(seats)
 
@@ -119,7 +126,7 @@ class FairSemaphore:
         except asyncio.CancelledError:
             if waiter.cancelled():
                 self._queue.discard(flow, waiter)
-            else:  # The seat came in the same moment.
+            else:  # The seat was granted just as the task was cancelled.
                 self.release(flow)
             raise
 

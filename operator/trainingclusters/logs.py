@@ -1,4 +1,4 @@
-"""Logging, as text or as JSON."""
+"""Sets up logging as text or JSON, and keeps repeated warnings from flooding the log."""
 
 import logging
 import time
@@ -7,7 +7,7 @@ from collections.abc import Hashable
 
 from pythonjsonlogger.json import JsonFormatter
 
-QUIET_SECONDS = 30
+THROTTLE_SECONDS = 30
 
 _last_warned: dict[Hashable, float] = {}
 
@@ -32,15 +32,18 @@ def configure(*, level: str, as_json: bool) -> None:
 
 
 def warn_throttled(logger: logging.Logger, message: str, topic: Hashable) -> None:
-    """For failures that strike every object at once. `topic` comes from a small, fixed set."""
+    """Logs at most one warning on a topic every THROTTLE_SECONDS, for failures that hit every object at once.
+
+    Topics are remembered for good, so they must come from a small, fixed set.
+    """
     key = (logger.name, topic)
-    if time.monotonic() >= _last_warned.get(key, -QUIET_SECONDS) + QUIET_SECONDS:
+    if time.monotonic() >= _last_warned.get(key, -THROTTLE_SECONDS) + THROTTLE_SECONDS:
         _last_warned[key] = time.monotonic()
         logger.warning("%s", message)
 
 
 def report_bug(logger: logging.Logger, error: Exception) -> None:
-    """Logs where it happened and not the error's text, which could quote a reply or a credential."""
+    """Logs an unexpected error's type and traceback, without its text, which could quote a credential."""
     frames = "".join(traceback.format_tb(error.__traceback__))
     warn_throttled(
         logger, f"Unexpected {type(error).__name__}. Please report this bug.\n{frames}", type(error).__name__

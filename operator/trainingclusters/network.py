@@ -1,6 +1,7 @@
-"""The proxy and the certificate authorities that the environment names, for every connection alike.
+"""Reads the proxy and the certificate authorities from the environment, in one way for every connection.
 
-Each HTTP library reads these variables in its own way, and none of them knows address ranges in full.
+httpx, requests and aiohttp each read these variables differently, and none of them fully supports address
+ranges in NO_PROXY.
 """
 
 import os
@@ -18,11 +19,16 @@ _SCHEMES = ("http", "https", "socks5", "socks5h")
 
 
 def proxy_for(url: str, *, like_kubectl: bool = False) -> str | None:
-    """By curl's rules. kubectl prefers the upper case, ignores ALL_PROXY, and reaches loopback directly."""
+    """Returns the proxy through which to reach a URL, or None to reach it directly.
+
+    It follows curl's rules, or kubectl's, which prefers upper-case variables, ignores ALL_PROXY, and never
+    uses a proxy for loopback.
+    """
     target = urlsplit(url)
     host, port = (target.hostname or "").rstrip("."), target.port or (443 if target.scheme == "https" else 80)
 
     def variable(*stems: str) -> tuple[str, str]:
+        """Returns the name and value of the first STEM_proxy variable that is set."""
         cases = (str.upper, str.lower) if like_kubectl else (str.lower, str.upper)
         names = (case(f"{stem}_proxy") for stem in stems for case in cases)
         return next(
@@ -33,16 +39,18 @@ def proxy_for(url: str, *, like_kubectl: bool = False) -> str | None:
     direct = re.split(r"[\s,]+", variable("no")[1].lower())
     if like_kubectl:
         direct += ["localhost", "127.0.0.0/8", "::1"]
-    if not proxy or any(_covers(entry, host, port, like_kubectl=like_kubectl) for entry in direct if entry):
+    if not proxy or any(
+        _matches_no_proxy(entry, host, port, like_kubectl=like_kubectl) for entry in direct if entry
+    ):
         return None
     return checked_proxy(proxy, name)
 
 
-def _covers(entry: str, host: str, port: int, *, like_kubectl: bool) -> bool:
-    """Whether one entry of NO_PROXY stands for this host."""
+def _matches_no_proxy(entry: str, host: str, port: int, *, like_kubectl: bool) -> bool:
+    """Whether one entry of NO_PROXY matches this host and port."""
     if found := re.fullmatch(r"\[(.*)\](?::([0-9]+))?|([^:]*):([0-9]+)", entry):
-        entry, only = found[1] or found[3] or "", found[2] or found[4]
-        if only not in (None, str(port)):
+        entry, entry_port = found[1] or found[3] or "", found[2] or found[4]
+        if entry_port not in (None, str(port)):
             return False
     with suppress(ValueError):
         return ip_address(host) in ip_network(entry, strict=False)
@@ -53,20 +61,20 @@ def _covers(entry: str, host: str, port: int, *, like_kubectl: bool) -> bool:
 
 
 def checked_proxy(text: str, origin: str) -> str:
-    """The URL of a proxy, with its scheme. It may hold a password, so no message quotes it."""
+    """Validates a proxy's URL and returns it with a scheme. It may hold a password, so no error quotes it."""
     scheme, separator, rest = text.partition("://")
     scheme, rest = (scheme.lower(), rest) if separator else ("http", text)
     url = f"{'socks5' if scheme == 'socks' else scheme}://{rest}"
     with suppress(ValueError):
         parts = urlsplit(url)
-        plain = not re.search(r"\s", url) and ":" not in unquote(parts.username or "")
-        if parts.scheme in _SCHEMES and parts.hostname and parts.port != 0 and plain:
+        well_formed = not re.search(r"\s", url) and ":" not in unquote(parts.username or "")
+        if parts.scheme in _SCHEMES and parts.hostname and parts.port != 0 and well_formed:
             return url
     raise Fatal(f"{origin} is not the URL of an http, https or socks5 proxy. Correct it, or take it away.")
 
 
 def for_latin1_client(proxy: str) -> str:
-    """aiohttp and requests send a proxy's user and password in Latin-1. With this URL, they send UTF-8."""
+    """Re-encodes a proxy's user and password so that aiohttp and requests, which use Latin-1, send UTF-8."""
     parts = urlsplit(proxy)
     login, at, address = parts.netloc.rpartition("@")
     login = quote(unquote_to_bytes(os.fsencode(login)).decode("latin-1"), safe=":")
@@ -74,7 +82,7 @@ def for_latin1_client(proxy: str) -> str:
 
 
 def tls_context() -> ssl.SSLContext:
-    """It verifies as Go does, and trusts nobody yet.
+    """Returns a client context that verifies certificates as Go does, and trusts no authority yet.
 
     Python 3.13's default context refuses the many private CAs that lack key identifiers.
     """
@@ -95,7 +103,11 @@ def trust_environment(context: ssl.SSLContext) -> ssl.SSLContext:
 
 @contextmanager
 def no_default_authorities() -> Iterator[None]:
-    """For importing a library that loads them into contexts of its own, which are never used here."""
+    """Keeps the system's authorities out of the default TLS contexts that are made inside the block.
+
+    aiohttp and `kubernetes` make such contexts. We always pass our own, so filling theirs would only waste
+    time and memory.
+    """
     before = os.environ.get(CA_VARIABLE)
     os.environ[CA_VARIABLE] = os.devnull
     try:
@@ -106,6 +118,7 @@ def no_default_authorities() -> Iterator[None]:
 
 
 def trust_file(context: ssl.SSLContext, path: str, origin: str) -> None:
+    """Adds the authorities in a PEM file. `origin` is the setting that named the file."""
     try:
         context.load_verify_locations(path)
     except OSError as error:
@@ -114,7 +127,7 @@ def trust_file(context: ssl.SSLContext, path: str, origin: str) -> None:
 
 
 def certificate_fault(error: BaseException | None) -> str | None:
-    """OpenSSL's reason, if a certificate that could not be verified lies behind this error."""
+    """Returns OpenSSL's reason if this error was caused by a certificate that could not be verified."""
     seen = set()
     while error is not None and id(error) not in seen:
         if isinstance(error, ssl.SSLCertVerificationError):

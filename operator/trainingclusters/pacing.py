@@ -1,18 +1,19 @@
-"""Keeps long computations from filling the event loop."""
+"""Keeps a series of long computations from starving the other tasks of the event loop."""
 
 import asyncio
 
 from trainingclusters import clock
 
-SLOW_SECONDS = 0.01
-LONGEST_REST = 0.05
+SLOW_STEP_SECONDS = 0.01
+MAX_PAUSE_SECONDS = 0.05
 
 
 async def yield_to_loop(since: float) -> None:
     """Lets other tasks run, after a step that began at `since` on the monotonic clock.
 
-    One request takes the loop dozens of rounds. With a slow step in each, it would take seconds, and that
-    goes for the Lease's too. So after a slow step, the others get the loop for a quarter as long.
+    One HTTP request needs dozens of iterations of the event loop. If a slow step ran in each of them, a
+    request would take seconds, and so would renewing the Lease. After a slow step, this therefore pauses
+    for a quarter of the time that the step took.
     """
     took = clock.monotonic() - since
-    await asyncio.sleep(min(took / 4, LONGEST_REST) if took > SLOW_SECONDS else 0)
+    await asyncio.sleep(min(took / 4, MAX_PAUSE_SECONDS) if took > SLOW_STEP_SECONDS else 0)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trainingclusters.api.meta import Meta
-from trainingclusters.kube.nesting import MAX_DEPTH, FlattenedContent, flattened
+from trainingclusters.kube.nesting import MAX_DEPTH, FlattenedContent, flatten_managed_fields
 
 METADATA = {"namespace": "n", "name": "a", "uid": "u", "generation": 1, "resourceVersion": "1"}
 awkward = st.text('{}[]"\\,:\n') | st.just('"managedFields":[' + "{" * 300)
@@ -23,13 +23,13 @@ def nested(depth, key="f:a"):
 @given(awkward, st.integers(0, MAX_DEPTH - 2))
 def test_no_text_or_breadth_makes_an_object_too_deep(text, depth):
     data = stored(nested(depth, text), annotations={text: text})
-    assert flattened(data) == data
+    assert flatten_managed_fields(data) == data
 
 
 @given(awkward, st.sampled_from([MAX_DEPTH, 2000]))
 def test_a_deep_object_keeps_all_else_and_is_never_pruned(text, depth):
     data = b"[%s,%s]" % (stored(nested(depth, text), annotations={"a": text}), stored("{}"))
-    deep, plain = (each["metadata"] for each in json.loads(flattened(data)))
+    deep, plain = (each["metadata"] for each in json.loads(flatten_managed_fields(data)))
     assert deep["annotations"] == {"a": text}
     assert (Meta.from_wire(deep).declared, Meta.from_wire(plain).declared) == (True, False)
 

@@ -1,1 +1,1 @@
-"""Kubernetes machinery: client, cache, work queue, leader election and writer. It knows no provider."""
+"""Everything that talks to the Kubernetes API server, and the cache and work queue. It knows no provider."""

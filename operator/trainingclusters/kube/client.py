@@ -19,7 +19,7 @@ from trainingclusters.errors import AdmissionDenied, Fatal, KubeError
 from trainingclusters.kube.connection import resolve
 from trainingclusters.kube.credentials import Credentials
 from trainingclusters.kube.flags import ConnectionFlags
-from trainingclusters.kube.nesting import flattened
+from trainingclusters.kube.nesting import flatten_managed_fields
 from trainingclusters.model.base import clip
 
 with network.no_default_authorities():  # Loading them would be half of this import's time.
@@ -164,7 +164,7 @@ class Kube:
             )
         status = response.status
         with suppress(ValueError):
-            if isinstance(document := json.loads(flattened(content)), dict):
+            if isinstance(document := json.loads(flatten_managed_fields(content)), dict):
                 if status < 300:
                     return document
                 message = clip(str(document.get("message", f"HTTP {status}")), 1000)

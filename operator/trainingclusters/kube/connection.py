@@ -1,4 +1,8 @@
-"""Which API server to reach, and as whom: the kubeconfig or the pod, under kubectl's flags."""
+"""Works out which API server to reach, and as whom.
+
+As in kubectl, the settings come from the kubeconfig, or from the pod's service account if the kubeconfig
+names no server. Command-line flags override either.
+"""
 
 import os
 import re
@@ -21,22 +25,25 @@ SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 @dataclass(frozen=True, kw_only=True)
 class Connection:
+    """The settings for one API server, with the flags applied."""
+
     context: str
     cluster: Cluster
     user: User
     namespace: str
     proxy: str | None
     origin: str
-    """Where these settings came from, for messages."""
+    """Where these settings came from, as error messages name it."""
 
 
 def resolve(flags: ConnectionFlags) -> Connection:
+    """Raises `Fatal` if the settings are missing or contradict each other."""
     config = Kubeconfig(flags.kubeconfig)
     name = flags.context or config.current_context
-    context = _named(config.contexts, "context", name, config) or Context()
-    cluster = _named(config.clusters, "cluster", flags.cluster or context.cluster, config) or Cluster()
-    # kubectl would go on without a user that is missing, and so as somebody else.
-    user = _named(config.users, "user", flags.user or context.user, config) or User()
+    context = _look_up(config.contexts, "context", name, config) or Context()
+    cluster = _look_up(config.clusters, "cluster", flags.cluster or context.cluster, config) or Cluster()
+    # A missing user is an error here. kubectl would go on without it, and so act as somebody else.
+    user = _look_up(config.users, "user", flags.user or context.user, config) or User()
     origin = f"context {name} of {config}" if name else "the flags"
     in_pod = _in_pod()
     if not (cluster.server or flags.server):
@@ -48,11 +55,11 @@ def resolve(flags: ConnectionFlags) -> Connection:
                 if config.paths
                 else "There is no kubeconfig at ~/.kube/config. Set KUBECONFIG, or pass --kubeconfig."
             )
-        cluster, user, origin = *_of_pod(), "the pod's service account"
+        cluster, user, origin = *_pod_settings(), "the pod's service account"
 
-    cluster, user = _cluster_under(flags, cluster), _user_under(flags, user)
-    _check(cluster, user, origin)
-    cluster = cluster.replace(server=_url(cluster, origin))
+    cluster, user = _override_cluster(flags, cluster), _override_user(flags, user)
+    _validate(cluster, user, origin)
+    cluster = cluster.replace(server=_server_url(cluster, origin))
     if cluster.proxy_url:
         proxy: str | None = network.checked_proxy(cluster.proxy_url, f"proxy-url in {origin}")
     else:
@@ -63,7 +70,8 @@ def resolve(flags: ConnectionFlags) -> Connection:
             " use an HTTP proxy."
         )
     if cluster.server.startswith("http:"):
-        # kubectl sends no credentials in the clear. At `kubectl proxy`, it is the proxy that has them.
+        # Like kubectl, send no credentials unencrypted. Such a server is usually `kubectl proxy`, which adds
+        # its own. Only impersonation is kept.
         user = User().replace(
             **{field: getattr(user, field) for field in vars(user) if field.startswith("as_")}
         )
@@ -73,7 +81,7 @@ def resolve(flags: ConnectionFlags) -> Connection:
     )
 
 
-def _named(entries: Mapping[str, T], noun: str, name: str, config: Kubeconfig) -> T | None:
+def _look_up(entries: Mapping[str, T], noun: str, name: str, config: Kubeconfig) -> T | None:
     if name and name not in entries:
         others = ", ".join(sorted(entries)[:10]) or "none"
         raise Fatal(f"There is no {noun} {name} in {config}. It has: {others}.")
@@ -81,11 +89,11 @@ def _named(entries: Mapping[str, T], noun: str, name: str, config: Kubeconfig) -
 
 
 def _in_pod() -> bool:
-    named = os.environ.get("KUBERNETES_SERVICE_HOST") and os.environ.get("KUBERNETES_SERVICE_PORT")
-    return bool(named) and (SERVICE_ACCOUNT / "token").is_file()
+    has_address = os.environ.get("KUBERNETES_SERVICE_HOST") and os.environ.get("KUBERNETES_SERVICE_PORT")
+    return bool(has_address) and (SERVICE_ACCOUNT / "token").is_file()
 
 
-def _of_pod() -> tuple[Cluster, User]:
+def _pod_settings() -> tuple[Cluster, User]:
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ["KUBERNETES_SERVICE_PORT"]
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
     cluster = Cluster().replace(server=server, certificate_authority=str(SERVICE_ACCOUNT / "ca.crt"))
@@ -98,7 +106,7 @@ def _pod_namespace() -> str:
     return ""
 
 
-def _cluster_under(flags: ConnectionFlags, cluster: Cluster) -> Cluster:
+def _override_cluster(flags: ConnectionFlags, cluster: Cluster) -> Cluster:
     if flags.server or flags.tls_server_name:
         cluster = cluster.replace(
             server=flags.server or cluster.server, tls_server_name=flags.tls_server_name or ""
@@ -112,7 +120,7 @@ def _cluster_under(flags: ConnectionFlags, cluster: Cluster) -> Cluster:
     return cluster
 
 
-def _user_under(flags: ConnectionFlags, user: User) -> User:
+def _override_user(flags: ConnectionFlags, user: User) -> User:
     extra: dict[str, tuple[str, ...]] = {}
     for key, value in flags.as_user_extra:
         extra[key] = (*extra.get(key, ()), value)
@@ -135,8 +143,8 @@ def _user_under(flags: ConnectionFlags, user: User) -> User:
     )
 
 
-def _check(cluster: Cluster, user: User, origin: str) -> None:
-    """Refuses what contradicts itself, or cannot be sent."""
+def _validate(cluster: Cluster, user: User, origin: str) -> None:
+    """Raises `Fatal` for settings that contradict each other, or that cannot be put into a request."""
     authority = cluster.certificate_authority or cluster.certificate_authority_data
     basic = user.username or user.password
     for one, other, both in (
@@ -174,11 +182,11 @@ def _check(cluster: Cluster, user: User, origin: str) -> None:
         )
 
 
-def _url(cluster: Cluster, origin: str) -> str:
+def _server_url(cluster: Cluster, origin: str) -> str:
     server = cluster.server if "://" in cluster.server else f"http://{cluster.server}"
     with suppress(ValueError):
         parts = urlsplit(server)
-        plain = "@" not in parts.netloc and not re.search(r"[\s?#]", server)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and plain:
+        is_bare = "@" not in parts.netloc and not re.search(r"[\s?#]", server)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and is_bare:
             return parts.geturl().rstrip("/")
     raise Fatal(f"The server in {origin} must be a URL such as https://HOST:PORT, without a user or a query.")

@@ -1,4 +1,8 @@
-"""What identifies a request: the headers and the TLS context of one connection, kept current."""
+"""Turns a connection's settings into the headers and the TLS context that authenticate its requests.
+
+A token or certificate is kept until it expires or the API server rejects it. The next request then gets a
+new one, from the kubeconfig, a file or a credential plugin.
+"""
 
 import asyncio
 import base64
@@ -11,36 +15,37 @@ from urllib.parse import quote
 
 from trainingclusters import network
 from trainingclusters.errors import Fatal
-from trainingclusters.kube import plugins
+from trainingclusters.kube import credential_plugins
 from trainingclusters.kube.connection import Connection
+from trainingclusters.kube.credential_plugins import IssuedCredential
 from trainingclusters.kube.flags import ConnectionFlags
-from trainingclusters.kube.plugins import Issued
 
-# The kubelet replaces a pod's token long before it expires.
+# A token file is read again this often. The kubelet replaces a pod's token long before it expires.
 TOKEN_FILE_SECONDS = 60
 
 
 class Credentials:
     def __init__(self, connection: Connection, flags: ConnectionFlags) -> None:
         self.connection, self._flags = connection, flags
-        self.tls = _server_trust(connection)
-        self._impersonation = _impersonation(connection)
-        self._issued: Issued | None = None
-        self._issuing: asyncio.Task[Issued] | None = None
+        self.tls = _tls_context(connection)
+        self._impersonation = _impersonation_headers(connection)
+        self._issued: IssuedCredential | None = None
+        self._issuing: asyncio.Task[IssuedCredential] | None = None
 
-    async def current(self) -> Issued:
-        """Raises `Fatal` where there is none: no request goes out without the identity that was named."""
+    async def current(self) -> IssuedCredential:
+        """Returns a valid credential or raises `Fatal`, so that nothing is sent under another identity."""
         issued = self._issued
         if issued is not None and (issued.expires is None or time.time() < issued.expires):
             return issued
         if self._issuing is None or self._issuing.done():
             self._issuing = asyncio.create_task(self._issue())
+            # This marks a failure as seen, in case every request that waited for it has been cancelled.
             self._issuing.add_done_callback(lambda task: task.cancelled() or task.exception())
-        # A person may be signing in, which must outlast the time limit of any one request.
+        # A person may be signing in, so the timeout of one request must not cancel the task.
         return await asyncio.shield(self._issuing)
 
-    def reject(self, issued: Issued) -> None:
-        """After a 401. However many requests report it, it is replaced once."""
+    def reject(self, issued: IssuedCredential) -> None:
+        """Discards a credential after a 401. However many requests report it, it is replaced only once."""
         if issued is self._issued:
             self._issued = None
 
@@ -48,7 +53,7 @@ class Credentials:
         if self._issuing:
             self._issuing.cancel()
 
-    def headers(self, issued: Issued) -> list[tuple[str, str]]:
+    def headers(self, issued: IssuedCredential) -> list[tuple[str, str]]:
         user = self.connection.user
         if issued.token:
             return [("Authorization", f"Bearer {issued.token}"), *self._impersonation]
@@ -59,7 +64,7 @@ class Credentials:
             return [("Authorization", f"Basic {pair}"), *self._impersonation]
         return self._impersonation
 
-    async def _issue(self) -> Issued:
+    async def _issue(self) -> IssuedCredential:
         connection, user = self.connection, self.connection.user
         certificate = user.client_certificate_data or self._read(
             user.client_certificate, "client-certificate"
@@ -68,17 +73,19 @@ class Credentials:
         token, expires = user.token.strip(), None
         if user.token_file:
             token, expires = self._token_from_file() or token, time.time() + TOKEN_FILE_SECONDS
-        issued = Issued(token=token, certificate=certificate, key=key, expires=expires)
-        # As in kubectl, a credential that is given outright wins over a plugin.
+        issued = IssuedCredential(token=token, certificate=certificate, key=key, expires=expires)
+        # As in kubectl, a token, certificate or username in the settings wins over a plugin.
         if user.exec and not (token or certificate or user.username):
-            issued = await plugins.run_exec(user.exec, connection, prompts=self._flags.prompts)
+            issued = await credential_plugins.run_exec(user.exec, connection, prompts=self._flags.prompts)
         elif user.auth_provider and not token:
-            found = await plugins.run_auth_provider(connection, self._flags)
-            issued = Issued(token=found.token, certificate=certificate, key=key, expires=found.expires)
+            found = await credential_plugins.run_auth_provider(connection, self._flags)
+            issued = IssuedCredential(
+                token=found.token, certificate=certificate, key=key, expires=found.expires
+            )
         if not re.fullmatch("[ -~]*", issued.token):
             raise Fatal(f"The token of {connection.origin} has characters that no token has. Replace it.")
         if issued.certificate:
-            self._present(issued)
+            self._load_client_certificate(issued)
         self._issued = issued
         return issued
 
@@ -102,8 +109,8 @@ class Credentials:
                 f"Cannot read {path}, the {field} of {self.connection.origin}: {error.strerror}."
             ) from None
 
-    def _present(self, issued: Issued) -> None:
-        """Has new connections show this certificate. OpenSSL takes one only from a file."""
+    def _load_client_certificate(self, issued: IssuedCredential) -> None:
+        """Makes new connections present this certificate. Python's `ssl` loads one only from a file."""
         try:
             with tempfile.TemporaryDirectory() as private:
                 (certificate := Path(private, "client.crt")).write_bytes(issued.certificate)
@@ -120,7 +127,8 @@ class Credentials:
             ) from None
 
 
-def _server_trust(connection: Connection) -> ssl.SSLContext:
+def _tls_context(connection: Connection) -> ssl.SSLContext:
+    """Returns a TLS context that trusts the cluster's certificate authority, or else the system's."""
     cluster, context = connection.cluster, network.tls_context()
     if cluster.insecure_skip_tls_verify:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
@@ -140,7 +148,7 @@ def _server_trust(connection: Connection) -> ssl.SSLContext:
     return context
 
 
-def _impersonation(connection: Connection) -> list[tuple[str, str]]:
+def _impersonation_headers(connection: Connection) -> list[tuple[str, str]]:
     user = connection.user
     headers = [
         ("Impersonate-User", user.as_user),

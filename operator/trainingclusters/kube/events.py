@@ -1,4 +1,7 @@
-"""Posts events. They are best effort: each is tried once, and none holds up a status."""
+"""Posts Kubernetes events in the background. Each is tried once, and none holds up a status write.
+
+As in client-go, a token bucket limits how many events one object gets.
+"""
 
 import hashlib
 import logging
@@ -21,17 +24,19 @@ from trainingclusters.model.base import GROUP, clip, stamp
 
 logger = logging.getLogger(__name__)
 
-# Counted for each reason apart, so that flapping nodes do not use up the room for a ReadyChanged.
+# An object may have BURST events of one reason at once, and then one every REFILL_SECONDS. Each reason has
+# its own bucket, so that flapping nodes cannot crowd out a ReadyChanged.
 BURST = 30
 REFILL_SECONDS = 20.0
-NOTICE_SECONDS = 600.0
-# These two are for one namespace.
+# An object gets an EventsDropped warning at most this often.
+DROPPED_WARNING_SECONDS = 600.0
+# One namespace may have this many events being posted, and this many waiting.
 WORKERS = 2
 MAX_WAITING = 10_000
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Waiting:
+class _PendingEvent:
     kind: Resource
     meta: Meta
     event: Event
@@ -46,22 +51,22 @@ class EventRecorder:
     def __init__(
         self, send: Callable[[str, Document], Awaitable[object]], on_drop: Callable[[], None]
     ) -> None:
-        """`send` posts a body to a path."""
+        """`send` posts a body to a path. `on_drop` is called for each event that is not posted."""
         self._send, self._on_drop = send, on_drop
         self._queue = WorkQueue(self._post, workers=WORKERS, flow=lambda each: each.flow)
         self._waiting = Shares(MAX_WAITING * SOURCES_TO_FILL)
         # Token buckets, by UID and reason. Each is kept as the time at which it will be full again.
         self._full_at: dict[tuple[str, str], float] = {}
-        self._sweep_at = 0
+        self._cleanup_size = 0
 
     def close(self) -> None:
         self._queue.close()
 
     def record(self, kind: Resource, meta: Meta, event: Event) -> None:
-        """Logs and queues it, unless the object has had too many of that reason."""
-        if not self._take((meta.uid, event.reason), BURST, REFILL_SECONDS):
+        """Logs and queues an event, unless the object has had too many of that reason."""
+        if not self._take_token((meta.uid, event.reason), BURST, REFILL_SECONDS):
             self._on_drop()
-            if not self._take((meta.uid, ""), 1, NOTICE_SECONDS):
+            if not self._take_token((meta.uid, ""), 1, DROPPED_WARNING_SECONDS):
                 return
             message = (
                 f"Events of the reason {event.reason} are being dropped: the limit is {BURST} at once, and"
@@ -72,7 +77,7 @@ class EventRecorder:
         about = {"kind": kind.name, "object": f"{meta.namespace}/{meta.name}", "reason": event.reason}
         level = logging.WARNING if event.warning else logging.INFO
         logger.log(level, "%s %s: %s: %s", *about.values(), event.message, extra=about)
-        waiting = _Waiting(kind, meta, event, clock.now())
+        waiting = _PendingEvent(kind, meta, event, clock.now())
         if self._waiting.admits(waiting.flow):
             self._waiting.take(waiting.flow)
             self._queue.add(waiting)
@@ -83,30 +88,32 @@ class EventRecorder:
                 logger, f"Events are being dropped in namespace {meta.namespace}: {limit}.", "full"
             )
 
-    def _take(self, bucket: tuple[str, str], burst: int, refill: float) -> bool:
+    def _take_token(self, bucket: tuple[str, str], burst: int, refill: float) -> bool:
+        """Takes a token from a bucket. Returns False if the bucket is empty."""
         now = clock.monotonic()
-        if len(self._full_at) >= self._sweep_at:
+        # Full buckets are forgotten each time that the number of buckets has doubled.
+        if len(self._full_at) >= self._cleanup_size:
             self._full_at = {key: full for key, full in self._full_at.items() if full > now}
-            self._sweep_at = 2 * len(self._full_at) + 16
+            self._cleanup_size = 2 * len(self._full_at) + 16
         full_at = max(self._full_at.get(bucket, now), now)
         if allowed := full_at - now < (burst - 1) * refill + 1e-3:
             self._full_at[bucket] = full_at + refill
         return allowed
 
-    async def _post(self, waiting: _Waiting) -> None:
+    async def _post(self, waiting: _PendingEvent) -> None:
         self._waiting.release(waiting.flow)
         try:
             await self._send(f"/api/v1/namespaces/{waiting.meta.namespace}/events", _manifest(waiting))
         except (KubeError, NotLeader) as error:
             if isinstance(error, KubeError) and error.status == 409 and waiting.event.identity:
-                return
+                return  # An event with an identity always has the same name, so it has been posted before.
             self._on_drop()
             warn_throttled(
                 logger, f"An event was lost in namespace {waiting.meta.namespace}: {error}", "lost"
             )
 
 
-def _manifest(waiting: _Waiting) -> Document:
+def _manifest(waiting: _PendingEvent) -> Document:
     meta, event, when = waiting.meta, waiting.event, stamp(waiting.time)
     suffix = f"{time.time_ns():x}"
     if event.identity:

@@ -1,11 +1,11 @@
-"""kubectl's connection flags, as values."""
+"""The values of kubectl's connection flags, in a module that is quick to import."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class ConnectionFlags:
-    """What is given overrides the kubeconfig."""
+    """Each flag that is set overrides the kubeconfig."""
 
     kubeconfig: str | None = None
     context: str | None = None
@@ -25,10 +25,10 @@ class ConnectionFlags:
     as_group: tuple[str, ...] = ()
     as_user_extra: tuple[tuple[str, str], ...] = ()
     request_timeout: float | None = None
-    """In seconds."""
+    """The timeout of each request, in seconds."""
     disable_compression: bool = False
-    """Accepted and without effect: nothing is ever compressed."""
+    """This flag has no effect, because replies are never compressed."""
     cache_dir: str | None = None
-    """Accepted and without effect: nothing is ever cached."""
+    """This flag has no effect, because nothing is cached on disk."""
     prompts: bool = True
     """Whether a credential plugin may use the terminal."""

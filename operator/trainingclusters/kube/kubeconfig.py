@@ -1,6 +1,8 @@
 """Finds, reads and merges kubeconfig files by kubectl's rules.
 
-The Python client libraries let the last file win, and ignore impersonation, so none is used.
+The `kubernetes` library's loader is not used, because it can reach another cluster or act as another user
+than kubectl would. It takes the current context from the last file, ignores impersonation, and goes on
+without credentials when a credential plugin fails. tests/kube/test_library_faults.py shows all three.
 """
 
 import base64
@@ -23,23 +25,25 @@ from pydantic.alias_generators import to_camel
 from trainingclusters.errors import Fatal
 
 
-def _decoded(value: object) -> object:
+def _decode_base64(value: object) -> object:
     if not isinstance(value, str):
         return value
     return base64.b64decode(value.replace("\r", "").replace("\n", ""), validate=True)
 
 
-Data = Annotated[bytes, BeforeValidator(_decoded)]
+Base64Data = Annotated[bytes, BeforeValidator(_decode_base64)]
 
 
 class _Loader(yaml.CSafeLoader):
-    """To kubectl, a name such as 2026-01-31 is text."""
+    """A YAML loader that, like kubectl, reads a name such as 2026-01-31 as text and not as a date."""
 
 
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 class _Section(BaseModel):
+    """The base of every part of a kubeconfig."""
+
     model_config = ConfigDict(
         frozen=True,
         alias_generator=lambda name: name.replace("_", "-"),
@@ -50,7 +54,7 @@ class _Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, data: object) -> object:
-        """kubectl writes `null` for what is not set."""
+        """Drops the fields that are `null`, which is how kubectl writes those that are not set."""
         return (
             {key: each for key, each in data.items() if each is not None} if isinstance(data, dict) else data
         )
@@ -59,7 +63,7 @@ class _Section(BaseModel):
         return self.model_copy(update=changes)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}>"  # It may hold credentials.
+        return f"<{type(self).__name__}>"  # The fields may hold credentials.
 
 
 class Extension(_Section):
@@ -72,13 +76,13 @@ class Cluster(_Section):
     tls_server_name: str = ""
     insecure_skip_tls_verify: StrictBool = False
     certificate_authority: str = ""
-    certificate_authority_data: Data = b""
+    certificate_authority_data: Base64Data = b""
     proxy_url: str = ""
     disable_compression: StrictBool = False
     extensions: tuple[Extension, ...] = ()
 
 
-class Variable(_Section):
+class EnvVar(_Section):
     name: str
     value: str = ""
 
@@ -88,7 +92,7 @@ class Exec(_Section):
 
     command: str = ""
     args: tuple[str, ...] = ()
-    env: tuple[Variable, ...] = ()
+    env: tuple[EnvVar, ...] = ()
     api_version: str = ""
     install_hint: str = ""
     provide_cluster_info: StrictBool = False
@@ -102,9 +106,9 @@ class AuthProvider(_Section):
 
 class User(_Section):
     client_certificate: str = ""
-    client_certificate_data: Data = b""
+    client_certificate_data: Base64Data = b""
     client_key: str = ""
-    client_key_data: Data = b""
+    client_key_data: Base64Data = b""
     token: str = ""
     token_file: str = Field(default="", alias="tokenFile")
     username: str = ""
@@ -140,21 +144,21 @@ class _File(_Section):
 
 
 class Kubeconfig:
-    """The files, merged: the first to have an entry of some name, or a current context, wins."""
+    """The merged files. Each named entry, and the current context, comes from the first file that has it."""
 
     def __init__(self, explicit: str | None = None) -> None:
-        self.paths = _paths(explicit)
+        self.paths = _find_files(explicit)
         self.current_context = ""
         self.clusters: dict[str, Cluster] = {}
         self.users: dict[str, User] = {}
         self.contexts: dict[str, Context] = {}
         for path in self.paths:
-            file, here = _read(path), path.absolute().parent
+            file, directory = _read(path), path.absolute().parent
             self.current_context = self.current_context or file.current_context
             for entry in file.clusters:
-                self.clusters.setdefault(entry.name, _anchored_cluster(entry.cluster, here))
+                self.clusters.setdefault(entry.name, _resolve_cluster_paths(entry.cluster, directory))
             for entry in file.users:
-                self.users.setdefault(entry.name, _anchored_user(entry.user, here))
+                self.users.setdefault(entry.name, _resolve_user_paths(entry.user, directory))
             for entry in file.contexts:
                 self.contexts.setdefault(entry.name, entry.context)
 
@@ -162,7 +166,7 @@ class Kubeconfig:
         return os.pathsep.join(map(str, self.paths)) or "no kubeconfig"
 
 
-def _paths(explicit: str | None) -> list[Path]:
+def _find_files(explicit: str | None) -> list[Path]:
     if explicit:
         return [Path(explicit)]
     if not (variable := os.environ.get("KUBECONFIG")):
@@ -171,12 +175,12 @@ def _paths(explicit: str | None) -> list[Path]:
         return [default] if os.path.exists(default) else []  # noqa: PTH110
     if found := [Path(each) for each in variable.split(os.pathsep) if each and not _is_absent(each)]:
         return found
-    # In a pod, kubectl would go on to that pod's cluster, which is not the one that was meant.
+    # In a pod, kubectl would fall back to the pod's own cluster, which is not the one that the user named.
     raise Fatal(f"Kubeconfig not found: {variable}. Correct KUBECONFIG, or unset it.")
 
 
 def _is_absent(path: str) -> bool:
-    """A file that cannot be reached is not absent: to pass it over could choose another cluster."""
+    """Whether a file does not exist. An unreadable one does: skipping it could select another cluster."""
     try:
         Path(path).stat()
     except OSError as error:
@@ -186,7 +190,7 @@ def _is_absent(path: str) -> bool:
 
 def _read(path: Path) -> _File:
     try:
-        # Like kubectl, it reads only the first document.
+        # Like kubectl, read only the first YAML document.
         file = _File.model_validate(next(yaml.load_all(path.read_bytes(), _Loader), None) or {})
     except FileNotFoundError:
         raise Fatal(f"Kubeconfig not found: {path}. Correct --kubeconfig.") from None
@@ -211,18 +215,18 @@ def _read(path: Path) -> _File:
     return file
 
 
-def _anchored(path: str, directory: Path) -> str:
-    """A relative path is relative to the file that holds it."""
+def _absolute(path: str, directory: Path) -> str:
+    """Resolves a path in a kubeconfig against the directory of that file."""
     return os.path.normpath(directory / path) if path else ""
 
 
-def _anchored_cluster(cluster: Cluster, directory: Path) -> Cluster:
-    return cluster.replace(certificate_authority=_anchored(cluster.certificate_authority, directory))
+def _resolve_cluster_paths(cluster: Cluster, directory: Path) -> Cluster:
+    return cluster.replace(certificate_authority=_absolute(cluster.certificate_authority, directory))
 
 
-def _anchored_user(user: User, directory: Path) -> User:
+def _resolve_user_paths(user: User, directory: Path) -> User:
     paths = ("client_certificate", "client_key", "token_file")
-    user = user.replace(**{name: _anchored(getattr(user, name), directory) for name in paths})
+    user = user.replace(**{name: _absolute(getattr(user, name), directory) for name in paths})
     if user.exec and os.sep in user.exec.command:  # A bare name is looked for on PATH.
-        return user.replace(exec=user.exec.replace(command=_anchored(user.exec.command, directory)))
+        return user.replace(exec=user.exec.replace(command=_absolute(user.exec.command, directory)))
     return user

@@ -4,8 +4,8 @@ The leader stops writing RENEW_DEADLINE seconds after it *began* its last succes
 over only when it has seen no change in the Lease for LEASE_SECONDS, which is longer. Each replica measures
 on its own monotonic clock, so their wall clocks need not agree.
 
-The `kubernetes` library's elector is not used, because it goes on leading while a renewal hangs, and crashes
-when the API server is down. tests/kube/test_library_faults.py shows both.
+The `kubernetes` library's elector is not used. It goes on leading while a renewal hangs, and it crashes when
+the API server is down or the Lease does not exist yet. tests/kube/test_library_faults.py shows all three.
 """
 
 import asyncio

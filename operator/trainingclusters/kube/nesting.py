@@ -1,7 +1,8 @@
 """Keeps one object from making a whole list or watch impossible to decode.
 
-Whoever may edit an object can nest its `managedFields` 10,000 deep. The API server stores that, and Python's
-JSON decoder gives up at a tenth of it. Every other part of an object has a schema.
+Whoever may edit an object can nest its `managedFields` 10,000 levels deep. The API server stores that, but
+Python's JSON decoder fails at about 1,000. So such a value is replaced in the raw bytes, before decoding.
+No other part of an object can be nested so deeply, because each has a schema.
 """
 
 import re
@@ -15,27 +16,27 @@ if TYPE_CHECKING:
 MAX_DEPTH = 200
 
 _STRING = rb'"[^"\\]*(?:\\.[^"\\]*)*"'
-# No array is inside it, so it ends at the first bracket that is not in a string.
+# `managedFields` contains no other array, so it ends at the first closing bracket outside a string.
 _MANAGED_FIELDS = re.compile(rb'"managedFields":\[[^"\]]*(?:%s[^"\]]*)*\]' % _STRING)
-# An object whose managers cannot be told counts as declared, and so is never pruned.
-_DECLARED = b'"managedFields":[{"operation":"Apply","fieldsV1":{"f:spec":{}}}]'
-_STEPS = {ord("{"): 1, ord("}"): -1}
+# The replacement says that someone applied the spec. The object then counts as declared, and is never pruned.
+_REPLACEMENT = b'"managedFields":[{"operation":"Apply","fieldsV1":{"f:spec":{}}}]'
+_DEPTH_CHANGE = {ord("{"): 1, ord("}"): -1}
 
 
-def flattened(data: bytes) -> bytes:
-    """The API server's JSON, with every `managedFields` that is nested too deeply replaced."""
-    return _MANAGED_FIELDS.sub(lambda found: _DECLARED if _too_deep(found[0]) else found[0], data)
+def flatten_managed_fields(data: bytes) -> bytes:
+    """Returns the API server's JSON, with every `managedFields` that is nested too deeply replaced."""
+    return _MANAGED_FIELDS.sub(lambda found: _REPLACEMENT if _is_too_deep(found[0]) else found[0], data)
 
 
-def _too_deep(text: bytes) -> bool:
+def _is_too_deep(text: bytes) -> bool:
     if text.count(b"{") <= MAX_DEPTH:
         return False
     braces = re.sub(_STRING + rb"|[^{}]", b"", text)
-    return max(accumulate(map(_STEPS.__getitem__, braces)), default=0) > MAX_DEPTH
+    return max(accumulate(map(_DEPTH_CHANGE.__getitem__, braces)), default=0) > MAX_DEPTH
 
 
 class FlattenedContent:
-    """Stands in for the `content` of a response that kopf decodes: a list, or the lines of a watch."""
+    """Wraps the `content` of an aiohttp response that kopf decodes: `read` for a list, chunks for a watch."""
 
     def __init__(self, content: "aiohttp.StreamReader") -> None:
         self._content = content
@@ -44,11 +45,12 @@ class FlattenedContent:
         return getattr(self._content, name)
 
     async def read(self) -> bytes:
-        return flattened(await self._content.read())
+        return flatten_managed_fields(await self._content.read())
 
     async def iter_chunked(self, size: int) -> AsyncIterator[bytes]:
+        """Yields only whole lines, so that no `managedFields` is split between two chunks."""
         rest = b""
         async for chunk in self._content.iter_chunked(size):
             lines, newline, rest = (rest + chunk).rpartition(b"\n")
-            yield flattened(lines + newline)
-        yield flattened(rest)
+            yield flatten_managed_fields(lines + newline)
+        yield flatten_managed_fields(rest)

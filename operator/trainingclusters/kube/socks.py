@@ -1,4 +1,4 @@
-"""Connections through a SOCKS proxy, such as `ssh -D` makes. It is imported only where one is named."""
+"""Connections through a SOCKS proxy, such as `ssh -D` makes. It is imported only if one is configured."""
 
 import ssl
 from typing import Any, Self
@@ -12,7 +12,7 @@ class SocksConnector(ProxyConnector):
     @classmethod
     def through(cls, proxy: str, tls: ssl.SSLContext) -> Self:
         url = URL(proxy)
-        # As with kubectl, it is the proxy that looks the server's name up.
+        # As with kubectl, the proxy resolves the server's name (`rdns`).
         return cls(
             host=url.host or "",
             port=url.port or 1080,

@@ -1,4 +1,4 @@
-"""What must hold before the operator starts: current CRDs, and the right to list their objects."""
+"""Checks at start that the CRDs are installed and up to date, and that their objects may be listed."""
 
 import asyncio
 import logging
@@ -23,8 +23,9 @@ SETTLING_SECONDS = 6
 
 
 async def retrying(step: Callable[[], Awaitable[None]]) -> None:
-    """Waits out an API server outage of any length, but a refusal only briefly."""
-    # Counted from the first refusal: a starting API server may hold a request, and then know no CRD yet.
+    """Repeats `step` until it succeeds: through an outage of any length, but only briefly after a refusal."""
+    # The deadline counts from the first refusal, and not from the first attempt. An API server that is
+    # starting may hold a request for a long time, and then answer that it knows no CRD.
     deadline = math.inf
     while True:
         try:
@@ -47,8 +48,11 @@ async def retrying(step: Callable[[], Awaitable[None]]) -> None:
         await asyncio.sleep(0.5)
 
 
-async def _published(kube: Kube) -> dict[str, Any]:
-    """The schema of each kind that is installed. Unlike the CRDs, it needs no cluster-wide right to read."""
+async def _published_schemas(kube: Kube) -> dict[str, Any]:
+    """Returns the OpenAPI schema of each of our kinds that is installed, by name.
+
+    Any user may read these, whereas reading the CRDs themselves needs a cluster-wide right.
+    """
     published = await kube.get(f"/openapi/v3/apis/{API_VERSION}") or {}
     schemas = published.get("components", {}).get("schemas", {})
     prefix = ".".join([*reversed(GROUP.split(".")), VERSION])
@@ -56,19 +60,20 @@ async def _published(kube: Kube) -> dict[str, Any]:
 
 
 def _check_fields(schemas: Mapping[str, Any]) -> None:
-    for kind in (each for each in KINDS if each.name in schemas):
+    for kind in KINDS:
         served = set(crds.field_paths(schemas[kind.name]))
         if missing := [path for path in crds.field_paths(crds.schema(kind)) if path not in served]:
             raise Fatal(f"The {kind.name} CRD is older than the operator: it lacks {missing[0]}. {CRD_FIX}")
 
 
 async def check(kube: Kube, namespaces: Sequence[str]) -> None:
-    schemas = await _published(kube)
+    """Raises `Fatal` for a missing or outdated CRD, and `KubeError` if no namespace can be listed."""
+    schemas = await _published_schemas(kube)
     if absent := [kind.name for kind in KINDS if kind.name not in schemas]:
         raise Fatal(f"The CRDs are not installed: {', '.join(absent)}. {CRD_FIX}")
     _check_fields(schemas)
     *others, last = namespaces or [EVERYWHERE]
-    for namespace in others:  # One that can be served is enough to start with.
+    for namespace in others:  # The operator starts if it can serve any one of its namespaces.
         with suppress(KubeError):
             return await _list_each_kind(kube, namespace)
     return await _list_each_kind(kube, last)

@@ -1,4 +1,8 @@
-"""A work queue: each key is handled by one task at a time, and is queued at most once."""
+"""A work queue like client-go's.
+
+A key waits in the queue at most once, and is handled by one task at a time. If it is added while it is being
+handled, it is handled again afterwards. If its handler raises, it is retried with exponential backoff.
+"""
 
 import asyncio
 import logging
@@ -18,12 +22,15 @@ K = TypeVar("K", bound=Hashable)
 
 
 def spawn(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-    """A task in an empty context, because a kopf handler's would keep the event's whole object in memory."""
+    """Starts a task with no context variables.
+
+    A task that inherited those of a kopf handler would keep the event's whole object in memory.
+    """
     return asyncio.create_task(work, context=Context())
 
 
 class WorkQueue(Generic[K]):
-    """Shares its workers between flows, so that one with thousands of keys, or slow ones, delays no other."""
+    """Shares its workers between flows (see `fairness`), so that many or slow keys in one delay no other."""
 
     def __init__(
         self,
@@ -34,33 +41,39 @@ class WorkQueue(Generic[K]):
         seats: Callable[[K], int] = lambda key: 1,
         longest_retry: float = 10,
     ) -> None:
-        """`workers` is the most that one flow gets. A costly key counts as so many `seats` of them."""
+        """`workers` is the most that one flow gets, and `seats` tells how many of them a key takes up.
+
+        `longest_retry` caps the backoff, in seconds.
+        """
         self._handle, self._flow, self._seats, self._longest_retry = handle, flow, seats, longest_retry
         self._waiting: FairQueue[K] = FairQueue(workers * SOURCES_TO_FILL)
+        # The keys that are being handled, each with its start time and its task.
         self._active: dict[K, tuple[float, asyncio.Task[None]]] = {}
-        self._again: dict[K, bool] = {}
-        # Each with its time, as uvloop's handle for a delay under a millisecond has no `when`.
+        # The keys that were added while active, each with whether it is urgent.
+        self._dirty: dict[K, bool] = {}
+        # Each timer is kept with its due time, as uvloop's handle for a delay under 1 ms has no `when`.
         self._timers: dict[K, tuple[float, asyncio.Handle]] = {}
-        self._retries: dict[K, float] = {}
+        self._backoff: dict[K, float] = {}
         self._dispatcher: asyncio.Task[None] | None = None
         self._closed = False
 
     def add(self, key: K, *, urgent: bool = False) -> None:
+        """Queues a key. An urgent key goes to the front of its flow."""
         if self._closed:
             return
         if key in self._active:
-            self._again[key] = urgent or self._again.get(key, False)
+            self._dirty[key] = urgent or self._dirty.get(key, False)
             return
         self._waiting.push(self._flow(key), key, first=urgent)
-        self._wake()
+        self._start_dispatcher()
 
     def add_after(self, key: K, seconds: float) -> None:
-        """The earliest such call wins, and handling the key cancels it."""
+        """Queues a key after a delay. A key keeps only its earliest timer, until it is next handled."""
         loop = asyncio.get_running_loop()
         due = loop.time() + seconds
         if not self._closed and (key not in self._timers or self._timers[key][0] > due):
             self._cancel_timer(key)
-            self._timers[key] = due, loop.call_later(seconds, self._ring, key, context=Context())
+            self._timers[key] = due, loop.call_later(seconds, self._on_timer, key, context=Context())
 
     async def join(self) -> None:
         """Returns once no key is waiting or being handled. It does not wait for an `add_after`."""
@@ -79,10 +92,11 @@ class WorkQueue(Generic[K]):
 
     @property
     def longest_running(self) -> float:
+        """The seconds for which the oldest active handler has been running."""
         now = clock.monotonic()
         return max((now - started for started, _ in self._active.values()), default=0)
 
-    def _ring(self, key: K) -> None:
+    def _on_timer(self, key: K) -> None:
         del self._timers[key]
         self.add(key)
 
@@ -91,12 +105,12 @@ class WorkQueue(Generic[K]):
             _, timer = self._timers.pop(key)
             timer.cancel()
 
-    def _wake(self) -> None:
+    def _start_dispatcher(self) -> None:
         if self._dispatcher is None and not self._closed:
             self._dispatcher = spawn(self._dispatch())
 
     async def _dispatch(self) -> None:
-        """Handlers start one at a time, so that their computing does not add up to a stalled event loop."""
+        """Starts handlers one at a time, and lets other tasks run in between, so the loop never stalls."""
         try:
             while found := self._waiting.pop():
                 (flow, key), started = found, clock.monotonic()
@@ -121,13 +135,13 @@ class WorkQueue(Generic[K]):
                 )
             elif not isinstance(error, NotLeader | Reported):
                 report_bug(logger, error)
-            self._retries[key] = min(self._retries.get(key, 0.25) * 2, self._longest_retry)
-            self.add_after(key, self._retries[key])
+            self._backoff[key] = min(self._backoff.get(key, 0.25) * 2, self._longest_retry)
+            self.add_after(key, self._backoff[key])
         else:
-            self._retries.pop(key, None)
+            self._backoff.pop(key, None)
         finally:
             del self._active[key]
             self._waiting.shares.release(flow, seats)
-            self._wake()
-        if key in self._again:
-            self.add(key, urgent=self._again.pop(key))
+            self._start_dispatcher()
+        if key in self._dirty:
+            self.add(key, urgent=self._dirty.pop(key))

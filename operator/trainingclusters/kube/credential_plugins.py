@@ -1,4 +1,4 @@
-"""Credential plugins: the `exec` section of a kubeconfig's user, and what is left of `auth-provider`."""
+"""Gets a credential from the `exec` plugin or `auth-provider` of a kubeconfig's user, as kubectl does."""
 
 import asyncio
 import base64
@@ -25,20 +25,24 @@ from trainingclusters.kube.kubeconfig import Cluster, Exec
 
 _GROUP = "client.authentication.k8s.io"
 _VERSIONS = (f"{_GROUP}/v1", f"{_GROUP}/v1beta1")
-_SUCCESSORS = {"gcp": "gke-gcloud-auth-plugin", "azure": "kubelogin"}
+# The auth-providers that kubectl has dropped, and the exec plugin that replaces each.
+_REPLACEMENTS = {"gcp": "gke-gcloud-auth-plugin", "azure": "kubelogin"}
+# An id-token counts as expired this much earlier, so that it cannot expire on its way to the server.
 OIDC_MARGIN_SECONDS = 10
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Issued:
+class IssuedCredential:
+    """A bearer token, a client certificate with its key, or both."""
+
     token: str = ""
     certificate: bytes = b""
     key: bytes = b""
     expires: float | None = None
-    """In Unix time."""
+    """When it must be replaced, in Unix time. If None, it is used until the API server rejects it."""
 
 
-class _Status(BaseModel):
+class _ExecCredentialStatus(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, defer_build=True)
 
     token: str | None = Field(default=None, repr=False)
@@ -47,8 +51,8 @@ class _Status(BaseModel):
     expiration_timestamp: AwareDatetime | None = None
 
 
-async def run_exec(plugin: Exec, connection: Connection, *, prompts: bool) -> Issued:
-    """Its standard error is ours, so that a sign-in code or its own complaint is seen."""
+async def run_exec(plugin: Exec, connection: Connection, *, prompts: bool) -> IssuedCredential:
+    """Runs an exec plugin. With `prompts`, the user sees its standard error, such as a sign-in code."""
     name, origin = Path(plugin.command).name, connection.origin
     if not plugin.command:
         raise Fatal(f"exec.command is missing in {origin}.")
@@ -62,7 +66,7 @@ async def run_exec(plugin: Exec, connection: Connection, *, prompts: bool) -> Is
 
     spec: dict[str, Any] = {"interactive": interactive}
     if plugin.provide_cluster_info:
-        spec["cluster"] = _described(connection.cluster)
+        spec["cluster"] = _cluster_info(connection.cluster)
     request = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
     env = os.environ | {each.name: each.value for each in plugin.env}
     try:
@@ -80,7 +84,7 @@ async def run_exec(plugin: Exec, connection: Connection, *, prompts: bool) -> Is
         ) from None
     if code != 0:
         raise Fatal(f"The credential plugin {name} failed with exit code {code}. Its own message is above.")
-    if (issued := _issued(output, plugin.api_version)) is None:
+    if (issued := _parse_exec_credential(output, plugin.api_version)) is None:
         raise Fatal(
             f"The credential plugin {name} printed no ExecCredential of {plugin.api_version} with a token,"
             f" or a certificate and its key. Check exec.apiVersion and exec.args in {origin}."
@@ -100,7 +104,8 @@ async def _run(command: Sequence[str], **options: Any) -> tuple[int | None, byte
     return process.returncode, output
 
 
-def _described(cluster: Cluster) -> dict[str, Any]:
+def _cluster_info(cluster: Cluster) -> dict[str, Any]:
+    """Returns the `spec.cluster` of an ExecCredential, for a plugin that sets `provideClusterInfo`."""
     authority = cluster.certificate_authority_data
     if cluster.certificate_authority:
         with suppress(OSError):  # An unreadable file is reported when the connection is made.
@@ -117,15 +122,16 @@ def _described(cluster: Cluster) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value} | {"config": config}
 
 
-def _issued(output: bytes, api_version: str) -> Issued | None:
+def _parse_exec_credential(output: bytes, api_version: str) -> IssuedCredential | None:
+    """Returns None unless the output is an ExecCredential of that version, with a complete credential."""
     with suppress(yaml.YAMLError, ValueError, KeyError, TypeError):
         document = yaml.load(output, yaml.CSafeLoader)
-        status = _Status.model_validate(document["status"])
+        status = _ExecCredentialStatus.model_validate(document["status"])
         certificate, key = status.client_certificate_data or "", status.client_key_data or ""
-        whole = bool(certificate) == bool(key) and (status.token or certificate)
-        if whole and (document["apiVersion"], document["kind"]) == (api_version, "ExecCredential"):
+        complete = bool(certificate) == bool(key) and (status.token or certificate)
+        if complete and (document["apiVersion"], document["kind"]) == (api_version, "ExecCredential"):
             expires = status.expiration_timestamp
-            return Issued(
+            return IssuedCredential(
                 token=status.token or "",
                 certificate=certificate.encode(),
                 key=key.encode(),
@@ -134,22 +140,25 @@ def _issued(output: bytes, api_version: str) -> Issued | None:
     return None
 
 
-async def run_auth_provider(connection: Connection, flags: ConnectionFlags) -> Issued:
-    """Only `oidc` is left in kubectl. Renewing it rewrites the kubeconfig, so kubectl does that."""
+async def run_auth_provider(connection: Connection, flags: ConnectionFlags) -> IssuedCredential:
+    """Returns the id-token of `oidc`, the only auth-provider that kubectl still has.
+
+    Renewing the token rewrites the kubeconfig, so that is left to kubectl, by having it make one request.
+    """
     name = connection.user.auth_provider.name if connection.user.auth_provider else ""
     if name != "oidc":
-        successor = _SUCCESSORS.get(name, "an exec plugin")
+        replacement = _REPLACEMENTS.get(name, "an exec plugin")
         raise Fatal(
-            f"The auth-provider {name} in {connection.origin} is gone from kubectl too. Use {successor}."
+            f"The auth-provider {name} in {connection.origin} is gone from kubectl too. Use {replacement}."
         )
     flags = replace(flags, context=connection.context)
-    if issued := _id_token(resolve(flags)):
+    if issued := _unexpired_id_token(resolve(flags)):
         return issued
     if kubectl := shutil.which("kubectl"):
         chosen = {each: getattr(flags, each) for each in ("kubeconfig", "context", "cluster", "user")}
         options = [f"--{flag}={value}" for flag, value in chosen.items() if value]
         await _run([kubectl, *options, "get", "--raw=/version"], stdin=subprocess.DEVNULL)
-        if issued := _id_token(resolve(flags)):
+        if issued := _unexpired_id_token(resolve(flags)):
             return issued
     raise Fatal(
         f"The id-token of the auth-provider oidc in {connection.origin} has expired, and kubectl has not"
@@ -157,11 +166,11 @@ async def run_auth_provider(connection: Connection, flags: ConnectionFlags) -> I
     )
 
 
-def _id_token(connection: Connection) -> Issued | None:
+def _unexpired_id_token(connection: Connection) -> IssuedCredential | None:
     provider = connection.user.auth_provider
     token = provider.config.get("id-token", "") if provider else ""
     with suppress(IndexError, ValueError, KeyError, TypeError):
         expires = float(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"])
         if time.time() < expires - OIDC_MARGIN_SECONDS:
-            return Issued(token=token, expires=expires - OIDC_MARGIN_SECONDS)
+            return IssuedCredential(token=token, expires=expires - OIDC_MARGIN_SECONDS)
     return None
