@@ -1,10 +1,14 @@
-"""Reads clusters without Kubernetes: polls each source once, and computes statuses as the operator would."""
+"""Reads clusters without Kubernetes, for -f and for a provider's own flag such as --slurm.
+
+It runs the operator's own code once: the poller reads each location of each source, discovery names the
+cluster objects, and `decide_cluster` computes their statuses. The objects exist only in memory.
+"""
 
 import asyncio
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain
 from typing import Any, NamedTuple, cast
@@ -34,40 +38,43 @@ from trainingclusters.providers.protocol import Reader
 from trainingclusters.wording import count, sentences
 
 
-@dataclass(frozen=True)
-class _Sighting:
+class _PolledCluster(NamedTuple):
     declared: DeclaredSource
-    source: Source
+    location: str
+    cluster_id: str
     observation: Observation
-    cluster: ClusterObject
 
 
 def read_clusters(
     selection: Selection, direct: DirectReadOptions, *, details: Collection[Detail]
 ) -> LoadedClusters:
-    sources = [*_in_files(direct), *(_of_flag(*each) for each in direct.provider_flags)]
-    survey = _Survey(selection, LocalCredentials(sources, direct), details=details)
-    name, sightings = selection.name, survey.run(sources)
-    sightings = [each for each in sightings if each.cluster.meta.name == name] or sightings
-    by_cluster = {id(each.cluster): each for each in sightings}
-    remotes = group_by_remote_cluster([each.cluster for each in sightings])
+    """Returns the selected clusters, with a warning for each read that failed."""
+    sources = [*_sources_in_files(direct), *(_source_of_flag(*each) for each in direct.provider_flags)]
+    reader = _SourceReader(selection, LocalCredentials(sources, direct), details=details)
+    found = list(reader.cluster_objects(sources))
+    # As in Kubernetes, the name of an object takes precedence over the ID of a remote cluster.
+    found = [(cluster, polled) for cluster, polled in found if cluster.meta.name == selection.name] or found
+    polled_as = {id(cluster): polled for cluster, polled in found}
+    remotes = group_by_remote_cluster([cluster for cluster, _ in found])
     for remote in remotes:
-        sighting = by_cluster[id(remote.cluster)]
-        remote.source, remote.extra_nodes = sighting.declared, _omitted_nodes(sighting)
-    scope = sentences(
-        name and f"named {name}", selection.selector and f"with the labels {selection.selector}"
-    )
-    warnings = tuple(sorted(survey.warnings, key=lambda each: each.message))
+        polled = polled_as[id(remote.cluster)]
+        remote.source = polled.declared
+        remote.extra_nodes = _omitted_nodes(
+            remote.cluster, reader.source(polled.declared), polled.observation
+        )
+    name, selector = selection.name, selection.selector
     return LoadedClusters(
         remotes=remotes,
-        scope=sentences(scope, "in these sources"),
+        scope=sentences(
+            name and f"named {name}", selector and f"with the labels {selector}", "in these sources"
+        ),
         now=datetime.now(UTC),
-        warnings=warnings,
+        warnings=tuple(sorted(reader.warnings, key=lambda each: each.message)),
         declared=sources,
     )
 
 
-def _in_files(direct: DirectReadOptions) -> list[DeclaredSource]:
+def _sources_in_files(direct: DirectReadOptions) -> list[DeclaredSource]:
     if not direct.filenames:
         return []
 
@@ -77,21 +84,16 @@ def _in_files(direct: DirectReadOptions) -> list[DeclaredSource]:
     return declared_sources(read_manifests(direct.filenames))
 
 
-def _of_flag(provider: str, value: str) -> DeclaredSource:
-    # Not validated, as the value need not be a URL.
+def _source_of_flag(provider: str, value: str) -> DeclaredSource:
+    # The spec is not validated, because the flag's value need not be a URL.
     details = tuple(PROVIDERS[provider].details)
     spec = cast(SourceSpec, SourceSpec.model_construct(provider=provider, endpoint=value, details=details))
     return DeclaredSource(name=provider.lower(), namespace=None, spec=spec, secret=None, direct=True)
 
 
-class _Read(NamedTuple):
-    declared: DeclaredSource
-    location: str
-    cluster_id: str
-    observation: Observation
+class _SourceReader:
+    """Polls each source once, and collects a warning for each read that fails."""
 
-
-class _Survey:
     def __init__(
         self, selection: Selection, credentials: LocalCredentials, *, details: Collection[Detail]
     ) -> None:
@@ -99,85 +101,90 @@ class _Survey:
         self._selects = selectors.parse(selection.selector or "")
         self.warnings: list[DocumentWarning] = []
 
-    def run(self, sources: Sequence[DeclaredSource]) -> list[_Sighting]:
-        reads: list[_Read] = []  # asyncio.run would take the `repr` of a result, which is slow.
-
-        async def read_all() -> None:
-            async with aclosing(Http()) as http:
-                reads.extend(
-                    chain(*await asyncio.gather(*(self._read_source(each, http) for each in sources)))
-                )
-
-        asyncio.run(read_all())
-        sightings, taken = [], {each.name for each in sources if not each.direct}
-        for found, location, cluster_id, observation in reads:
+    def cluster_objects(
+        self, sources: Sequence[DeclaredSource]
+    ) -> Iterator[tuple[ClusterObject, _PolledCluster]]:
+        """Yields each selected object that discovery would create, and the poll that its status is from."""
+        taken = {each.name for each in sources if not each.direct}
+        for polled in self._poll(sources):
+            declared, location, cluster_id, observation = polled
             # The cluster behind an endpoint has no ID until it has been read.
             result = observation.result
             own_id = cluster_id or (result.to_wire()["remote"]["name"] if isinstance(result, Packed) else "")
-            if found.direct:
-                found = replace(found, name=_unused(generated_name(own_id, "", "").lstrip("-"), taken))
-            source = self._source(found)
+            if declared.direct:
+                name = _unused_name(generated_name(own_id, "", "").lstrip("-"), taken)
+                declared = replace(declared, name=name)
+            source = self.source(declared)
             manifest = cluster_manifest(source, location, cluster_id)
             if self._wants(manifest, own_id):
-                name, spec = manifest["metadata"]["name"], ClusterSpec.model_validate(manifest["spec"])
-                sightings.append(
-                    _Sighting(found, source, observation, _judged(source, name, spec, observation))
-                )
-        return sightings
+                yield _cluster_object(source, manifest, observation), polled._replace(declared=declared)
 
-    def _failed(self, what: str, fault: Fault, source: Source) -> None:
+    def _poll(self, sources: Sequence[DeclaredSource]) -> list[_PolledCluster]:
+        polled: list[_PolledCluster] = []  # asyncio.run would take the `repr` of a result, which is slow.
+
+        async def read_all() -> None:
+            async with aclosing(Http()) as http:
+                reads = (self._read_source(each, http) for each in sources)
+                polled.extend(chain(*await asyncio.gather(*reads)))
+
+        asyncio.run(read_all())
+        return polled
+
+    def _warn(self, what: str, fault: Fault, source: Source) -> None:
         message = f"Cannot read {what}. {fault.reason}: {explain_fault(fault, source.spec)}"
         self.warnings.append(DocumentWarning(reason=READ_FAILED, message=message))
 
-    def _source(self, found: DeclaredSource) -> Source:
-        # To name a file is to ask for a read, even of a suspended source, and however long it takes.
-        details = tuple(each for each in found.spec.details if each in self._details)
-        spec = found.spec.replace(suspend=False, stale_after="24h", details=details)
-        return Source(_meta(found.namespace or self._selection.namespace or "default", found.name), spec)
+    def source(self, declared: DeclaredSource) -> Source:
+        """Returns the source to poll. It is read even if it is suspended, and however long that takes."""
+        details = tuple(each for each in declared.spec.details if each in self._details)
+        spec = declared.spec.replace(suspend=False, stale_after="24h", details=details)
+        return Source(
+            _meta(declared.namespace or self._selection.namespace or "default", declared.name), spec
+        )
 
     def _wants(self, manifest: Mapping[str, Any], cluster_id: str) -> bool:
         named = self._selection.name in (None, cluster_id, manifest["metadata"]["name"])
         return named and self._selects(manifest["metadata"]["labels"])
 
-    async def _read_source(self, found: DeclaredSource, http: Http) -> list[_Read]:
-        source = self._source(found)
+    async def _read_source(self, declared: DeclaredSource, http: Http) -> list[_PolledCluster]:
+        source = self.source(declared)
         try:
-            new_reader = self._credentials.reader_factory(found, http)
+            new_reader = self._credentials.reader_factory(declared, http)
             readers = {location: new_reader(location=location) for location in source.spec.polled_locations}
         except ProviderError as error:
-            self._failed(found.title, error.fault, source)
+            self._warn(declared.title, error.fault, source)
             return []
-        reads = (self._read_location(found, source, *each) for each in readers.items())
+        reads = (self._read_location(declared, source, *each) for each in readers.items())
         return list(chain(*await asyncio.gather(*reads)))
 
     async def _read_location(
-        self, found: DeclaredSource, source: Source, location: str, reader: Reader
-    ) -> list[_Read]:
+        self, declared: DeclaredSource, source: Source, location: str, reader: Reader
+    ) -> list[_PolledCluster]:
         def wants(cluster_id: str) -> bool:
             return cluster_id == UNNAMED or self._wants(
                 cluster_manifest(source, location, cluster_id), cluster_id
             )
 
         poller = await poll_once(source, location, reader, wants=wants)
-        where, listed = f"{location} of {found.title}" if location else found.title, poller.list_state
+        where, listed = f"{location} of {declared.title}" if location else declared.title, poller.list_state
         if fault := listed.observation.fault:
-            self._failed(where if listed.listing is None else f"all of {where}", fault, source)
+            self._warn(where if listed.listing is None else f"all of {where}", fault, source)
         if listed.listing and (unnamed := listed.listing.unnamed):
             message = f"In {where}, {count(unnamed, 'cluster')} without a usable name cannot be shown."
             self.warnings.append(DocumentWarning(reason=READ_FAILED, message=message))
         seen = {id_: poller.observation(id_) for id_ in poller.states}
         for id_, observation in seen.items():
             if observation.fault:
-                self._failed(f"cluster {id_} in {where}", observation.fault, source)
+                self._warn(f"cluster {id_} in {where}", observation.fault, source)
         return [
-            _Read(found, location, id_, observation)
+            _PolledCluster(declared, location, id_, observation)
             for id_, observation in seen.items()
             if not isinstance(observation.result, Excluded)
         ]
 
 
-def _unused(name: str, taken: set[str]) -> str:
-    """Many a site calls its cluster `cluster`."""
+def _unused_name(name: str, taken: set[str]) -> str:
+    """Adds a number to a name that is taken: many sites call their cluster `cluster`."""
     candidates = (f"{name[:59]}-{number}" if number > 1 else name for number in itertools.count(1))
     taken.add(chosen := next(each for each in candidates if each not in taken))
     return chosen
@@ -196,8 +203,9 @@ def _meta(namespace: str, name: str, owner: Meta | None = None) -> Meta:
     )
 
 
-def _judged(source: Source, name: str, spec: ClusterSpec, observation: Observation) -> ClusterObject:
-    """The object that discovery would make, with its first status."""
+def _cluster_object(source: Source, manifest: Mapping[str, Any], observation: Observation) -> ClusterObject:
+    """Returns the object that the manifest would create, with its first status."""
+    name, spec = manifest["metadata"]["name"], ClusterSpec.model_validate(manifest["spec"])
     meta, now = _meta(source.meta.namespace, name, source.meta), datetime.now(UTC)
     result = decide_cluster(
         meta=meta,
@@ -213,11 +221,11 @@ def _judged(source: Source, name: str, spec: ClusterSpec, observation: Observati
     return ClusterObject(meta=meta, spec=spec, status=result.status, now=now)
 
 
-def _omitted_nodes(sighting: _Sighting) -> Sequence[Node]:
-    cluster, observation = sighting.cluster, sighting.observation
+def _omitted_nodes(cluster: ClusterObject, source: Source, observation: Observation) -> Sequence[Node]:
+    """Returns all the nodes of the observation, if the status had no room for some of them."""
     if not (cluster.status.nodes_omitted and isinstance(observation.result, Packed)):
         return ()
-    details = Details.unpack(sighting.source.spec.polled_details, observation)
+    details = Details.unpack(source.spec.polled_details, observation)
     nodes = join_nodes(
         observation.result.unpack(),
         details=details,

@@ -131,15 +131,13 @@ async def list_node_incidents(kube: Kube, remote: RemoteCluster, name: str) -> l
     """Returns the records of a node and of its host, or None if they cannot be listed."""
     cluster, node = remote.cluster, remote.node(name)
     host = node.topology.host if node and node.topology else None
+    path = INCIDENT.path(cluster.meta.namespace)
     records: dict[str, Document] = {}
     for field, value in {"nodeName": name, "host": host}.items():
         if value:
             selector = f"spec.{field}=" + re.sub(r"([\\,=])", r"\\\1", value)
-            if (
-                bodies := await list_if_allowed(
-                    kube, INCIDENT.path(cluster.meta.namespace), fieldSelector=selector
-                )
-            ) is None:
+            bodies = await list_if_allowed(kube, path, fieldSelector=selector)
+            if bodies is None:
                 return None
             records |= {each["metadata"]["name"]: each["spec"] for each in bodies}
     found = []
@@ -187,14 +185,11 @@ async def _source_statuses(
     sources, unrecorded = defaultdict(list), None
     for body in bodies:
         with suppress(ValidationError):
-            spec, status = (
-                SourceSpec.model_validate(body["spec"]),
-                SourceStatus.model_validate(body["status"]),
-            )
+            spec = SourceSpec.model_validate(body["spec"])
+            status = SourceStatus.model_validate(body["status"])
             for location in () if spec.suspend else spec.polled_locations:
-                sources[body["metadata"]["namespace"], aliases.resolve(spec.identity(location))].append(
-                    status
-                )
+                key = body["metadata"]["namespace"], aliases.resolve(spec.identity(location))
+                sources[key].append(status)
             for entry in (each for each in status.unavailable if each.detail == INCIDENTS_DETAIL):
                 unrecorded = f"Source {body['metadata']['name']} says: {entry.message}"
     if unrecorded:
@@ -229,8 +224,8 @@ def _unwatched_warnings(
         message = f"No operator has read {where} since {last}. Nothing later is on record, or counts as lost."
         yield DocumentWarning(reason="Expired", message=message)
     watched = {key for key, statuses in sources.items() if any(each.valid_until for each in statuses)}
-    places = ((each.namespace, each.spec.identity.whole_location) for each in records if each.spec.is_open)
-    if number := sum(key not in watched for key in places):
+    locations = ((each.namespace, each.spec.identity.whole_location) for each in records if each.spec.is_open)
+    if number := sum(key not in watched for key in locations):
         message = f"No source is watching {count(number, 'open incident')}. Each counts up to now."
         yield DocumentWarning(reason="Unwatched", message=message)
     if not (records or sources):

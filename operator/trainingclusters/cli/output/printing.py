@@ -1,7 +1,9 @@
-"""Prints a document in the format that -o asks for, and then its warnings on standard error."""
+"""Prints a document in the format that -o asks for, and then its warnings on standard error.
+
+Each format's library is imported only when it is used, so that a command starts quickly.
+"""
 
 import io
-import json
 import re
 import sys
 from collections.abc import Callable, Iterable
@@ -64,6 +66,8 @@ def print_progress(message: str) -> None:
 
 
 def _to_json(document: Document) -> str:
+    import json
+
     return json.dumps(document.to_wire(), indent=2) + "\n"
 
 

@@ -8,7 +8,6 @@ from itertools import zip_longest
 from typing import TextIO
 
 from rich.console import Console, RenderableType
-from rich.padding import Padding
 from rich.segment import Segment, Segments
 from rich.text import Text
 from rich.theme import Theme
@@ -78,7 +77,12 @@ def _draw(console: Console, blocks: Iterable[Block]) -> str:
 
 def _rich_text(line: Line) -> RenderableType:
     text = Text.assemble(*line.spans, no_wrap=line.verbatim or None)
-    return Padding.indent(text, line.indent) if line.indent else text
+    if not line.indent:
+        return text
+
+    from rich.padding import Padding
+
+    return Padding.indent(text, line.indent)
 
 
 def _table_segments(table: Table, console: Console) -> Iterator[Segment]:

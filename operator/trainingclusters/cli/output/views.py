@@ -1,6 +1,5 @@
 """The parts that views share. A view is a function that turns a document into lines and tables."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -87,6 +86,8 @@ class Sections:
 
 def shell_command(words: Sequence[str], *, indent: int) -> Line:
     """Returns a command for the user to copy. It is quoted, and never wrapped."""
+    import shlex
+
     return line(" " * indent, (shlex.join(words), "accent"), verbatim=True)
 
 
