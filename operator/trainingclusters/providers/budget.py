@@ -50,10 +50,10 @@ class Budget:
             self._users -= 1
 
     async def wait(self, message: str) -> float:
-        """Waits, first come first served, until a request may be sent. Returns the time that it recorded for
-        the request.
+        """Waits, first come first served, until a request may be sent.
 
-        Raises `RateLimited` with `message` during a long pause.
+        Returns the time that it recorded for the request. During a long pause, raises `RateLimited` with
+        `message`.
         """
         async with self._lock:
             while True:

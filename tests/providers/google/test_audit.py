@@ -1,4 +1,4 @@
-"""The audit search across reads: it keeps what it has, and says when that is not all."""
+"""The audit search over several reads. It keeps what it has found, and says when that is incomplete."""
 
 import asyncio
 import re
@@ -23,7 +23,7 @@ def cluster(sim):
 
 @pytest.fixture
 def read(sim, connect, clock, cluster):
-    """One read, an interval after the last: the actors that it gives, and what it calls unavailable."""
+    """Gives a function that reads one interval later, and returns the actors and what is unavailable."""
     reader = connect()
 
     async def once(minutes=5):
@@ -36,7 +36,7 @@ def read(sim, connect, clock, cluster):
 
 
 def fill(sim, cluster, operations):
-    """One operation a day, and a page for each. Returns their actors, newest first."""
+    """Logs one operation a day, on a page each. Returns their actors, newest first."""
     sim.options.page_size = 2
     for day in range(operations):
         cluster.audit("update", actor=f"day{day}", age=timedelta(days=day, hours=2))

@@ -112,7 +112,7 @@ async def test_a_refused_nodes_list_falls_back_cheaply_and_heals(sim, reader, st
     assert {(each.vms_only, each.unavailable, each.node_source) for each in healed} == {(False, (), DIRECTOR)}
 
 
-async def test_one_refused_cluster_does_not_blind_those_that_answer(sim, reader):
+async def test_one_refused_cluster_does_not_hide_the_nodes_of_the_others(sim, reader):
     for name in "abc":
         sim.add_cluster(DIRECTOR, name)
     await poll(reader)

@@ -41,7 +41,7 @@ def test_only_a_sound_rsa_key_is_loaded():
         assert checker.load(text) is None
 
 
-def test_a_child_that_dies_is_no_verdict_on_the_key(monkeypatch):
+def test_a_child_that_dies_does_not_mark_the_key_invalid(monkeypatch):
     checker = keycheck.KeyChecker()
     with monkeypatch.context() as patch, pytest.raises(OSError):
         patch.setattr(sys, "executable", "false")

@@ -159,7 +159,7 @@ async def test_a_resize_shows_and_a_shuffle_does_not(sim, reader):
     assert sum(pool.node_counts.desired or 0 for pool in (await snapshot(reader)).pools) == 6
 
 
-CONTRACTS = [
+READINESS_SPECS = [
     None,
     {"minReadyNodes": 2},
     {"minReadyNodes": "100%"},
@@ -171,7 +171,7 @@ CONTRACTS = [
 
 @pytest.mark.parametrize("broken", [[0], [0, 1]])
 @pytest.mark.parametrize(("slurm", "pool"), [(True, BLOCK), (False, BLOCK), (False, EXISTING)])
-async def test_lost_sight_raises_no_verdict_and_deletes_no_node(sim, reader, slurm, pool, broken):
+async def test_lost_access_makes_nothing_ready_and_deletes_no_node(sim, reader, slurm, pool, broken):
     add(sim, pool, slurm=slurm).fail_node(broken)
     whole = await snapshot(reader)
     for beta, nodes in itertools.product([200, 403], repeat=2):
@@ -179,10 +179,10 @@ async def test_lost_sight_raises_no_verdict_and_deletes_no_node(sim, reader, slu
         found = await snapshot(reader)
         if nodes == 403 and not slurm:
             assert found.nodes is None
-        for contract in CONTRACTS:
-            rig = Rig(readiness=contract).see(whole)
+        for readiness in READINESS_SPECS:
+            rig = Rig(readiness=readiness).see(whole)
             was_ready = rig.status.ready
-            assert was_ready or not rig.see(found).see(found).status.ready, (beta, nodes, contract)
+            assert was_ready or not rig.see(found).see(found).status.ready, (beta, nodes, readiness)
         node_set = NodeSet(rig.see(found).observation, rig.source.spec)
         for node in whole.nodes:
             assert not node_set.proves_gone(node.name, meta(node.name), NodeStatus(**node.to_wire()))

@@ -1,4 +1,4 @@
-"""From Slurm's documents to a status. Whether its states let a job run is for tests/e2e/slurm to judge."""
+"""From Slurm's replies to a status. In tests/e2e/slurm, real jobs check what we make of the states."""
 
 from datetime import timedelta
 
@@ -138,7 +138,7 @@ PARTITIONED = snapshot(
         ({"pool": "l4x1"}, "InsufficientCapacity", "No partition that is up"),
     ],
 )
-def test_a_contract_for_one_partition(readiness, reason, words):
+def test_readiness_for_one_partition(readiness, reason, words):
     found = rig(PARTITIONED, **readiness)
     assert found.says()[1] == reason
     assert words in found.message
@@ -185,9 +185,9 @@ def test_maintenance_on_powered_down_nodes_is_announced_and_counts_against_them(
         reserved = [reservation(due, "MAINT", start=300)]
         return rig(snapshot(*nodes, partitions=["train", "debug"], reserved=reserved), **readiness)
 
-    contract = {"partition": "train", "noMaintenanceWithin": "24h"}
-    assert judged("a,b", **contract).message.endswith("in partition train has maintenance within 24h.")
-    assert (judged("a,b", **contract).status.ready, judged("a,c", **contract).status.ready) == (False, True)
+    readiness = {"partition": "train", "noMaintenanceWithin": "24h"}
+    assert judged("a,b", **readiness).message.endswith("in partition train has maintenance within 24h.")
+    assert (judged("a,b", **readiness).status.ready, judged("a,c", **readiness).status.ready) == (False, True)
     assert (judged("a,b,c").status.ready, judged("a,b,c").status.maintenance[0].nodes) == (True, 3)
 
 

@@ -1,4 +1,4 @@
-"""Against a small server, for the answers that the sandbox's Slurm cannot be made to give."""
+"""The reader against a small server, for the answers that the sandbox's Slurm cannot be made to give."""
 
 import base64
 import json

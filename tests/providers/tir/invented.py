@@ -64,6 +64,6 @@ JSON = st.recursive(
 )
 
 
-def spoiled(valid):
+def damaged(valid):
     """`valid` with any of its fields replaced, which reaches further into a parser than random JSON."""
     return st.dictionaries(st.sampled_from(list(valid)), SCALARS | JSON).map(lambda changes: valid | changes)

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import given
 
-from tests.providers.tir.invented import JSON, cluster, envelope, spoiled, success
+from tests.providers.tir.invented import JSON, cluster, damaged, envelope, success
 from trainingclusters.providers.errors import InvalidResponse
 from trainingclusters.providers.tir.clusters import Cluster, parse_cluster, parse_direct, parse_listed
 
@@ -74,7 +74,7 @@ def test_a_direct_get_that_returns_something_else_is_not_absence(data):
         parse_direct(envelope(success(data)), "42")
 
 
-@given(JSON | spoiled(cluster()), spoiled(SKU["specs"]), spoiled(SKU["plan"]))
+@given(JSON | damaged(cluster()), damaged(SKU["specs"]), damaged(SKU["plan"]))
 def test_any_item_parses_to_something_that_can_be_stored(item, specs, plan):
     for each in (item, cluster(specs=specs, plan=plan)):
         cluster_id, parsed = parse_listed(each)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.providers.tir.invented import JSON, envelope, spoiled, success
+from tests.providers.tir.invented import JSON, damaged, envelope, success
 from trainingclusters.providers import errors
 
 
@@ -47,7 +47,7 @@ def test_an_unpaged_list_that_admits_to_more_is_refused(paging):
         envelope(success([1, 2], **paging)).all_items()
 
 
-@given(JSON | spoiled(success([], total_count=0)), st.sampled_from([200, 302, 400, 404, 500]))
+@given(JSON | damaged(success([], total_count=0)), st.sampled_from([200, 302, 400, 404, 500]))
 def test_any_reply_is_a_success_or_a_provider_error(body, status):
     with suppress(errors.ProviderError):
         envelope(body, status)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.providers.tir.invented import JSON, cluster, envelope, node, spoiled, success
+from tests.providers.tir.invented import JSON, cluster, damaged, envelope, node, success
 from trainingclusters.model.base import pack
 from trainingclusters.model.providers.tir import TirOptions
 from trainingclusters.providers.errors import InvalidResponse
@@ -92,7 +92,7 @@ def test_nodes_that_cannot_be_counted_are_refused(nodes):
         snapshot(nodes)
 
 
-@given(JSON | st.lists(spoiled(node()), max_size=3))
+@given(JSON | st.lists(damaged(node()), max_size=3))
 def test_any_list_is_refused_or_kept_whole_in_any_order(nodes):
     with suppress(InvalidResponse):
         found = snapshot(nodes)

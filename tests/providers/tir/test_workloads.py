@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import given
 
-from tests.providers.tir.invented import JSON, envelope, node, spoiled, success
+from tests.providers.tir.invented import JSON, damaged, envelope, node, success
 from trainingclusters.model.facts import Workload
 from trainingclusters.providers.errors import InvalidResponse
 from trainingclusters.providers.tir.workloads import parse_projects, parse_service, parse_training_cluster
@@ -28,7 +28,7 @@ def test_a_service_gives_only_self_evident_keys():
     )
 
 
-@given(JSON | spoiled(TRAINING))
+@given(JSON | damaged(TRAINING))
 def test_any_item_can_be_stored(item):
     for _, found in (
         parse_training_cluster(item, project="p"),

@@ -85,10 +85,10 @@ def snapshot(
                 topology.from_node_field(each.topology) if each.topology else placements.get(each.name)
             )
             listed.append(_node(each, states, parsed, pool, reserved, placement))
-        elif (
-            sample_key := each.name if each.name in reserved.maintenance else (pool, *each.partitions)
-        ) not in samples:
-            samples[sample_key] = _node(each, states, parsed, pool, reserved, None)
+        else:
+            key = each.name if each.name in reserved.maintenance else (pool, *each.partitions)
+            if key not in samples:
+                samples[key] = _node(each, states, parsed, pool, reserved, None)
     name = nodes.meta.slurm.cluster or "cluster"
     return Snapshot(
         state=State.RUNNING,

@@ -181,7 +181,7 @@ def damaged(draw, document):
 
 
 def shuffled(value, random):
-    """Partitions keep their order, as the first is the default."""
+    """Shuffles every list but the partitions, because the first of those is the default."""
     if isinstance(value, dict):
         items = random.sample(list(value.items()), len(value))
         return {key: each if key == "partitions" else shuffled(each, random) for key, each in items}
