@@ -14,7 +14,7 @@ from trainingclusters.errors import Fatal, KubeError
 from trainingclusters.model.providers import PROVIDERS
 
 TIMEOUT_SECONDS = 3
-# Cobra's directives, which go on the last line.
+# kubectl's library, Cobra, reads a directive from the last line: whether the shell should offer files.
 _FILES, _NO_FILES = ":0", ":4"
 
 

@@ -15,7 +15,7 @@ from trainingclusters.api.names import CLUSTER_ID, DNS_LABEL, OBJECT_NAME
 from trainingclusters.errors import Fatal
 from trainingclusters.kube.flags import ConnectionFlags
 
-# Far more than any provider accepts, so that it is the provider that refuses a file which is too long.
+# This is far more than any provider accepts, so a file that is too long gets the provider's own message.
 MAX_KEY_BYTES = 2**20
 KIND_PREFIX = r"(tc|trainingclusters?)((\.v1alpha1)?\.trainingclusters\.dev)?/"
 _DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"

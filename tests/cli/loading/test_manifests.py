@@ -48,6 +48,10 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(content):
     assert (found.name, found.secret) == ("s", {"api_key": b"key", "auth_token": b"hunter2"})
 
 
+def test_a_whole_number_with_a_point_is_an_integer_as_for_kubectl():
+    assert read(CLEAN.replace("spec:\n", "spec:\n  tir: {activeIam: 7.0}\n"))[0].spec.tir.active_iam == 7
+
+
 def test_a_secret_of_another_namespace_is_not_used():
     elsewhere = SECRET | {"metadata": {"name": "s", "namespace": "other"}}
     assert read(yaml.safe_dump_all([SOURCE_, elsewhere]))[0].secret is None
@@ -75,6 +79,17 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         (CLEAN.replace("kind: Tr", "Kind: Tr"), "needs apiVersion and kind"),
         (CLEAN.replace("TrainingClusterSource", "trainingclustersource"), "no kind trainingclustersource"),
         (CLEAN.replace("secretRef", "secret_ref"), "spec.secret_ref: unknown field"),
+        (CLEAN.replace("spec:\n", "spec:\n  suspend: 'no'\n"), "spec.suspend: must be true or false without"),
+        (
+            CLEAN.replace("spec:\n", "spec:\n  details: [audit]\n"),
+            "spec.details.0: must be one of Instances, ",
+        ),
+        (CLEAN.replace("- Delhi", "- Delhi\n  - Delhi"), "spec.locations: has a value twice$"),
+        (CLEAN.replace("- Delhi", "- 1"), "spec.locations.0: must be a string, [^;]*$"),
+        (
+            CLEAN.replace("spec:\n", "spec:\n  discovery: {template: {readiness: {minReadyNodes: 0.5}}}\n"),
+            "valid: [a-z.]*minReadyNodes: must be a number, or a share such as 90%$",
+        ),
         (b"# caf\xe9\n" + CLEAN.encode(), "Save it as UTF-8"),
         ("&a [*a]", "nested too deeply"),
         (BOMB, "aliases"),

@@ -101,6 +101,15 @@ def test_help_loads_no_client():
     assert result.stdout.endswith("set()\n")
 
 
+def test_a_command_imports_no_other_command_and_none_of_the_operators_libraries(bench):
+    bench.put()
+    command = [sys.executable, "-v", "-m", "trainingclusters", "nodes", "llm"]
+    log = subprocess.run(command, env=bench.env, capture_output=True, text=True, check=True).stderr
+    imported = {line.split("'")[1] for line in log.splitlines() if line.startswith("import '")}
+    assert {each for each in imported if ".cli.commands." in each} == {"trainingclusters.cli.commands.nodes"}
+    assert not {"kopf", "kubernetes"} & imported
+
+
 def test_a_closed_pipe_is_quiet(bench):
     bench.put()
     reading, writing = os.pipe()

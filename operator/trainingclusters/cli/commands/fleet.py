@@ -50,9 +50,11 @@ def fleet(
     """List every remote cluster once, and sum up their accelerators."""
     from trainingclusters.cli.loading.load import load_clusters
 
-    document = build_fleet(load_clusters(selection, direct))
+    loaded = load_clusters(selection, direct)
+    document = build_fleet(loaded)
     document = document.replace(items=sort_items(document.items, output.sort_by, SORT_COLUMNS))
-    print_document(document, partial(render, namespaces=selection.all_namespaces), output, names=names)
+    view = partial(render, namespaces=selection.all_namespaces)
+    print_document(loaded.add_warnings_to(document), view, output, names=names)
 
 
 def _age_sort_key(last_read: str | None) -> float:
@@ -119,7 +121,7 @@ def build_fleet(loaded: LoadedClusters) -> Fleet:
     clusters = [each.cluster for each in loaded.remotes]
     models = [accelerators_by_model(each.status) for each in clusters]
     items = tuple(map(_fleet_cluster, loaded.remotes, models))
-    document = Fleet(
+    return Fleet(
         time=loaded.now,
         warnings=loaded.combined_warnings(
             (each, each.warnings(*NODE_DETAILS, Detail.USAGE) + each.drain_warnings()) for each in clusters
@@ -127,7 +129,6 @@ def build_fleet(loaded: LoadedClusters) -> Fleet:
         items=items,
         totals=tuple(_model_totals(items, models)),
     )
-    return loaded.add_warnings_to(document)
 
 
 def _fleet_cluster(remote: RemoteCluster, models: dict[str | None, Accelerators]) -> FleetCluster:
@@ -140,6 +141,7 @@ def _fleet_cluster(remote: RemoteCluster, models: dict[str | None, Accelerators]
         or remote.cluster.drain_warnings()
         or any(node.health == Health.UNKNOWN for node in compute)
     )
+    bad_names = (node.name for node in compute if node.health in (Health.UNHEALTHY, Health.SUSPECT))
     starts = [each.window_start for each in windows or ()]
     return FleetCluster(
         **vars(remote.cluster.summary()),
@@ -158,12 +160,7 @@ def _fleet_cluster(remote: RemoteCluster, models: dict[str | None, Accelerators]
         accelerators=sum_accelerators(models.values()) if status.pools else Accelerators(),
         use_percent=_use_percent(status),
         bad_nodes=None if health_unknown and not bad else bad,
-        bad_node_names=tuple(
-            sorted(
-                (node.name for node in compute if node.health in (Health.UNHEALTHY, Health.SUSPECT)),
-                key=natural_key,
-            )
-        ),
+        bad_node_names=tuple(sorted(bad_names, key=natural_key)),
         maintenance_nodes=None if windows is None else sum(each.nodes for each in windows),
         next_maintenance=None if None in starts else earliest(*starts),  # An undated window may be first.
     )
@@ -303,21 +300,23 @@ def _maintenance_cell(item: FleetCluster, now: datetime) -> StyledText:
 
 def _cells(item: FleetCluster, now: datetime) -> Row:
     age = format_duration((now - item.last_sync_time).total_seconds()) if item.last_sync_time else "never"
-    values = (
-        *(
-            item.name,
-            ",".join(item.models),
-            styled_state(item.state),
-            format_ratio(item.nodes),
-            format_ratio(item.accelerators),
-        ),
-        format_count(item.accelerators.idle),
-        "?" if item.use_percent is None else f"{item.use_percent}%",
-        (format_count(item.bad_nodes), "bad" if item.bad_nodes else ""),
-        *(_maintenance_cell(item, now), age, item.provider, item.location, item.cluster_id),
-        join_truncated(item.bad_node_names, most=3, separator=","),
-    )
-    row = dict(zip(_COLUMNS, values, strict=True)) | {"NAMESPACE": item.namespace}
+    row: Row = {
+        "NAMESPACE": item.namespace,
+        "NAME": item.name,
+        "MODEL": ",".join(item.models),
+        "STATE": styled_state(item.state),
+        "NODES": format_ratio(item.nodes),
+        "ACCELERATORS": format_ratio(item.accelerators),
+        "IDLE": format_count(item.accelerators.idle),
+        "USE": "?" if item.use_percent is None else f"{item.use_percent}%",
+        "BAD": (format_count(item.bad_nodes), "bad" if item.bad_nodes else ""),
+        "MAINTENANCE": _maintenance_cell(item, now),
+        "DATA": age,
+        "PROVIDER": item.provider,
+        "LOCATION": item.location,
+        "ID": item.cluster_id,
+        "BAD-NODES": join_truncated(item.bad_node_names, most=3, separator=","),
+    }
     return row if item.current else dimmed(row) | {"DATA": (f"{STALE}:{age}", "bad")}
 
 

@@ -89,8 +89,7 @@ def build_history(cluster: ClusterObject, *, since: datetime | None) -> History:
 def build_fleet_history(loaded: LoadedClusters, *, since: datetime | None) -> FleetHistory:
     """Merges the histories of all clusters, the newest change first.
 
-    Each object of a remote cluster dates the changes itself, so only one is used: the current one with the
-    most.
+    Each object of a remote cluster dates the changes itself, so only the longest current history is used.
     """
     clusters = [
         max(remote.objects, key=lambda each: (each.current, len(each.status.history)))

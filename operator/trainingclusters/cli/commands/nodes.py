@@ -239,7 +239,7 @@ def render(
     rows = [_cells(node, document.time) for node in document.items]
     every = (*origin_columns(document, namespaces=namespaces), *COLUMNS)
     if not screen.wraps:
-        # Every column, always, so that a script can count on their positions.
+        # Print every column, so that a script can count on their positions.
         yield table_of_rows(every, rows, width=None)
     elif (
         isinstance(document, NodeList)
@@ -263,9 +263,8 @@ def _by_pool(document: NodeList, rows: list[Row], screen: Screen) -> Iterator[Bl
         if at:
             yield line()
         yield line((f"Pool {pool}" if pool else "No pool", "bold"), "  ", shared)
-        yield table_of_rows(
-            fit_columns(own, members, screen.width, droppable=["PLACE"])[0], members, width=screen.width
-        )
+        columns, _ = fit_columns(own, members, screen.width, droppable=["PLACE"])
+        yield table_of_rows(columns, members, width=screen.width)
 
 
 def _nonempty_columns(columns: Sequence[str], rows: Sequence[Row]) -> list[str]:
@@ -284,16 +283,17 @@ def format_reason(node: ListedNode, now: datetime) -> str:
 
 def _cells(node: ListedNode, now: datetime) -> Row:
     at = node.topology or _NO_PLACEMENT
-    values = (
-        *(
-            node.name,
-            node.pool,
-            styled_state(node.state),
-            styled_state(node.health),
-            node.zone,
-            node.machine_type,
-        ),
-        *(node.internal_ip, node.external_ip, ",".join(node.partitions), at.slice or at.subblock or at.block),
-        format_reason(node, now),
-    )
-    return with_origin(dict(zip(COLUMNS, values, strict=True)), node, mark="REASON")
+    row: Row = {
+        "NAME": node.name,
+        "POOL": node.pool,
+        "STATE": styled_state(node.state),
+        "HEALTH": styled_state(node.health),
+        "ZONE": node.zone,
+        "MACHINE-TYPE": node.machine_type,
+        "INTERNAL-IP": node.internal_ip,
+        "EXTERNAL-IP": node.external_ip,
+        "PARTITION": ",".join(node.partitions),
+        "PLACE": at.slice or at.subblock or at.block,
+        "REASON": format_reason(node, now),
+    }
+    return with_origin(row, node, mark="REASON")

@@ -95,14 +95,14 @@ def build_pick(loaded: LoadedClusters, *, accelerators: int, models: Collection[
             natural_key(each.cluster.meta.name),
         )
     )
-    for cluster, names, counts, usable in candidates:
+    for cluster, its_models, counts, usable in candidates:
         if cluster.condition_holds("Ready") and (usable or 0) >= accelerators:
             warnings = (*loaded.warnings, *warnings, *cluster.warnings(), *cluster.drain_warnings())
             return Pick(
                 cluster=cluster.summary(),
                 time=loaded.now,
                 warnings=warnings,
-                models=names,
+                models=its_models,
                 accelerators=counts,
             )
     what = f"{accelerators} {'idle' if idle else 'ready'} {' or '.join(models) or 'accelerators'}"
@@ -137,7 +137,7 @@ def _unknown_models(loaded: LoadedClusters, models: Collection[str]) -> Iterator
 def _candidates(remote: RemoteCluster, wanted: Collection[str], *, idle: bool) -> Iterator[_Candidate]:
     """Yields a candidate for each object of a remote cluster, as each has its own spec.readiness.
 
-    None counts more accelerators than any current object of that cluster reports.
+    No candidate counts more accelerators than any current object of that cluster reports.
     """
     candidates = []
     for cluster in remote.objects:
@@ -153,12 +153,10 @@ def _candidates(remote: RemoteCluster, wanted: Collection[str], *, idle: bool) -
     for candidate in candidates:
         if states - {candidate.cluster.status.state}:  # Another object has seen it go, fail or change.
             yield candidate._replace(usable=0)
+        elif candidate.usable is None:
+            yield candidate
         else:
-            yield (
-                candidate
-                if candidate.usable is None
-                else candidate._replace(usable=min([candidate.usable, *limits]))
-            )
+            yield candidate._replace(usable=min([candidate.usable, *limits]))
 
 
 def _why_not(candidate: _Candidate) -> str:

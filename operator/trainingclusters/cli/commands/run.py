@@ -148,7 +148,7 @@ def run(
     # httpx imports its own command line, with click, rich and pygments, unless that fails. It takes 4 MiB.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
-    gc.set_threshold(20_000)  # More often than for a command that soon ends, so that garbage stays small.
+    gc.set_threshold(20_000)  # Collect more often than a short command does, so that garbage stays small.
 
     import uvloop
 

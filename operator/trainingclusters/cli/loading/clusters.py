@@ -159,7 +159,7 @@ class RemoteCluster:
     """One remote cluster, with the objects that mirror it."""
 
     objects: Sequence[ClusterObject]
-    """The objects, in the order of `_precedence`."""
+    """The objects, with the one to show first."""
     # The other fields are filled in only for a command that asks `load_clusters` for them.
     extra_nodes: Sequence[Node] = ()
     """Nodes from outside the status, which has room for only some of a large cluster's."""
@@ -181,6 +181,8 @@ class RemoteCluster:
 
 @dataclass(frozen=True, kw_only=True)
 class LoadedClusters:
+    """The result of `load_clusters`, whether it asked Kubernetes or the providers."""
+
     remotes: Sequence[RemoteCluster]
     scope: str
     """Where the clusters were looked for, as words for a message, such as "in namespace ml"."""
@@ -217,25 +219,18 @@ class LoadedClusters:
     def combined_warnings(
         self, of_each: Iterable[tuple[ClusterObject, Iterable[DocumentWarning]]]
     ) -> tuple[DocumentWarning, ...]:
-        """Returns the warnings from loading, and then those of each cluster.
-
-        A warning that several clusters have is given once, with their names.
-        """
+        """Merges the warnings of the clusters. One that several have is given once, with their names."""
+        if not self.remotes:
+            return (DocumentWarning(reason="NoClusters", message=f"There is no cluster {self.scope}."),)
         names = defaultdict(list)
         for cluster, warnings in of_each:
             for warning in warnings:
                 # Each expired status names its own time, and a dead operator leaves a thousand.
                 same = _EXPIRED_WARNING if warning.reason == "Expired" else warning
                 names[same].append(cluster.meta.name)
-        named = (
+        return tuple(
             each.replace(message=f"{join_truncated(names[each], most=5)}: {each.message}") for each in names
         )
-        nothing = (
-            ()
-            if self.remotes
-            else (DocumentWarning(reason="NoClusters", message=f"There is no cluster {self.scope}."),)
-        )
-        return (*self.warnings, *nothing, *named)
 
 
 _EXPIRED_WARNING = DocumentWarning(

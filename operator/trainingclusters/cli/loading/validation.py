@@ -134,7 +134,7 @@ def _secret(name: str, namespace: str | None, manifests: Sequence[Manifest]) -> 
         for each in manifests
         if (each["apiVersion"], each["kind"], each["metadata"].get("name")) == ("v1", "Secret", name)
     }
-    # An object without a namespace goes wherever kubectl's -n says, which may be where the other is.
+    # An object without a namespace goes wherever kubectl's -n says, so it may match any namespace.
     secret = named.get(namespace or "") or named.get("")
     if secret is None and namespace is None and len(named) == 1:
         (secret,) = named.values()
@@ -159,14 +159,18 @@ def _decoded(secret: str, key: str, value: str) -> bytes:
 
 def _validate_strictly(model: type[M], manifest: Manifest) -> M:
     # As JSON, because only there does strict mode take a list for a tuple, and a string for an enum.
-    return model.model_validate_json(
-        json.dumps(manifest), strict=True, extra="forbid", by_alias=True, by_name=False
-    )
+    text = json.dumps(manifest, ensure_ascii=False).encode(errors="replace")
+    return model.model_validate_json(text, strict=True, extra="forbid", by_alias=True, by_name=False)
 
 
 def _problems(error: ValidationError) -> list[str]:
     """Returns each field at fault, and why."""
-    return sorted({_problem(each) for each in error.errors()})
+    errors = error.errors()
+    # A list whose only item is invalid is also reported as too short, which would mislead.
+    parents = {each["loc"][:-1] for each in errors}
+    return sorted(
+        {_problem(each) for each in errors if each["type"] != "too_short" or each["loc"] not in parents}
+    )
 
 
 def _problem(error: ErrorDetails) -> str:

@@ -114,7 +114,7 @@ async def _require_polling(kube: Kube, cluster: ClusterObject) -> None:
     except KubeError as error:
         if error.status != 403:
             raise
-        # The caller may not see the source, but the status tells the same a little later.
+        # The caller has no right to get the source, but the cluster's status says the same a little later.
         synced = cluster.status.condition("Synced")
         if synced and synced.reason in (Reason.SUSPENDED, Reason.SOURCE_NOT_FOUND):
             raise Fatal(f"{cluster.meta.name} will not be read. {synced.message}") from None

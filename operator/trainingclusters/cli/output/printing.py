@@ -89,7 +89,7 @@ def _csv_cell(value: object) -> object:
     """Escapes text that a spreadsheet would run as a formula, or round as a number (such as a VM's ID)."""
     if not isinstance(value, str):
         return value
-    # Where the separator is a semicolon, a cell also begins after each of those.
+    # In some locales a spreadsheet splits at semicolons, so a cell can also begin after one.
     text = re.sub(r"(^|;)(?=[\s\"]*[-=+@\uff0b\uff0d\uff1d\uff20])", r"\1'", clip(value, 32_000))
     return f"'{text}" if re.fullmatch("[0-9]{16,}", text) else text
 
