@@ -231,3 +231,17 @@ async def test_a_watch_event_that_overtakes_a_writes_reply_counts_only_if_it_is_
     assert int(record.meta.resource_version) == by_someone_else + int(
         api.objects[CLUSTER.path(*record.key)]["metadata"]["resourceVersion"]
     )
+
+
+async def test_a_gap_in_the_reads_restarts_stable_for_though_the_status_was_settled(controller):
+    async def slow():
+        controller.provider.list = quick
+        await sleep(7 * MINUTES)
+        return await quick()
+
+    await controller.start(discovery={"template": {"readiness": {"stableFor": "2m"}}})
+    await sleep(20 * MINUTES)
+    assert controller.ready() == ("True", "Running")
+    quick, controller.provider.list = controller.provider.list, slow
+    await sleep(8 * MINUTES)
+    assert controller.ready() == ("False", "Stabilizing")

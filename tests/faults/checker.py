@@ -116,7 +116,7 @@ class Checker:
             found += [*self._order(status, before), *self._expiry(version, before)]
             if kind == "TrainingCluster":
                 found += [*self._readiness(version, before), *self._absence(version, before)]
-                found += self._lost_sight(version, before)
+                found += self._cleared_without_signal(version, before)
         self.violations += [Violation(rule, f"{kind} {meta['name']}", why) for rule, why in found]
 
     def _order(self, status, before):
@@ -197,7 +197,7 @@ class Checker:
         reads = self._timeline.reads(place_of(version.body), since, version.seen)
         return {r.truth.vms - r.truth.drained for r in reads if r.part == "slurm"}
 
-    def _lost_sight(self, version, before):
+    def _cleared_without_signal(self, version, before):
         """Compute Engine knows nothing against a node, so only a new VM or a word from Slurm clears one."""
         body = version.body
         uid, status = body["metadata"]["uid"], body["status"]
@@ -218,7 +218,7 @@ class Checker:
                     self._unready[uid][node["name"]] = node.get("instanceId")
                     self.checked["node unready while unseen"] += 1
                     if node_ready(node):
-                        yield "sight", f"has {node['name']} as ready, though nothing has cleared it"
+                        yield "signals", f"has {node['name']} as ready, though nothing has cleared it"
 
     def written(self, body):
         """When the status says that it was decided, as far as the API server's clock bears that out."""

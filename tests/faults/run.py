@@ -213,7 +213,7 @@ class _Chaos:
             blind = partial(outages.blind, sim=sim, pace=self._pace)
             # Losing the nodes list has the most ways to go wrong, so it comes three times as often.
             hand += [name for name in hand if name == "nodes list refused"] * 2
-            lanes.append(self._faulting("sight", hand, blind, quiet=(2, 12)))
+            lanes.append(self._faulting("signals", hand, blind, quiet=(2, 12)))
         if hand := [name for name in self._faults if name in scheduler.FAULTS]:
             lanes.append(self._faulting("slurm", hand, slurm.inflict, quiet=(0, 6)))
         disrupt = deployment.disrupt

@@ -158,7 +158,7 @@ def test_a_vertex_cluster_needs_a_recent_word_from_slurm(drained, vms, read_at, 
     assert [violation.rule for violation in checker.violations] == broken
 
 
-@pytest.mark.parametrize(("vm", "broken"), [("1", ["sight"]), ("2", [])])
+@pytest.mark.parametrize(("vm", "broken"), [("1", ["signals"]), ("2", [])])
 def test_only_a_new_vm_clears_a_node_while_the_nodes_list_is_lost(vm, broken):
     def seen_through(source, **node):
         nodes = [{"name": "a", **node}]

@@ -31,7 +31,10 @@ def test_a_deep_object_keeps_all_else_and_is_never_pruned(text, depth):
     data = b"[%s,%s]" % (stored(nested(depth, text), annotations={"a": text}), stored("{}"))
     deep, plain = (each["metadata"] for each in json.loads(flatten_managed_fields(data)))
     assert deep["annotations"] == {"a": text}
-    assert (Meta.from_wire(deep).declared, Meta.from_wire(plain).declared) == (True, False)
+    assert (Meta.from_wire(deep).externally_managed, Meta.from_wire(plain).externally_managed) == (
+        True,
+        False,
+    )
 
 
 async def test_a_watch_is_flattened_wherever_its_chunks_end():

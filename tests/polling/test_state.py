@@ -51,9 +51,9 @@ class Machine:
     ("listing", "existed", "read"),
     [
         (WHOLE, True, None),
-        (PARTIAL, True, Read.LISTED),
-        (EMPTY, True, Read.DROPPED),
-        (EMPTY, False, Read.UNLISTED),
+        (PARTIAL, True, Read.PARTLY_LISTED),
+        (EMPTY, True, Read.NEWLY_MISSING),
+        (EMPTY, False, Read.NOT_EXPECTED),
         (INCOMPLETE, True, None),
         (DOWN, True, None),
     ],
@@ -65,7 +65,7 @@ def test_what_a_listing_leaves_to_be_read(listing, existed, read):
 def test_an_unchanged_poll_reconciles_nothing_unless_an_object_waits_for_it():
     machine = Machine()
     assert [machine.poll(WHOLE).notify for _ in range(2)] == [True, False]
-    assert machine.send(Requested(machine.now + timedelta(seconds=1))).read == Read.LIST
+    assert machine.send(Requested(machine.now + timedelta(seconds=1))).read == Read.LOCATION
     assert [machine.poll(WHOLE).notify for _ in range(2)] == [True, False]
 
 
@@ -78,7 +78,7 @@ def test_a_failing_cluster_backs_off_until_someone_acts(ends_it):
             machine.answer(DENIED)
     assert reads == [True, True, True, False, False, True, False, False, False]
     machine.send(ends_it)
-    assert machine.poll(PARTIAL).read == Read.LISTED
+    assert machine.poll(PARTIAL).read == Read.PARTLY_LISTED
 
 
 def test_labels_are_checked_again_on_the_cluster_itself():

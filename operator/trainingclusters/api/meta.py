@@ -25,7 +25,7 @@ _DEPLOY_TOOL_KEYS = (
 _DEPLOY_TOOL_MANAGERS = ("kubectl-client-side-apply", "helm", "kustomize-controller", "argocd")
 
 
-def _is_declared(metadata: Mapping[str, Any]) -> bool:
+def _is_externally_managed(metadata: Mapping[str, Any]) -> bool:
     keys = (*metadata.get("labels", ()), *metadata.get("annotations", ()))
     # Only managers of the spec count: one that merely annotates, as for a refresh, does not own the object.
     authors = (each for each in metadata.get("managedFields", ()) if "f:spec" in each.get("fieldsV1", ()))
@@ -48,7 +48,7 @@ class Meta:
     owner_uid: str | None = None
     """The UID of the source that owns the object, if one does."""
     deleting: bool = False
-    declared: bool = False
+    externally_managed: bool = False
     """Whether `kubectl apply`, Helm, Flux or Argo CD manages the object. If so, it is never adopted or
     pruned."""
     orphan_labels: Mapping[str, str] | None = None
@@ -77,7 +77,7 @@ class Meta:
             requested_at=metadata.get("annotations", {}).get(REFRESH_ANNOTATION),
             owner_uid=next(owners, None),
             deleting="deletionTimestamp" in metadata,
-            declared=_is_declared(metadata),
+            externally_managed=_is_externally_managed(metadata),
             orphan_labels=None if metadata.get("ownerReferences") else metadata.get("labels"),
         )
 

@@ -22,9 +22,6 @@ from trainingclusters.api.names import WAIT_FOR_LABEL, generated_name, node_name
 from trainingclusters.kube.summary import StatusSummary, summarize
 from trainingclusters.model.base import Packed, explain_spec, pack
 
-Body = Mapping[str, Any]
-"""An object as the API server sends it."""
-
 
 class ClusterKey(NamedTuple):
     """One remote cluster, as seen through one source."""
@@ -63,7 +60,7 @@ class Record(Generic[SpecT, StatusT]):
     settled_on: object = None
     """The fingerprint of the inputs for which the stored status was last found to be right. While they stay
     the same, a heartbeat need not compute the status. Any change to the status but a heartbeat clears it."""
-    held_back: list[Body] | None = None
+    held_back: list[Mapping[str, Any]] | None = None
     """Watch events that arrive during a status write wait here. The write's own event can overtake its reply,
     and only the reply tells it from a change by someone else."""
 
@@ -112,7 +109,7 @@ class BaseStore(ABC, Generic[R]):
         else:
             self.upsert(body)
 
-    def upsert(self, body: Body, *, newest: bool = False) -> None:
+    def upsert(self, body: Mapping[str, Any], *, newest: bool = False) -> None:
         """`newest` is for a body that was just read: it wins even if etcd was restored to lower versions."""
         if known := self.records.get(_key(body)):
             ahead = int(body["metadata"]["resourceVersion"]) - int(known.meta.resource_version)
@@ -135,21 +132,21 @@ class BaseStore(ABC, Generic[R]):
             self.on_change(record)
 
     @abstractmethod
-    def _put(self, body: Body, known: R | None, *, newest: bool) -> R:
+    def _put(self, body: Mapping[str, Any], known: R | None, *, newest: bool) -> R:
         """Parses a body into `records`, in place of the record that is `known` under its name."""
 
     def _drop(self, record: R) -> None:
         del self.records[record.meta.key]
 
 
-def _key(body: Body) -> Key:
+def _key(body: Mapping[str, Any]) -> Key:
     return body["metadata"]["namespace"], body["metadata"]["name"]
 
 
 class JobStore(BaseStore[Job]):
     label = WAIT_FOR_LABEL
 
-    def _put(self, body: Body, known: Job | None, *, newest: bool) -> Job:
+    def _put(self, body: Mapping[str, Any], known: Job | None, *, newest: bool) -> Job:
         job = self.records[_key(body)] = Job.from_wire(body)
         return job
 
@@ -179,7 +176,7 @@ class Store(BaseStore[Record[SpecT, StatusT]]):
     def owned(self, cluster: ClusterKey, source: Source) -> list[Record[SpecT, StatusT]]:
         return [each for each in self.of_cluster(cluster) if each.meta.owner_uid == source.meta.uid]
 
-    def upsert(self, body: Body, *, newest: bool = False) -> None:
+    def upsert(self, body: Mapping[str, Any], *, newest: bool = False) -> None:
         record = self.records.get(_key(body))
         if record and record.held_back is not None and record.meta.uid == body["metadata"]["uid"]:
             record.held_back.append(body)
@@ -187,7 +184,7 @@ class Store(BaseStore[Record[SpecT, StatusT]]):
             super().upsert(body, newest=newest)
 
     def _put(
-        self, body: Body, known: Record[SpecT, StatusT] | None, *, newest: bool
+        self, body: Mapping[str, Any], known: Record[SpecT, StatusT] | None, *, newest: bool
     ) -> Record[SpecT, StatusT]:
         record, meta = known, Meta.from_wire(body["metadata"])
         if record and record.meta.uid != meta.uid:
@@ -223,13 +220,13 @@ class Store(BaseStore[Record[SpecT, StatusT]]):
         record.meta, record.minimums_lapsed = replace(record.meta, resource_version=resource_version), False
         record.written = clock.now()
 
-    def _spec(self, body: Body) -> tuple[SpecT | None, str]:
+    def _spec(self, body: Mapping[str, Any]) -> tuple[SpecT | None, str]:
         try:
             return self.kind.spec.model_validate(body.get("spec")), ""
         except ValidationError as error:
             return None, explain_spec(error)
 
-    def _status(self, body: Body) -> StatusT:
+    def _status(self, body: Mapping[str, Any]) -> StatusT:
         try:
             return self.kind.status.model_validate(body.get("status") or {})
         except ValidationError:

@@ -25,7 +25,7 @@ from trainingclusters.model.base import clip
 with network.no_default_authorities():  # Loading them would be half of this import's time.
     import aiohttp
 
-Document = dict[str, Any]
+JsonObject = dict[str, Any]
 """A Kubernetes object or list, as decoded JSON."""
 
 Send = Callable[[aiohttp.ClientSession, float], Awaitable[aiohttp.ClientResponse]]
@@ -131,7 +131,7 @@ class Kube:
         params: Mapping[str, str] | None = None,
         accept: str = "application/json",
         timeout: float = REQUEST_SECONDS,
-    ) -> Document:
+    ) -> JsonObject:
         """Sends one request. The body of a PATCH is a JSON merge patch."""
         data = None if body is None else to_json(body, exclude_none=True)
         media_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
@@ -148,7 +148,7 @@ class Kube:
 
         return await self.call(send, timeout=timeout)
 
-    async def call(self, send: Send, *, timeout: float) -> Document:
+    async def call(self, send: Send, *, timeout: float) -> JsonObject:
         """Makes a request with `send`, and returns the decoded reply or raises `KubeError`.
 
         After a 401 it is sent once more, with new credentials. --request-timeout overrides `timeout`.
@@ -176,7 +176,7 @@ class Kube:
 
     async def get(
         self, path: str, *, accept: str = "application/json", timeout: float = REQUEST_SECONDS
-    ) -> Document | None:
+    ) -> JsonObject | None:
         """Returns None if there is no such object."""
         try:
             return await self.request("GET", path, accept=accept, timeout=timeout)
@@ -187,7 +187,7 @@ class Kube:
 
     async def items(
         self, path: str, *, params: Mapping[str, str] | None = None, accept: str = "application/json"
-    ) -> AsyncIterator[Document]:
+    ) -> AsyncIterator[JsonObject]:
         """Yields the objects of a list, which is fetched page by page."""
         query = {"limit": "500", **(params or {})}
         while True:

@@ -17,7 +17,7 @@ from trainingclusters.api.meta import Meta
 from trainingclusters.api.names import NODE_ANNOTATION
 from trainingclusters.errors import KubeError, NotLeader
 from trainingclusters.fairness import SOURCES_TO_FILL, Flow, Shares
-from trainingclusters.kube.client import Document
+from trainingclusters.kube.client import JsonObject
 from trainingclusters.kube.workqueue import WorkQueue
 from trainingclusters.logs import warn_throttled
 from trainingclusters.model.base import GROUP, clip, stamp
@@ -49,7 +49,7 @@ class _PendingEvent:
 
 class EventRecorder:
     def __init__(
-        self, send: Callable[[str, Document], Awaitable[object]], on_drop: Callable[[], None]
+        self, send: Callable[[str, JsonObject], Awaitable[object]], on_drop: Callable[[], None]
     ) -> None:
         """`send` posts a body to a path. `on_drop` is called for each event that is not posted."""
         self._send, self._on_drop = send, on_drop
@@ -113,7 +113,7 @@ class EventRecorder:
             )
 
 
-def _manifest(waiting: _PendingEvent) -> Document:
+def _manifest(waiting: _PendingEvent) -> JsonObject:
     meta, event, when = waiting.meta, waiting.event, stamp(waiting.time)
     suffix = f"{time.time_ns():x}"
     if event.identity:

@@ -18,7 +18,7 @@ MAX_DEPTH = 200
 _STRING = rb'"[^"\\]*(?:\\.[^"\\]*)*"'
 # `managedFields` contains no other array, so it ends at the first closing bracket outside a string.
 _MANAGED_FIELDS = re.compile(rb'"managedFields":\[[^"\]]*(?:%s[^"\]]*)*\]' % _STRING)
-# The replacement says that someone applied the spec. The object then counts as declared, and is never pruned.
+# The replacement says that someone applied the spec. Such an object is never pruned or adopted.
 _REPLACEMENT = b'"managedFields":[{"operation":"Apply","fieldsV1":{"f:spec":{}}}]'
 _DEPTH_CHANGE = {ord("{"): 1, ord("}"): -1}
 

@@ -28,7 +28,7 @@ from trainingclusters import network
 from trainingclusters.api.kinds import Resource
 from trainingclusters.api.meta import Key
 from trainingclusters.errors import KubeError
-from trainingclusters.kube.client import REQUEST_SECONDS, USER_AGENT, Document, Kube
+from trainingclusters.kube.client import REQUEST_SECONDS, USER_AGENT, JsonObject, Kube
 
 # Otherwise the API server silently drops a field that the CRD lacks, and each poll would write it again.
 FIELD_VALIDATION = "Strict"
@@ -63,7 +63,7 @@ class TypedClient:
         self._objects = CustomObjectsApi(self._client)
         self._leases = CoordinationV1Api(self._client)
 
-    async def create(self, kind: Resource, manifest: Mapping[str, Any], *, accept: str) -> Document:
+    async def create(self, kind: Resource, manifest: Mapping[str, Any], *, accept: str) -> JsonObject:
         return await self._call(
             self._objects.create_namespaced_custom_object_without_preload_content,
             **_collection(kind, manifest["metadata"]["namespace"]),
@@ -74,7 +74,7 @@ class TypedClient:
 
     async def replace_status(
         self, kind: Resource, key: Key, body: Mapping[str, Any], *, accept: str
-    ) -> Document:
+    ) -> JsonObject:
         return await self._call(
             self._objects.replace_namespaced_custom_object_status_without_preload_content,
             **_object(kind, key),
@@ -83,7 +83,7 @@ class TypedClient:
             accept=accept,
         )
 
-    async def patch(self, kind: Resource, key: Key, patch: Mapping[str, Any], *, accept: str) -> Document:
+    async def patch(self, kind: Resource, key: Key, patch: Mapping[str, Any], *, accept: str) -> JsonObject:
         """Applies a JSON merge patch."""
         return await self._call(
             self._objects.patch_namespaced_custom_object_without_preload_content,
@@ -93,7 +93,7 @@ class TypedClient:
             accept=accept,
         )
 
-    async def delete(self, kind: Resource, key: Key, *, uid: str, resource_version: str) -> Document:
+    async def delete(self, kind: Resource, key: Key, *, uid: str, resource_version: str) -> JsonObject:
         return await self._call(
             self._objects.delete_namespaced_custom_object_without_preload_content,
             **_object(kind, key),
@@ -127,7 +127,7 @@ class TypedClient:
         accept: str = "application/json",
         timeout: float = REQUEST_SECONDS,
         **arguments: Any,
-    ) -> Document:
+    ) -> JsonObject:
         def send(session: aiohttp.ClientSession, seconds: float) -> Awaitable[aiohttp.ClientResponse]:
             self._client.rest_client.pool_manager = session  # `Kube` replaces its session after a 401.
             return operation(**arguments, _headers={"Accept": accept}, _request_timeout=seconds)

@@ -18,7 +18,7 @@ from trainingclusters.api.kinds import JOB, Resource, SpecT, StatusT
 from trainingclusters.api.meta import Key, Meta
 from trainingclusters.errors import KubeError, NotLeader
 from trainingclusters.kube.cache import BaseStore, JobStore, Record, Store
-from trainingclusters.kube.client import METADATA, Document
+from trainingclusters.kube.client import METADATA, JsonObject
 from trainingclusters.kube.events import EventRecorder
 from trainingclusters.kube.resync import refetch
 from trainingclusters.kube.typed_client import FIELD_VALIDATION, SERVER_TIMEOUT, TypedClient
@@ -137,10 +137,10 @@ class Writer:
         self,
         store: BaseStore[Any],
         key: Key,
-        write: Awaitable[Document],
+        write: Awaitable[JsonObject],
         *,
         conflicts: Container[int] = CONFLICTS,
-    ) -> Document | None:
+    ) -> JsonObject | None:
         """Stores the object that a write returns. After a conflict, fetches it and returns None."""
         try:
             reply = await write
@@ -163,21 +163,21 @@ class Writer:
 
     async def create_object(
         self, kind: Resource, manifest: Mapping[str, Any], *, accept: str = METADATA
-    ) -> Document:
+    ) -> JsonObject:
         with self._writing(kind.name, "POST", kind.path(manifest["metadata"]["namespace"])):
             return await self._client.create(kind, manifest, accept=accept)
 
     async def patch_object(
         self, kind: Resource, key: Key, patch: Mapping[str, Any], *, accept: str = METADATA
-    ) -> Document:
+    ) -> JsonObject:
         with self._writing(kind.name, "PATCH", kind.path(*key)):
             return await self._client.patch(kind, key, patch, accept=accept)
 
-    async def delete_object(self, kind: Resource, key: Key, *, uid: str, resource_version: str) -> Document:
+    async def delete_object(self, kind: Resource, key: Key, *, uid: str, resource_version: str) -> JsonObject:
         with self._writing(kind.name, "DELETE", kind.path(*key)):
             return await self._client.delete(kind, key, uid=uid, resource_version=resource_version)
 
-    async def _create_event(self, path: str, manifest: Document) -> None:
+    async def _create_event(self, path: str, manifest: JsonObject) -> None:
         params = {"fieldValidation": FIELD_VALIDATION, "timeout": SERVER_TIMEOUT}
         with self._writing("Event", "POST", path):
             await self._kube.request("POST", path, body=manifest, params=params, accept=METADATA)

@@ -212,7 +212,7 @@ class DetailObservation:
 
 @dataclass(frozen=True, slots=True)
 class Absent:
-    """The cluster is missing from a complete listing, and a direct read has confirmed that it is gone."""
+    """The cluster is missing from a complete listing, and a read of that one cluster has not found it."""
 
     since: datetime | None = None
     """When the unbroken run of not-found answers began. None if the poller has seen nothing else."""

@@ -31,6 +31,7 @@ class _Caller:
         return self.only_reader
 
     def existed_since(self, poller: Poller) -> ExistedSince:
+        """The poller reads each cluster that this names. None says that no object has seen it."""
         return dict.fromkeys(filter(self.wants, poller.list_state.discoverable()))
 
     def observation_changed(self, poller: Poller, cluster_id: str) -> None:

@@ -48,8 +48,8 @@ SECRET_RETRY_SECONDS = 5.0
 # However many objects ask for a read, polls are at least so many seconds apart.
 SHORTEST_GAP = 1.0
 # Each kind of read has its own workers, so that a cluster that may have gone never waits behind the others.
-# UNLISTED has few, so that objects which name no existing cluster leave most of the request budget to others.
-WORKERS = {Read.LISTED: 8, Read.DROPPED: 8, Read.UNLISTED: 2}
+# NOT_EXPECTED has few, so that objects for clusters that do not exist use little of the request budget.
+WORKERS = {Read.PARTLY_LISTED: 8, Read.NEWLY_MISSING: 8, Read.NOT_EXPECTED: 2}
 
 
 class Readers(Protocol):
@@ -154,7 +154,7 @@ class Poller:
         old, new = before.observation if before else Observation(), step.state.observation
         if new is not old and new.result and not new.fault:
             self.details.cluster_was_read(cluster_id, old.result, new.result)
-        if step.read is Read.LIST:
+        if step.read is Read.LOCATION:
             self._wake.set()
         elif step.read:
             if step.read not in self._reads:

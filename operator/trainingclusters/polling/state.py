@@ -116,11 +116,11 @@ class ReadState:
     reappeared: bool = False
     """It has been listed again after an absence, so a later absence is a new one."""
     unlisted_since: datetime | None = None
-    """When a listing first lacked the cluster, until a direct read has answered for it."""
+    """When a listing first lacked the cluster, until a read of that one cluster has answered."""
 
 
 class Polled(NamedTuple):
-    """A poll has ended. The `ListState` holds its result."""
+    """A listing has ended. The `ListState` holds its result."""
 
     existed: bool
     """Whether one of its objects shows that the cluster has existed."""
@@ -152,13 +152,13 @@ PollEvent = Polled | ReadEnded | Requested | CredentialsChanged
 class Read(Enum):
     """What to read next."""
 
-    LIST = auto()
+    LOCATION = auto()
     """The whole location, without waiting for the interval."""
-    LISTED = auto()
+    PARTLY_LISTED = auto()
     """A cluster of which the listing gives only part."""
-    DROPPED = auto()
+    NEWLY_MISSING = auto()
     """A cluster that existed, and is no longer listed."""
-    UNLISTED = auto()
+    NOT_EXPECTED = auto()
     """A cluster that is not listed, and has never been seen or is already known to be absent."""
 
 
@@ -192,10 +192,10 @@ def _requested(state: ReadState | None, since: datetime, cluster_id: str, locati
     after = replace(state or ReadState(), awaited=True, retry_at=None)
     ended = location.observation.attempted == location.started
     if not location.polled_since(since) or (ended and state is None):
-        return Transition(after, Read.LIST)
+        return Transition(after, Read.LOCATION)
     unread = state and ended and not state.awaited and state.observation.attempted != location.started
     if unread and location.needs_read(cluster_id):
-        return Transition(after, Read.LISTED if location.lists(cluster_id) else Read.UNLISTED)
+        return Transition(after, Read.PARTLY_LISTED if location.lists(cluster_id) else Read.NOT_EXPECTED)
     return Transition(after)
 
 
@@ -204,7 +204,7 @@ def _listed(
 ) -> Transition:
     state = replace(state, unlisted_since=None) if state.unlisted_since else state
     if result is None:
-        step = Transition(state, Read.LISTED if _is_due(state, now) else None)
+        step = Transition(state, Read.PARTLY_LISTED if _is_due(state, now) else None)
     else:
         step = _record(state, result, location, now)
     if isinstance((seen := step.state.observation).result, Absent):
@@ -218,21 +218,21 @@ def _not_listed(state: ReadState, location: ListState, now: datetime, *, existed
     seen = state.observation
     absent = isinstance(seen.result, Absent)
     if location.observation.fault:  # The listing has failed or is incomplete, and so proves nothing.
-        return _record(state, location.observation.fault, location, now, direct=False)
+        return _record(state, location.observation.fault, location, now, of_cluster=False)
     if absent and not existed:
         # A read has confirmed the absence, and no object can be pruned for it, so listings are enough now.
-        return _record(state, _absence(state, location, location), location, now, direct=False)
+        return _record(state, _absence(state, location, location), location, now, of_cluster=False)
     if not _is_due(state, now):
         return Transition(state)
     if absent or not (existed or seen.result):
-        return Transition(state, Read.UNLISTED)
+        return Transition(state, Read.NOT_EXPECTED)
     step = Transition(state)
     if state.unlisted_since and not seen.fault:
         # A second listing lacks it, and its read has not ended. The fault is dated to the earlier poll, so
         # that the read still counts when it ends.
         step = _record(state, _UNCONFIRMED, location, now, began=state.unlisted_since)
     unlisted_since = state.unlisted_since or location.observation.attempted
-    return Transition(replace(step.state, unlisted_since=unlisted_since), Read.DROPPED, step.notify)
+    return Transition(replace(step.state, unlisted_since=unlisted_since), Read.NEWLY_MISSING, step.notify)
 
 
 def _read_ended(
@@ -280,18 +280,18 @@ def _record(
     poll: ListState,
     now: datetime,
     *,
-    direct: bool = True,
+    of_cluster: bool = True,
     began: datetime | None = None,
 ) -> Transition:
     """Puts a result into the cluster's observation, dated to the start of its poll.
 
-    It is `direct` if the provider said it of this very cluster, and not of the whole location.
+    It is `of_cluster` if the provider said it of this very cluster, and not of the whole location.
     """
     old, began = state.observation, began or poll.observation.attempted
     if old.attempted and began and began < old.attempted <= now:
         return Transition(state)  # A later poll has overtaken this read.
     if isinstance(result, Fault):
-        new, own_fault, changed = replace(old, fault=result, attempted=began), direct, result != old.fault
+        new, own_fault, changed = replace(old, fault=result, attempted=began), of_cluster, result != old.fault
     else:
         same = old.fault is None and result == old.result
         new = Observation(
@@ -303,7 +303,7 @@ def _record(
             unchanged_since=old.unchanged_since if same else now,
         )
         was_stale = old.time is None or now - old.time > poll.spec.effective_stale_after
-        # Each direct read that confirms an absence is passed on, because only such a read may prune.
-        own_fault, changed = False, was_stale or not same or (direct and isinstance(result, Absent))
+        # Each read of the cluster that confirms its absence is passed on, as only such a read may prune.
+        own_fault, changed = False, was_stale or not same or (of_cluster and isinstance(result, Absent))
     after = replace(state, observation=new, own_fault=own_fault, awaited=False)
     return Transition(after, notify=changed or state.awaited)

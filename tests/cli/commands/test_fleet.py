@@ -197,6 +197,11 @@ def test_a_cluster_that_was_never_read_is_missed_in_the_totals():
     assert totals(cluster("a"), cluster("b", pools=[], **FAILING))[None]["uncountedClusters"] == 1
 
 
+def test_a_stale_cluster_without_accelerators_adds_no_total():
+    cpu = pool() | {"acceleratorModel": None, "acceleratorCount": 0}
+    assert list(totals(cluster("a"), cluster("b", cpu, **FAILING))) == ["H100"]
+
+
 def test_history_has_each_change_once():
     def changed(name, *minutes, **fields):
         return cluster(

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trainingclusters.cli.loading.manifests import MAX_BYTES, parse_manifests
-from trainingclusters.cli.loading.validation import declared_sources
+from trainingclusters.cli.loading.validation import local_sources
 from trainingclusters.errors import Fatal
 from trainingclusters.sandbox.manifests import secret, source
 
@@ -23,7 +23,7 @@ ENCODED = {
 
 
 def read(content):
-    return declared_sources(parse_manifests(content.encode() if isinstance(content, str) else content))
+    return local_sources(parse_manifests(content.encode() if isinstance(content, str) else content))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
 from tests.controllers.rig import DOWN, START, Rig, failed, node, snapshot
-from trainingclusters.controllers.cluster.heartbeat import fingerprint_inputs, renew
+from trainingclusters.controllers.cluster.heartbeat import fingerprint_inputs, plan_heartbeat
 from trainingclusters.kube.summary import summarize
 from trainingclusters.model.facts import Detail, Maintenance
 from trainingclusters.model.observation import Absent, NodeData
@@ -45,7 +45,7 @@ steps = st.one_of(
 
 
 def renewal(rig, stored):
-    return renew(rig.meta, summarize(stored), rig.observation, rig.source.spec, rig.now)
+    return plan_heartbeat(rig.meta, summarize(stored), rig.observation, rig.source.spec, rig.now)
 
 
 @settings(max_examples=200)

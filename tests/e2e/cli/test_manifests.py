@@ -3,13 +3,13 @@ import yaml
 
 from trainingclusters.api.kinds import SOURCE
 from trainingclusters.cli.loading.manifests import parse_manifests
-from trainingclusters.cli.loading.validation import declared_sources
+from trainingclusters.cli.loading.validation import local_sources
 from trainingclusters.errors import Fatal
 from trainingclusters.sandbox.manifests import source
 
 
 def read(content):
-    return declared_sources(parse_manifests(content.encode()))
+    return local_sources(parse_manifests(content.encode()))
 
 
 def test_a_file_that_cannot_be_read_is_one_line(bench):

@@ -32,7 +32,7 @@ from trainingclusters.model.facts import Detail, Health, NodeCounts, Pool, compu
 from trainingclusters.wording import count, join_truncated
 
 if TYPE_CHECKING:
-    from trainingclusters.cli.loading.clusters import LoadedClusters, RemoteCluster
+    from trainingclusters.cli.loading.clusters import ClusterObject, LoadedClusters, RemoteCluster
 
 
 SORT_COLUMNS = sort_columns(
@@ -127,7 +127,7 @@ def build_fleet(loaded: LoadedClusters) -> Fleet:
             (each, each.warnings(*NODE_DETAILS, Detail.USAGE) + each.drain_warnings()) for each in clusters
         ),
         items=items,
-        totals=tuple(_model_totals(items, models)),
+        totals=tuple(_model_totals(clusters, items, models)),
     )
 
 
@@ -174,11 +174,13 @@ def _use_percent(status: ClusterStatus) -> int | None:
 
 
 def _model_totals(
-    items: Sequence[FleetCluster], models: Sequence[dict[str | None, Accelerators]]
+    clusters: Sequence[ClusterObject],
+    items: Sequence[FleetCluster],
+    models: Sequence[dict[str | None, Accelerators]],
 ) -> Iterator[ModelTotal]:
     parts: dict[str | None, list[Accelerators | None]] = defaultdict(list)
-    for item, of_item in zip(items, models, strict=True):
-        if not (of_item or item.current):  # Not even its pools are known.
+    for cluster, item, of_item in zip(clusters, items, models, strict=True):
+        if not (cluster.status.pools or item.current):  # Its models are not known.
             parts[None].append(None)
         for model, part in of_item.items():
             parts[model].append(part if item.current and part.ready is not None else None)

@@ -111,7 +111,7 @@ async def _read_charts(
     source, identity = loaded.only().source, None
     assert source, "The clusters were loaded with their source."
     location, cluster_id = loaded.only().cluster.spec.polled_as
-    credentials = LocalCredentials(loaded.declared or [source], direct)
+    credentials = LocalCredentials(loaded.local_sources or [source], direct)
     async with aclosing(Http()) as http:
         try:
             new_reader = credentials.reader_factory(source, http)

@@ -18,7 +18,7 @@ from trainingclusters.api.job import Job
 from trainingclusters.api.meta import Meta
 from trainingclusters.cli.documents import ClusterSummary, Document, DocumentWarning
 from trainingclusters.cli.loading.records import IncidentRecord
-from trainingclusters.cli.loading.sources import DeclaredSource
+from trainingclusters.cli.loading.sources import LocalSource
 from trainingclusters.cli.sorting import natural_key
 from trainingclusters.errors import Fatal, Missing
 from trainingclusters.model.base import stamp
@@ -160,12 +160,12 @@ class RemoteCluster:
 
     objects: Sequence[ClusterObject]
     """The objects, with the one to show first."""
-    # The other fields are filled in only for a command that asks `load_clusters` for them.
+    # From Kubernetes, the other fields are filled in only if the command asks `load_clusters` for them.
     extra_nodes: Sequence[Node] = ()
     """Nodes from outside the status, which has room for only some of a large cluster's."""
     extra_nodes_error: str | None = None
     """Why the `extra_nodes` could not be listed."""
-    source: DeclaredSource | None = None
+    source: LocalSource | None = None
     jobs: Sequence[Job] | None = None
     incidents: Sequence[IncidentRecord] | None = None
 
@@ -189,8 +189,8 @@ class LoadedClusters:
     now: datetime
     warnings: tuple[DocumentWarning, ...] = ()
     """What went wrong in loading."""
-    declared: Sequence[DeclaredSource] = ()
-    """Every source in the files of -f."""
+    local_sources: Sequence[LocalSource] = ()
+    """Every source of a direct read: those in the files of -f, and those of flags such as --slurm."""
 
     def require_any(self) -> None:
         if not self.remotes:

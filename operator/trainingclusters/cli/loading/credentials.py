@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from trainingclusters.api.source import SourceSpec
-from trainingclusters.cli.loading.sources import DeclaredSource
+from trainingclusters.cli.loading.sources import LocalSource
 from trainingclusters.cli.options import DirectReadOptions
 from trainingclusters.model.faults import Fault
 from trainingclusters.providers import protocol
@@ -18,14 +18,14 @@ ReaderFactory = Callable[..., protocol.Reader]
 class LocalCredentials:
     """Chooses each source's credentials: its Secret in the files, or --key-file, or the caller's own."""
 
-    def __init__(self, sources: Sequence[DeclaredSource], options: DirectReadOptions) -> None:
-        self._specs = [each.spec for each in sources if each.secret is None and not each.direct]
+    def __init__(self, sources: Sequence[LocalSource], options: DirectReadOptions) -> None:
+        self._specs = [each.spec for each in sources if each.secret is None and not each.from_flag]
         self._options = options
 
-    def describe(self, source: DeclaredSource, http: Http) -> str:
+    def describe(self, source: LocalSource, http: Http) -> str:
         """Says where the source's credentials come from, as words for a message."""
         spec = source.spec
-        if source.direct:
+        if source.from_flag:
             return "your own command"
         if spec.secret_ref and source.secret is not None:
             return f"Secret {spec.secret_ref.name}"
@@ -33,13 +33,13 @@ class LocalCredentials:
             return f"the key file {self._options.key_file}"
         return f"your own {spec.info.vendor} credentials" if spec.info.sign_in else "no key file"
 
-    def reader_factory(self, source: DeclaredSource, http: Http) -> ReaderFactory:
+    def reader_factory(self, source: LocalSource, http: Http) -> ReaderFactory:
         """Returns a function that makes the source's readers, or raises `ProviderError`.
 
         The readers share one token for as long as any of them is referenced.
         """
         spec, secret = source.spec, source.secret
-        if source.direct:
+        if source.from_flag:
             return lambda location: protocol.direct_reader(spec.provider, spec.endpoint or "")
         provider = protocol.load(spec.provider, endpoints=self._options.endpoints, http=http)
         if secret is None:

@@ -21,7 +21,7 @@ from trainingclusters.cli.documents import READ_FAILED, DocumentWarning
 from trainingclusters.cli.loading import selectors
 from trainingclusters.cli.loading.clusters import ClusterObject, LoadedClusters, group_by_remote_cluster
 from trainingclusters.cli.loading.credentials import LocalCredentials, explain_fault
-from trainingclusters.cli.loading.sources import DeclaredSource
+from trainingclusters.cli.loading.sources import LocalSource
 from trainingclusters.cli.options import DirectReadOptions, Selection
 from trainingclusters.controllers.cluster.decide import decide_cluster
 from trainingclusters.controllers.cluster.status.enrichment import Details, join_nodes
@@ -39,7 +39,7 @@ from trainingclusters.wording import count, sentences
 
 
 class _PolledCluster(NamedTuple):
-    declared: DeclaredSource
+    local: LocalSource
     location: str
     cluster_id: str
     observation: Observation
@@ -58,10 +58,8 @@ def read_clusters(
     remotes = group_by_remote_cluster([cluster for cluster, _ in found])
     for remote in remotes:
         polled = polled_as[id(remote.cluster)]
-        remote.source = polled.declared
-        remote.extra_nodes = _omitted_nodes(
-            remote.cluster, reader.source(polled.declared), polled.observation
-        )
+        remote.source = polled.local
+        remote.extra_nodes = _omitted_nodes(remote.cluster, reader.source(polled.local), polled.observation)
     name, selector = selection.name, selection.selector
     return LoadedClusters(
         remotes=remotes,
@@ -70,25 +68,25 @@ def read_clusters(
         ),
         now=datetime.now(UTC),
         warnings=tuple(sorted(reader.warnings, key=lambda each: each.message)),
-        declared=sources,
+        local_sources=sources,
     )
 
 
-def _sources_in_files(direct: DirectReadOptions) -> list[DeclaredSource]:
+def _sources_in_files(direct: DirectReadOptions) -> list[LocalSource]:
     if not direct.filenames:
         return []
 
     from trainingclusters.cli.loading.manifests import read_manifests
-    from trainingclusters.cli.loading.validation import declared_sources
+    from trainingclusters.cli.loading.validation import local_sources
 
-    return declared_sources(read_manifests(direct.filenames))
+    return local_sources(read_manifests(direct.filenames))
 
 
-def _source_of_flag(provider: str, value: str) -> DeclaredSource:
+def _source_of_flag(provider: str, value: str) -> LocalSource:
     # The spec is not validated, because the flag's value need not be a URL.
     details = tuple(PROVIDERS[provider].details)
     spec = cast(SourceSpec, SourceSpec.model_construct(provider=provider, endpoint=value, details=details))
-    return DeclaredSource(name=provider.lower(), namespace=None, spec=spec, secret=None, direct=True)
+    return LocalSource(name=provider.lower(), namespace=None, spec=spec, secret=None, from_flag=True)
 
 
 class _SourceReader:
@@ -102,24 +100,24 @@ class _SourceReader:
         self.warnings: list[DocumentWarning] = []
 
     def cluster_objects(
-        self, sources: Sequence[DeclaredSource]
+        self, sources: Sequence[LocalSource]
     ) -> Iterator[tuple[ClusterObject, _PolledCluster]]:
         """Yields each selected object that discovery would create, and the poll that its status is from."""
-        taken = {each.name for each in sources if not each.direct}
+        taken = {each.name for each in sources if not each.from_flag}
         for polled in self._poll(sources):
-            declared, location, cluster_id, observation = polled
+            local, location, cluster_id, observation = polled
             # The cluster behind an endpoint has no ID until it has been read.
             result = observation.result
             own_id = cluster_id or (result.to_wire()["remote"]["name"] if isinstance(result, Packed) else "")
-            if declared.direct:
+            if local.from_flag:
                 name = _unused_name(generated_name(own_id, "", "").lstrip("-"), taken)
-                declared = replace(declared, name=name)
-            source = self.source(declared)
+                local = replace(local, name=name)
+            source = self.source(local)
             manifest = cluster_manifest(source, location, cluster_id)
             if self._wants(manifest, own_id):
-                yield _cluster_object(source, manifest, observation), polled._replace(declared=declared)
+                yield _cluster_object(source, manifest, observation), polled._replace(local=local)
 
-    def _poll(self, sources: Sequence[DeclaredSource]) -> list[_PolledCluster]:
+    def _poll(self, sources: Sequence[LocalSource]) -> list[_PolledCluster]:
         polled: list[_PolledCluster] = []  # asyncio.run would take the `repr` of a result, which is slow.
 
         async def read_all() -> None:
@@ -134,31 +132,29 @@ class _SourceReader:
         message = f"Cannot read {what}. {fault.reason}: {explain_fault(fault, source.spec)}"
         self.warnings.append(DocumentWarning(reason=READ_FAILED, message=message))
 
-    def source(self, declared: DeclaredSource) -> Source:
+    def source(self, local: LocalSource) -> Source:
         """Returns the source to poll. It is read even if it is suspended, and however long that takes."""
-        details = tuple(each for each in declared.spec.details if each in self._details)
-        spec = declared.spec.replace(suspend=False, stale_after="24h", details=details)
-        return Source(
-            _meta(declared.namespace or self._selection.namespace or "default", declared.name), spec
-        )
+        details = tuple(each for each in local.spec.details if each in self._details)
+        spec = local.spec.replace(suspend=False, stale_after="24h", details=details)
+        return Source(_meta(local.namespace or self._selection.namespace or "default", local.name), spec)
 
     def _wants(self, manifest: Mapping[str, Any], cluster_id: str) -> bool:
         named = self._selection.name in (None, cluster_id, manifest["metadata"]["name"])
         return named and self._selects(manifest["metadata"]["labels"])
 
-    async def _read_source(self, declared: DeclaredSource, http: Http) -> list[_PolledCluster]:
-        source = self.source(declared)
+    async def _read_source(self, local: LocalSource, http: Http) -> list[_PolledCluster]:
+        source = self.source(local)
         try:
-            new_reader = self._credentials.reader_factory(declared, http)
+            new_reader = self._credentials.reader_factory(local, http)
             readers = {location: new_reader(location=location) for location in source.spec.polled_locations}
         except ProviderError as error:
-            self._warn(declared.title, error.fault, source)
+            self._warn(local.title, error.fault, source)
             return []
-        reads = (self._read_location(declared, source, *each) for each in readers.items())
+        reads = (self._read_location(local, source, *each) for each in readers.items())
         return list(chain(*await asyncio.gather(*reads)))
 
     async def _read_location(
-        self, declared: DeclaredSource, source: Source, location: str, reader: Reader
+        self, local: LocalSource, source: Source, location: str, reader: Reader
     ) -> list[_PolledCluster]:
         def wants(cluster_id: str) -> bool:
             return cluster_id == UNNAMED or self._wants(
@@ -166,7 +162,7 @@ class _SourceReader:
             )
 
         poller = await poll_once(source, location, reader, wants=wants)
-        where, listed = f"{location} of {declared.title}" if location else declared.title, poller.list_state
+        where, listed = f"{location} of {local.title}" if location else local.title, poller.list_state
         if fault := listed.observation.fault:
             self._warn(where if listed.listing is None else f"all of {where}", fault, source)
         if listed.listing and (unnamed := listed.listing.unnamed):
@@ -177,7 +173,7 @@ class _SourceReader:
             if observation.fault:
                 self._warn(f"cluster {id_} in {where}", observation.fault, source)
         return [
-            _PolledCluster(declared, location, id_, observation)
+            _PolledCluster(local, location, id_, observation)
             for id_, observation in seen.items()
             if not isinstance(observation.result, Excluded)
         ]

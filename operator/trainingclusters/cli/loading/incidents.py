@@ -18,7 +18,7 @@ from trainingclusters.cli.loading.records import IncidentRecord, LoadedIncidents
 from trainingclusters.cli.loading.stored import list_if_allowed
 from trainingclusters.cli.options import Selection
 from trainingclusters.errors import Fatal, KubeError, Missing
-from trainingclusters.kube.client import Document, Kube
+from trainingclusters.kube.client import JsonObject, Kube
 from trainingclusters.kube.startup import CRD_FIX
 from trainingclusters.model.base import stamp
 from trainingclusters.model.identity import Aliases, Identity
@@ -132,7 +132,7 @@ async def list_node_incidents(kube: Kube, remote: RemoteCluster, name: str) -> l
     cluster, node = remote.cluster, remote.node(name)
     host = node.topology.host if node and node.topology else None
     path = INCIDENT.path(cluster.meta.namespace)
-    records: dict[str, Document] = {}
+    records: dict[str, JsonObject] = {}
     for field, value in {"nodeName": name, "host": host}.items():
         if value:
             selector = f"spec.{field}=" + re.sub(r"([\\,=])", r"\\\1", value)

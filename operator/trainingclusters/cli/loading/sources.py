@@ -7,13 +7,13 @@ from trainingclusters.api.source import SourceSpec
 
 
 @dataclass(frozen=True, kw_only=True)
-class DeclaredSource:
+class LocalSource:
     name: str
     namespace: str | None
     spec: SourceSpec
     secret: Mapping[str, bytes] | None = field(repr=False)
     """The data of the Secret that the source names, if that Secret is in the files."""
-    direct: bool = False
+    from_flag: bool = False
     """Whether it comes from a flag such as --slurm, and not from a manifest.
 
     The flag's value is then its endpoint, and it is named after its cluster once that has been read.
@@ -23,5 +23,7 @@ class DeclaredSource:
     def title(self) -> str:
         """The words by which a message refers to the source."""
         return (
-            f"{self.spec.provider} through `{self.spec.endpoint}`" if self.direct else f"source {self.name}"
+            f"{self.spec.provider} through `{self.spec.endpoint}`"
+            if self.from_flag
+            else f"source {self.name}"
         )

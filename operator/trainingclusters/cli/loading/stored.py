@@ -20,10 +20,10 @@ from trainingclusters.cli.loading.clusters import (
     RemoteCluster,
     group_by_remote_cluster,
 )
-from trainingclusters.cli.loading.sources import DeclaredSource
+from trainingclusters.cli.loading.sources import LocalSource
 from trainingclusters.cli.options import Selection, Target
 from trainingclusters.errors import Fatal, KubeError, Missing
-from trainingclusters.kube.client import Document, Kube
+from trainingclusters.kube.client import JsonObject, Kube
 from trainingclusters.kube.flags import ConnectionFlags
 from trainingclusters.model.base import API_VERSION, explain_spec
 from trainingclusters.model.facts import Node
@@ -84,7 +84,7 @@ async def select_clusters(kube: Kube, selection: Selection) -> LoadedClusters:
     )
 
 
-def _remote_id(body: Document) -> object:
+def _remote_id(body: JsonObject) -> object:
     return body["spec"].get("clusterId") or body.get("status", {}).get("remote", {}).get("name")
 
 
@@ -102,7 +102,7 @@ async def get_cluster(kube: Kube, target: Target) -> ClusterObject:
     raise Missing(f"There is no TrainingCluster {target.name} in {where}. List them with: kubectl get tc -A")
 
 
-async def _find_in_any_namespace(kube: Kube, name: str) -> Document | None:
+async def _find_in_any_namespace(kube: Kube, name: str) -> JsonObject | None:
     try:
         items = kube.items(CLUSTER.path(EVERYWHERE), params={"fieldSelector": f"metadata.name={name}"})
         found = [each async for each in items]
@@ -137,7 +137,7 @@ async def get_source(kube: Kube, cluster: ClusterObject) -> SourceSpec:
     return source
 
 
-async def get_source_for_direct_read(kube: Kube, cluster: ClusterObject) -> DeclaredSource:
+async def get_source_for_direct_read(kube: Kube, cluster: ClusterObject) -> LocalSource:
     """Returns a cluster's source, to be read with the caller's credentials. Its Secret is never read."""
     name, spec = cluster.spec.source_ref.name, await get_source(kube, cluster)
     # Whoever can write a source could otherwise have the caller's credentials sent to them.
@@ -146,7 +146,7 @@ async def get_source_for_direct_read(kube: Kube, cluster: ClusterObject) -> Decl
             f"Source {name} has an endpoint of its own, and the plugin follows only"
             " those in your own files. Give the source with -f."
         )
-    return DeclaredSource(name=name, namespace=cluster.meta.namespace, spec=spec, secret=None)
+    return LocalSource(name=name, namespace=cluster.meta.namespace, spec=spec, secret=None)
 
 
 async def list_jobs(kube: Kube, cluster: ClusterObject) -> list[Job] | None:
@@ -155,7 +155,7 @@ async def list_jobs(kube: Kube, cluster: ClusterObject) -> list[Job] | None:
     return None if bodies is None else list(map(Job.from_wire, bodies))
 
 
-async def list_if_allowed(kube: Kube, path: str, **params: str) -> list[Document] | None:
+async def list_if_allowed(kube: Kube, path: str, **params: str) -> list[JsonObject] | None:
     """Lists objects. It returns None if the caller may not list them, or if their kind is not installed."""
     try:
         return [each async for each in kube.items(path, params=params)]

@@ -18,7 +18,7 @@ from trainingclusters.api.kinds import ALL_KINDS, SOURCE
 from trainingclusters.api.names import DNS_LABEL, LABEL_KEY, LABEL_VALUE, MAX_LABEL_PREFIX, OBJECT_NAME
 from trainingclusters.api.source import SourceSpec
 from trainingclusters.cli.loading.manifests import Manifest
-from trainingclusters.cli.loading.sources import DeclaredSource
+from trainingclusters.cli.loading.sources import LocalSource
 from trainingclusters.errors import Fatal
 from trainingclusters.model.base import API_VERSION, GROUP, Model, matches
 from trainingclusters.wording import join_truncated
@@ -97,7 +97,7 @@ class _SecretManifest(Model):
     string_data: Annotated[Any, AfterValidator(_only_strings)] = {}
 
 
-def declared_sources(manifests: Sequence[Manifest]) -> list[DeclaredSource]:
+def local_sources(manifests: Sequence[Manifest]) -> list[LocalSource]:
     """Returns each source among the manifests, with its Secret if that is among them too."""
     kinds = [kind.name for kind in ALL_KINDS]
     found = []
@@ -117,7 +117,7 @@ def declared_sources(manifests: Sequence[Manifest]) -> list[DeclaredSource]:
     return found
 
 
-def _source(manifest: Manifest, manifests: Sequence[Manifest]) -> DeclaredSource:
+def _source(manifest: Manifest, manifests: Sequence[Manifest]) -> LocalSource:
     try:
         source = _validate_strictly(_SourceManifest, manifest)
     except ValidationError as error:
@@ -125,7 +125,7 @@ def _source(manifest: Manifest, manifests: Sequence[Manifest]) -> DeclaredSource
         raise Fatal(f"{SOURCE.name} {name} is not valid: {'; '.join(_problems(error))}") from None
     spec, namespace = source.spec, source.metadata.namespace or None
     secret = _secret(spec.secret_ref.name, namespace, manifests) if spec.secret_ref else None
-    return DeclaredSource(name=source.metadata.name, namespace=namespace, spec=spec, secret=secret)
+    return LocalSource(name=source.metadata.name, namespace=namespace, spec=spec, secret=secret)
 
 
 def _secret(name: str, namespace: str | None, manifests: Sequence[Manifest]) -> dict[str, bytes] | None:

@@ -60,7 +60,7 @@ def decide_cluster(
         return waiting
 
     evaluated, fresh = _evaluate(cluster, known, observation, now)
-    ready = fresh.stale or evaluated.ready  # Stale facts never make a cluster Ready.
+    ready = fresh.ready_override or evaluated.ready  # Stale facts never make a cluster Ready.
     check = _readiness_check(cluster, ready, observation, evaluated.details, now)
     oldest_read = check.read if observation.attempted else None
     status = _build_status(cluster, evaluated, fresh, ready, oldest_read, now)
@@ -77,8 +77,8 @@ def decide_cluster(
         prune=_should_prune(cluster, known, status, observation),
         read_since=_next_read(cluster, known, status, observation, evaluated, now),
         details_since=None if observation.fault else evaluated.details_since,
-        requeue_at=earliest(write.next_at, fresh.expires, evaluated.requeue_at),
-        settled=evaluated.cacheable
+        requeue_at=earliest(write.next_at, fresh.stale_at, evaluated.requeue_at),
+        settled=evaluated.can_settle
         and fresh.synced.status == "True"
         and not (write.changed or unread or refreshing or minimums_lapsed),
         readiness_check=check,
@@ -275,8 +275,8 @@ def _build_status(
             ready=ready,
             others={
                 "Synced": fresh.synced,
-                "Degraded": NOT_OBSERVED if fresh.stale else evaluated.degraded,
-                HEALTH_OBSERVED: NOT_OBSERVED if fresh.stale else evaluated.health,
+                "Degraded": NOT_OBSERVED if fresh.ready_override else evaluated.degraded,
+                HEALTH_OBSERVED: NOT_OBSERVED if fresh.ready_override else evaluated.health,
                 "MaintenanceScheduled": evaluation.maintenance_condition(facts.maintenance),
             },
             previous=previous,
@@ -291,7 +291,7 @@ def _build_status(
         last_handled_reconcile_at=freshness.handled_refresh(
             oldest_read, previous, meta, cluster.read_requested_at
         ),
-        minimums_met_since=None if fresh.stale else facts.minimums_met_since,
+        minimums_met_since=None if fresh.ready_override else facts.minimums_met_since,
         not_found_since=facts.not_found_since if fresh.synced.status == "True" else None,
     )
 
@@ -352,7 +352,7 @@ def _should_prune(
     absent, since = observation.result, status.not_found_since
     return (
         source.discovery.enabled
-        and not meta.declared
+        and not meta.externally_managed
         and isinstance(absent, Absent)
         and evaluation.absence_is_proven(absent, source, meta=meta, last_seen=status.last_seen_time)
         and observation.fault is None

@@ -19,9 +19,13 @@ InputFingerprint = tuple[Hashable, ...]
 
 
 def fingerprint_inputs(source: Source, observation: Observation) -> InputFingerprint:
-    """A value that changes with any input of a status, except the object itself and the reads' times."""
+    """A value that changes with the source, and with what the reads have found or a gap between them.
+
+    A change to the object itself, or to its nodes' recent failures, clears `Record.settled_on` instead.
+    """
     details = ((detail, each.data, each.fault) for detail, each in observation.details.items())
-    return source.meta.uid, source.meta.generation, observation.result, observation.fault, *details
+    reads = observation.result, observation.fault, observation.watched_since
+    return source.meta.uid, source.meta.generation, *reads, *details
 
 
 class Times(NamedTuple):
@@ -29,16 +33,16 @@ class Times(NamedTuple):
     valid_until: datetime
 
 
-class Renewal(NamedTuple):
+class HeartbeatPlan(NamedTuple):
     times: Times | None
     """The times to write, or None if the heartbeat is not due yet."""
     requeue_at: datetime
 
 
-def renew(
+def plan_heartbeat(
     meta: Meta, stored: StatusSummary, observation: Observation, source: SourceSpec, now: datetime
-) -> Renewal | None:
-    """The renewal of a settled status, or None if `decide_cluster` has to run.
+) -> HeartbeatPlan | None:
+    """The next heartbeat of a settled status, or None if `decide_cluster` has to run.
 
     It has to if the status, the read or a detail is too old, or if the times are out of order.
     """
@@ -55,4 +59,4 @@ def renew(
     times = None
     if now >= next_heartbeat(meta, valid_until, stale_after):
         times = Times(to_second(read), valid_until := to_second(now + lifetime))
-    return Renewal(times, min(next_heartbeat(meta, valid_until, stale_after), stale_at))
+    return HeartbeatPlan(times, min(next_heartbeat(meta, valid_until, stale_after), stale_at))

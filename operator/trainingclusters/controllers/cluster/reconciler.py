@@ -15,7 +15,7 @@ from trainingclusters.api.kinds import CLUSTER, SOURCE
 from trainingclusters.api.meta import Key, Source
 from trainingclusters.api.source import DEFAULT_STALE_AFTER
 from trainingclusters.controllers.cluster.decide import decide_cluster
-from trainingclusters.controllers.cluster.heartbeat import fingerprint_inputs, renew
+from trainingclusters.controllers.cluster.heartbeat import fingerprint_inputs, plan_heartbeat
 from trainingclusters.controllers.common.freshness import awaits_refresh
 from trainingclusters.controllers.common.reconciler import WORKERS, Context, Reconciler
 from trainingclusters.controllers.common.result import ReadinessCheck, Result
@@ -106,7 +106,8 @@ class ClusterReconciler(Reconciler):
             return
         previous = record.status.unpack()
         result = self._decide(inputs, previous)
-        if await self._heartbeat_if_unchanged(inputs):  # `_decide` may have found the stored status right.
+        # If the stored status has just been found right, `_decide` has set `record.settled_on`.
+        if await self._heartbeat_if_unchanged(inputs):
             return
         self._request_reads(inputs, previous, result)
         if not await self._prune(inputs, result):
@@ -148,7 +149,9 @@ class ClusterReconciler(Reconciler):
         record, source, observation = inputs.record, inputs.source, inputs.observation
         if source is None or inputs.held_jobs or record.settled_on != fingerprint_inputs(source, observation):
             return False
-        if (due := renew(record.meta, record.summary, observation, source.spec, clock.now())) is None:
+        if (
+            due := plan_heartbeat(record.meta, record.summary, observation, source.spec, clock.now())
+        ) is None:
             return False
         self.queue.add_after(record, clock.seconds_until(due.requeue_at) + 0.01)
         if due.times and not await self._writer.renew(self._store, record, **due.times._asdict()):

@@ -55,9 +55,9 @@ class Freshness:
 
     synced: ConditionValue
     """The value of the Synced condition."""
-    stale: ConditionValue | None = None
+    ready_override: ConditionValue | None = None
     """The value that overrides Ready if the facts are stale or were never read. None while they are fresh."""
-    expires: datetime | None = None
+    stale_at: datetime | None = None
     """When the facts turn stale, if nothing else happens."""
 
 
@@ -136,22 +136,22 @@ def assess(
         return start + wait if start <= now + CLOCK_SKEW else now
 
     # The stored lastSyncTime may lag by one heartbeat, which is why it gets twice staleAfter.
-    expires = after(last_sync, 2 * stale_after) if last_sync else now
+    stale_at = after(last_sync, 2 * stale_after) if last_sync else now
     if not succeeded and (previous.observed_generation != meta.generation or _is_stale(previous)):
-        expires = now  # It takes a successful read to answer a new spec, or to end staleness.
+        stale_at = now  # It takes a successful read to answer a new spec, or to end staleness.
     if cause:
         failing_since = failing.last_transition_time if failing else to_second(now)
-        expires = min(expires, after(failing_since, stale_after))
+        stale_at = min(stale_at, after(failing_since, stale_after))
 
-    if now < expires:
-        return Freshness(synced=cause or _SYNCED, expires=expires)
+    if now < stale_at:
+        return Freshness(synced=cause or _SYNCED, stale_at=stale_at)
     return stale_because(cause or OVERDUE)
 
 
 def stale_because(cause: Fault | ConditionValue) -> Freshness:
     return Freshness(
         synced=ConditionValue("False", cause.reason, cause.message),
-        stale=ready_condition(cause.reason, cause.message),
+        ready_override=ready_condition(cause.reason, cause.message),
     )
 
 

@@ -1,4 +1,4 @@
-"""The base of the reconcilers: what each is given, and the one way in which a status is written."""
+"""The base of the reconcilers: what each is given, and the write of a status that has been computed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -70,7 +70,7 @@ def owner_reference(source: Source) -> dict[str, Any]:
 def is_adoptable(meta: Meta, spec: ClusterRef, source: Source) -> bool:
     """Whether the source created this object, which has lost its owner and is managed by nothing else."""
     labels = meta.orphan_labels
-    if labels is None or meta.declared or meta.deleting or source.spec.suspend:
+    if labels is None or meta.externally_managed or meta.deleting or source.spec.suspend:
         return False
     if isinstance(spec, NodeSpec):
         wanted = source.spec.node_objects

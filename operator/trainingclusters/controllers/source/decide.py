@@ -76,7 +76,7 @@ def decide_source(
         and before.status == "True"
     ):
         degraded = before
-    elif fresh.stale and degraded.status == "False":
+    elif fresh.ready_override and degraded.status == "False":
         degraded = NOT_OBSERVED
 
     unavailable = _unavailable(source, locations, kept=() if settled else previous.unavailable)
@@ -88,7 +88,7 @@ def decide_source(
     status = SourceStatus(
         observed_generation=meta.generation,
         conditions=build_conditions(
-            ready=fresh.stale or ready_condition(Reason.SUCCEEDED, succeeded),
+            ready=fresh.ready_override or ready_condition(Reason.SUCCEEDED, succeeded),
             others={"Synced": fresh.synced, "Degraded": degraded},
             previous=previous,
             generation=meta.generation,
@@ -107,7 +107,7 @@ def decide_source(
         status=to_write,
         events=freshness.sync_events(previous, fresh.synced),
         read_since=wanted if unread or freshness.awaits_refresh(status, meta) else None,
-        requeue_at=earliest(heartbeat, fresh.expires),
+        requeue_at=earliest(heartbeat, fresh.stale_at),
     )
 
 

@@ -157,5 +157,5 @@ def _cluster(
         age=now - read if read else None,
         stale_after=source.spec.effective_stale_after if source else DEFAULT_STALE_AFTER,
         expired=record.summary.has_expired(now),
-        declared=record.meta.declared or record.meta.owner_uid is None,
+        declared=record.meta.externally_managed or record.meta.owner_uid is None,
     )

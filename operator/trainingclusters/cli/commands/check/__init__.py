@@ -37,9 +37,9 @@ def check(
     from trainingclusters.cli.commands.check.runner import check_sources
     from trainingclusters.cli.commands.check.shapes import ShapeRecorder
     from trainingclusters.cli.loading.manifests import read_manifests
-    from trainingclusters.cli.loading.validation import declared_sources
+    from trainingclusters.cli.loading.validation import local_sources
 
-    sources = declared_sources(read_manifests(filenames))
+    sources = local_sources(read_manifests(filenames))
     options = DirectReadOptions(filenames, key_file, endpoints)
     recorder = ShapeRecorder() if shapes else None
     document = asyncio.run(check_sources(sources, options, shapes=recorder))

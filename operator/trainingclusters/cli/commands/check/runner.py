@@ -12,7 +12,7 @@ from trainingclusters.api.names import generated_name
 from trainingclusters.cli.commands.check.document import Check, DiscoveredCluster, SourceCheck, Step
 from trainingclusters.cli.commands.check.shapes import ShapeRecorder
 from trainingclusters.cli.loading.credentials import LocalCredentials, explain_fault
-from trainingclusters.cli.loading.sources import DeclaredSource
+from trainingclusters.cli.loading.sources import LocalSource
 from trainingclusters.cli.options import DirectReadOptions
 from trainingclusters.cli.sorting import natural_key
 from trainingclusters.controllers.cluster.status.enrichment import Details
@@ -35,7 +35,7 @@ _FAIL_EVERY_CALL = (Reason.INVALID_CREDENTIALS, Reason.PROVIDER_UNAVAILABLE)
 
 
 async def check_sources(
-    sources: Sequence[DeclaredSource], options: DirectReadOptions, *, shapes: ShapeRecorder | None
+    sources: Sequence[LocalSource], options: DirectReadOptions, *, shapes: ShapeRecorder | None
 ) -> Check:
     credentials = LocalCredentials(sources, options)
     results = [await _SourceChecker(source, shapes).run(credentials) for source in sources]
@@ -52,7 +52,7 @@ async def _attempt(call: Awaitable[T]) -> T | Fault:
 class _SourceChecker:
     """Checks one source. It makes one call at a time, so that each belongs to the step that is under way."""
 
-    def __init__(self, source: DeclaredSource, shapes: ShapeRecorder | None) -> None:
+    def __init__(self, source: LocalSource, shapes: ShapeRecorder | None) -> None:
         self._source, self._spec, self._shapes = source, source.spec, shapes
         self._calls: dict[str, None] = {}
         self._steps: list[Step] = []

@@ -8,7 +8,7 @@ from trainingclusters import clock
 from trainingclusters.api.kinds import CLUSTER, EVERYWHERE, SOURCE, Resource
 from trainingclusters.controllers.common.expiry import expired
 from trainingclusters.errors import KubeError
-from trainingclusters.kube.client import Document, Kube
+from trainingclusters.kube.client import JsonObject, Kube
 
 IN_FLIGHT = 16
 ATTEMPTS = 3
@@ -40,10 +40,10 @@ class Sweep:
                         if error.status != 404:  # Without the CRDs there is nothing to expire.
                             self.failures.append(f"Cannot list {kind.plural}: {error}")
 
-    def _expired(self, body: Document) -> Document | None:
+    def _expired(self, body: JsonObject) -> JsonObject | None:
         return expired(body.get("status") or {}, now=clock.now(), early=self.early)
 
-    async def _write(self, kind: Resource, body: Document) -> None:
+    async def _write(self, kind: Resource, body: JsonObject) -> None:
         """Writes the expired status. An object that has changed since the list is read and judged again."""
         namespace, name = body["metadata"]["namespace"], body["metadata"]["name"]
         about, bodies = f"{kind.name} {namespace}/{name}", [body]

@@ -33,7 +33,7 @@ class Capacity:
     message: str
     changes_at: datetime | None = None
     """When the next maintenance window comes within `noMaintenanceWithin`."""
-    expires_at: datetime | None = None
+    stale_at: datetime | None = None
     """When a needed detail turns stale, unless it is read again."""
 
 
@@ -108,7 +108,7 @@ def evaluate_capacity(
         if not clear:
             message = f"Every node{scope.phrase} has maintenance within {readiness.no_maintenance_within}."
             return Capacity(Reason.INSUFFICIENT_CAPACITY, message)
-    confirmed, why_unknown, expires_at = _confirmed_by_details(eligible, snapshot, freshness, now)
+    confirmed, why_unknown, stale_at = _confirmed_by_details(eligible, snapshot, freshness, now)
     if confirmed and scope.unknown_model_pools:
         confirmed = [node for node in confirmed if node.pool not in scope.unknown_model_pools]
         why_unknown = unknown_model_message(scope.unknown_model_pools)
@@ -133,7 +133,7 @@ def evaluate_capacity(
             message = why_unknown
         else:
             message = "The accelerators of this machine type are not known. Use minReadyNodes instead."
-    return Capacity(shortfall, message, changes_at, expires_at)
+    return Capacity(shortfall, message, changes_at, stale_at)
 
 
 def _why_no_login(snapshot: Snapshot, nodes: Sequence[Node], *, all_listed: bool) -> str | None:
@@ -183,7 +183,7 @@ def _confirmed_by_details(
     node that cannot be seen could have raised it.
     """
     details = freshness.details
-    confirmed, why_unknown, expires = eligible, None, None
+    confirmed, why_unknown, stale_at = eligible, None, None
     for detail, needed_by in freshness.needed.items():
         if detail not in details.wanted:
             why_unknown = (
@@ -199,7 +199,7 @@ def _confirmed_by_details(
                 return None, freshness.unread_message(detail), None
             confirmed = []
             continue
-        expires = earliest(expires, until)
+        stale_at = earliest(stale_at, until)
         if read is None:
             confirmed = freshness.stored_vms(confirmed)
         elif detail is Detail.INSTANCES:
@@ -209,4 +209,4 @@ def _confirmed_by_details(
         ):
             confirmed = list(filter(details.has_slurm_state, confirmed))
             why_unknown = why_unknown if read.fault else no_slurm_state_message(lacking)
-    return confirmed, why_unknown, expires
+    return confirmed, why_unknown, stale_at

@@ -49,7 +49,7 @@ class Evaluation:
     """This and the next two fields mean what they do in `Result`."""
     details_since: datetime | None = None
     requeue_at: datetime | None = None
-    cacheable: bool = False
+    can_settle: bool = False
     """Whether it stays right for as long as reads of the cluster and its details keep returning the same."""
     details: tuple[Detail, ...] = ()
     """The details that Ready depends on. There are none if the cluster's state alone decides."""
@@ -72,7 +72,7 @@ def evaluate_absence(
     last_seen = known.last_seen_time
     if known.state != State.NOT_FOUND:
         last_seen = to_second(absent.last_seen) if absent.last_seen else known.last_sync_time
-    if meta.declared or not (owned and discovery.enabled):
+    if meta.externally_managed or not (owned and discovery.enabled):
         next_step = "Create it again, or delete this object."
     elif absence_is_proven(absent, source.spec, meta=meta, last_seen=last_seen):
         next_step = f"This object is deleted once that has held for {discovery.prune_after}."
@@ -120,20 +120,22 @@ def evaluate_snapshot(
     # A stored Ready that was decided without Health does not count once that is turned on.
     outdated = Detail.HEALTH in needed and health.status == "False"
     until = (observation.first_seen or now) + source.effective_stale_after
-    freshness = DetailFreshness(
+    detail_freshness = DetailFreshness(
         details=details,
         lifetime=source.detail_lifetime,
         stored=inherited,
         stored_valid_until=until if inherited.minimums_met_since and not outdated else None,
         needed=needed,
     )
-    capacity = evaluate_capacity(readiness, snapshot=snapshot, nodes=nodes, freshness=freshness, now=now)
+    capacity = evaluate_capacity(
+        readiness, snapshot=snapshot, nodes=nodes, freshness=detail_freshness, now=now
+    )
     warning = health.message if health.reason == Reason.DRAINS_UNSEEN and not needed else None
     ready = _ready(snapshot, capacity, readiness, warning=warning)
     unread = [each for each in needed if details.pending(each) or details.failing(each)]
     if ready.status == "True" and unread and not inherited.ready:
         # Earlier values are good enough to keep Ready across a restart or a fault, but not to grant it.
-        ready = ready_condition(Reason.CAPACITY_UNKNOWN, freshness.unread_message(unread[0]))
+        ready = ready_condition(Reason.CAPACITY_UNKNOWN, detail_freshness.unread_message(unread[0]))
 
     met_since = stable_at = None
     if ready.status == "True":
@@ -160,8 +162,8 @@ def evaluate_snapshot(
         changes=new,
         read_since=read_at if read_is_due else None,
         details_since=stable_at if stable_at and stable_at <= now else None,
-        requeue_at=earliest(capacity.changes_at, capacity.expires_at, None if read_is_due else read_at),
-        cacheable=not (stable_at or snapshot.lists_no_nodes or capacity.changes_at or unread),
+        requeue_at=earliest(capacity.changes_at, capacity.stale_at, None if read_is_due else read_at),
+        can_settle=not (stable_at or snapshot.lists_no_nodes or capacity.changes_at or unread),
         details=tuple(each for each in needed if each in source.polled_details and nodes_decide),
     )
 
