@@ -35,13 +35,14 @@ async def until(condition):
 
 
 async def test_after_one_watch_fails_each_runs_once_and_our_own_tasks_go_on(monkeypatch, tmp_path, caplog):
-    watches, failing, starts = Counter(), asyncio.Event(), []
+    watches, watchers, failing, starts = Counter(), set(), asyncio.Event(), []
 
     async def count_watches(request, handler):
         if "watch" not in request.url.query:
             return await handler(request)
         plural = request.url.name
         watches[plural] += 1
+        watchers.add(asyncio.current_task())
         try:
             if plural == SOURCE.plural and not failing.is_set():
                 await failing.wait()
@@ -71,4 +72,7 @@ async def test_after_one_watch_fails_each_runs_once_and_our_own_tasks_go_on(monk
             work.cancel()
             with suppress(asyncio.CancelledError):
                 await work
-        assert watches.total() == 0
+            # A watcher that was left running would hang the closing of the event loop.
+            leaked = [task for task in watchers if task.cancel()]
+            await asyncio.gather(*leaked, return_exceptions=True)
+        assert not leaked
