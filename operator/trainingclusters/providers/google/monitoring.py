@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
+from typing import NamedTuple
 
 from trainingclusters.model.base import Packed, pack, stamp
 from trainingclusters.model.facts import Pool
@@ -33,6 +34,8 @@ LOOK_BACK = timedelta(minutes=15)
 AVERAGED_OVER = timedelta(minutes=5)
 # When this share of a zone's VMs are nodes, query the whole zone in one call, not 100 nodes at a time.
 WHOLE_ZONE_SHARE = 0.8
+# A page is counted in points, not in series. Decoding one takes about 1 MiB for each thousand.
+PAGE_POINTS = 4000
 
 Clusters = Mapping[str, Sequence[Target]]
 
@@ -78,6 +81,21 @@ class _Vms:
         return results
 
 
+class _Sample(NamedTuple):
+    time: datetime
+    state: SlurmState
+
+    def rank(self) -> tuple[object, ...]:
+        """A change of state starts a new series, so the newest sample wins, and on a tie the worst."""
+        state = self.state
+        known_bad = not (state.usable or state.unrecognised)
+        return self.time, state.unhealthy, known_bad, not state.usable, state.busy, state.detail or ""
+
+
+_Samples = Mapping[str, Mapping[str, _Sample]]
+"""By cluster ID, and then by node name."""
+
+
 class Monitoring:
     """Runs the queries of one read. Their time windows all end at `until`, which is by default `now`."""
 
@@ -105,7 +123,7 @@ class Monitoring:
         for metric in health.METRICS:
             for vm_id, finding in await self._findings(vms, metric):
                 by_vm[vm_id].append(finding)
-        states: Mapping[tuple[str, str], SlurmState] = {}
+        states: _Samples = {}
         unavailable = []
         try:
             states = await self._slurm(
@@ -117,7 +135,8 @@ class Monitoring:
             unavailable.append(Unavailable(detail="Health/Slurm", reason=error.reason, message=str(error)))
 
         def find(cluster_id: str, node: Target) -> NodeData | None:
-            state, findings = states.get((cluster_id, node.name)), by_vm.get(node.vm_id, ())
+            sample, findings = states.get(cluster_id, {}).get(node.name), by_vm.get(node.vm_id, ())
+            state = sample.state if sample else None
             if not (state or findings or node.running):
                 return None  # It is not running, so a lack of series means nothing.
             failure, suspicion = (
@@ -127,11 +146,10 @@ class Monitoring:
             return NodeData(instance_id=node.vm_id, slurm=state, suspicion=suspicion, failure=failure)
 
         without_vm: dict[str, dict[str, NodeData]] = defaultdict(dict)
-        for (cluster_id, name), state in states.items():
-            if cluster_id in pools_by_prefix and (
-                pool := pools_by_prefix[cluster_id].get(split_name(name)[0])
-            ):
-                without_vm[cluster_id][name] = NodeData(slurm=state, pool=pool.id)
+        for cluster_id, pools in pools_by_prefix.items():
+            for name, sample in states.get(cluster_id, {}).items():
+                if pool := pools.get(split_name(name)[0]):
+                    without_vm[cluster_id][name] = NodeData(slurm=sample.state, pool=pool.id)
         return await vms.detail_data(find, extra=without_vm, unavailable=unavailable)
 
     async def _findings(self, vms: _Vms, metric: Metric) -> list[tuple[str, Finding]]:
@@ -148,7 +166,7 @@ class Monitoring:
             self._list(metric.type, one_of(timeseries.INSTANCE_ID, flagged)), metric
         )
 
-    async def _slurm(self, cluster_ids: Iterable[str]) -> dict[tuple[str, str], SlurmState]:
+    async def _slurm(self, cluster_ids: Iterable[str]) -> _Samples:
         # Select by cluster and not by VM: a series names its node in a label, whichever VM reported it.
         region = f"{self._client.location}-"
         here = f'resource.labels.zone = starts_with("{region}")'
@@ -323,7 +341,7 @@ class Monitoring:
                     ("filter", " AND ".join([equals("metric.type", metric), clause, *where])),
                     ("interval.startTime", stamp(end - window)),
                     ("interval.endTime", stamp(end)),
-                    ("pageSize", "10000"),  # This counts points, not series.
+                    ("pageSize", str(PAGE_POINTS)),
                     *aggregation,
                 ]
                 async for page in self._client.pages(
@@ -339,22 +357,18 @@ class Monitoring:
                             yield series
 
 
-async def _slurm_states(stream: AsyncIterator[TimeSeries]) -> dict[tuple[str, str], SlurmState]:
-    """Returns Slurm's state of each node, by cluster ID and node name.
-
-    A change of state starts a new series, so the newest series wins, and on a tie the worst.
-    """
-    found: dict[tuple[str, str], tuple[tuple[object, ...], SlurmState]] = {}
+async def _slurm_states(stream: AsyncIterator[TimeSeries]) -> _Samples:
+    """Returns Slurm's current state of each node."""
+    found: dict[str, dict[str, _Sample]] = defaultdict(dict)
     async for series in stream:
         newest = series.points[-1]
         # A state that has ended may still be written, with the value 0.
         if newest.value and (state := health.slurm_state(series.labels)):
-            node = series.labels.get("cluster_id", ""), series.labels.get("node", "")
-            known_bad = not (state.usable or state.unrecognised)
-            rank = newest.time, state.unhealthy, known_bad, not state.usable, state.busy, state.detail or ""
-            if node not in found or found[node][0] < rank:
-                found[node] = rank, state
-    return {node: state for node, (_, state) in found.items()}
+            nodes, name = found[series.labels.get("cluster_id", "")], series.labels.get("node", "")
+            sample = _Sample(newest.time, state)
+            if name not in nodes or nodes[name].rank() < sample.rank():
+                nodes[name] = sample
+    return found
 
 
 async def _newest_findings(stream: AsyncIterator[TimeSeries], metric: Metric) -> list[tuple[str, Finding]]:
