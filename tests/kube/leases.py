@@ -17,7 +17,8 @@ class FakeLeaseServer:
 
     async def request(self, method, url, timeout, data=None, **_):
         if self.hanging:
-            await asyncio.sleep(timeout)
+            # We give aiohttp a ClientTimeout, and the library gives it a number.
+            await asyncio.sleep(getattr(timeout, "total", timeout))
             raise TimeoutError
         if method != "GET":
             self.lease = json.loads(data)

@@ -21,8 +21,8 @@ from kubernetes.aio.client import (
     V1Lease,
     V1Preconditions,
 )
-from kubernetes.aio.client.api_client import RequestSerialized
-from pydantic_core import to_jsonable_python
+from kubernetes.aio.client.rest import RESTResponse
+from pydantic_core import to_json
 
 from trainingclusters import network
 from trainingclusters.api.kinds import Resource
@@ -37,16 +37,37 @@ SERVER_TIMEOUT = "25s"
 
 
 class _ApiClient(ApiClient):
+    """Sends the library's requests over our session, and has pydantic encode their bodies.
+
+    The library would copy a status and then encode it with `json`, which takes several times as long.
+    """
+
+    session: aiohttp.ClientSession
+
     def sanitize_for_serialization(self, obj: object) -> Any:
-        """Leaves dicts to pydantic, which knows our models and is several times faster on a status."""
         if isinstance(obj, dict):
-            return to_jsonable_python(obj, exclude_none=True)
+            return obj
         return super().sanitize_for_serialization(obj)  # type: ignore[no-untyped-call]
 
-    async def param_serialize(self, *args: Any, **parts: Any) -> RequestSerialized:
-        """Adds the API server's `timeout` parameter, for which the generated methods have no argument."""
-        parts["query_params"] = [*parts["query_params"], ("timeout", SERVER_TIMEOUT)]
-        return await super().param_serialize(*args, **parts)
+    async def call_api(
+        self,
+        method: str,
+        url: str,
+        header_params: Any = None,
+        body: Any = None,
+        post_params: Any = None,
+        _request_timeout: Any = None,
+        _preload_content: bool = False,
+    ) -> RESTResponse:
+        response = await self.session.request(
+            method=method,
+            url=url,
+            params={"timeout": SERVER_TIMEOUT},  # The generated methods have no argument for it.
+            headers={"Content-Type": "application/json"} | header_params,
+            data=None if body is None else to_json(body, exclude_none=True),
+            timeout=aiohttp.ClientTimeout(total=_request_timeout),
+        )
+        return RESTResponse(response)
 
 
 class TypedClient:
@@ -129,7 +150,7 @@ class TypedClient:
         **arguments: Any,
     ) -> JsonObject:
         def send(session: aiohttp.ClientSession, seconds: float) -> Awaitable[aiohttp.ClientResponse]:
-            self._client.rest_client.pool_manager = session  # `Kube` replaces its session after a 401.
+            self._client.session = session  # `Kube` replaces its session after a 401.
             return operation(**arguments, _headers={"Accept": accept}, _request_timeout=seconds)
 
         return await self.kube.call(send, timeout=timeout)
