@@ -13,7 +13,7 @@ FIRST_SYNC_RUNS = 3
 
 IDLE_TARGET, SHUFFLED_TARGET = 25, 12  # The textbook operator takes at least so many times our CPU.
 FIRST_SYNC_TARGET = 1.5
-MEMORY_TARGET = 130
+MEMORY_TARGET = 150
 
 
 class Row(NamedTuple):
