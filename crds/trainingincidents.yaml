@@ -82,10 +82,10 @@ spec:
           spec:
             description: The whole record, as a backup may keep no status.
             required:
-            - type
-            - state
             - provider
             - location
+            - type
+            - state
             - startTime
             type: object
             x-kubernetes-validations:
@@ -94,15 +94,6 @@ spec:
             - message: nodeName needs a clusterId
               rule: '!has(self.nodeName) || has(self.clusterId)'
             properties:
-              type:
-                description: Failure, Preemption, Maintenance, Missing or Unobserved.
-                type: string
-              state:
-                description: Open or Closed.
-                enum:
-                - Open
-                - Closed
-                type: string
               provider:
                 description: Whose cluster it is.
                 type: string
@@ -121,6 +112,15 @@ spec:
                 type: string
               fingerprint:
                 description: Tells the cluster from another account's with the same ID, as in its status.remote.
+                type: string
+              type:
+                description: Failure, Preemption, Maintenance, Missing or Unobserved.
+                type: string
+              state:
+                description: Open or Closed.
+                enum:
+                - Open
+                - Closed
                 type: string
               nodeName:
                 description: The node's name at the provider. Absent for Unobserved.
@@ -170,7 +170,10 @@ spec:
                 type: string
               cause:
                 description: HostError, Preempted, GuestTerminate or ReportHostAsFaulty, once the provider has said
-                  so.
+                  so. Or Drained, while Slurm has the node as drained and nothing shows a fault.
+                type: string
+              actor:
+                description: Who drained the node, where Slurm says so. Personal data.
                 type: string
               outcome:
                 description: Recovered, Replaced, Removed, or Untracked when nothing watches it any more.

@@ -484,3 +484,28 @@ status:
   - {type: HealthObserved, status: 'True', reason: Observed, message: Drained nodes are seen.,
     observedGeneration: 1, lastTransitionTime: '2026-12-01T04:00:00Z'}
   nodesStatus: [{name: n1, state: Running, health: Unhealthy, unreadySignals: [Accelerator]}]
+---
+apiVersion: trainingclusters.dev/v1alpha1
+kind: TrainingAvailability
+metadata: {name: llm-0c1d2e3f-20261201000000}
+spec:
+  provider: Vertex
+  project: demo-project
+  projectNumber: '123'
+  location: us-central1
+  clusterId: llm
+  source: s
+  startTime: '2026-12-01T00:00:00Z'
+  observedUntil: '2026-12-09T14:00:00Z'
+  open: true
+  steps:
+  - {time: '2026-12-01T00:00:00Z', model: B200, reservation: r, state: Running, desired: 128, present: 128, ready: 128}
+  - {time: '2026-12-03T03:12:30Z', model: B200, reservation: r, state: Running, desired: 128, present: 128, ready: 120,
+    partitionDown: 8}
+  - {time: '2026-12-04T00:00:00Z', model: B200, reservation: r, state: Error, desired: 128, ready: 0, cause: ClusterError}
+---
+apiVersion: trainingclusters.dev/v1alpha1
+kind: TrainingIncident
+metadata: {name: a-drain}
+spec: {type: Failure, state: Open, provider: Slurm, location: 'slurm.example.com:6820', clusterId: lab, nodeName: n1,
+  startTime: '2026-12-01T04:00:00Z', cause: Drained, actor: root}

@@ -6,13 +6,16 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict
 
-from trainingclusters.model.base import LineText, Model, ShortText, Size, Time, to_second
+from trainingclusters.api.record import RecordSpec
+from trainingclusters.model.base import LineText, ShortText, Size, Time, to_second
 from trainingclusters.model.identity import Identity
 
 INCIDENTS_DETAIL = "Incidents"
 """The `detail` under which a source's `status.unavailable` says that incidents cannot be recorded."""
 MAX_CLOSED = 10_000
 """The most closed incidents that one namespace keeps. Beyond that, the shortest are deleted."""
+DRAINED = "Drained"
+"""The `cause` of an outage in which Slurm has the node as drained, and nothing shows a fault."""
 
 
 class IncidentType(StrEnum):
@@ -36,25 +39,13 @@ _RULES: list[Any] = [
 ]
 
 
-class IncidentSpec(Model):
+class IncidentSpec(RecordSpec):
     model_config = ConfigDict(json_schema_extra={"x-kubernetes-validations": _RULES})
 
     type: ShortText
     """Failure, Preemption, Maintenance, Missing or Unobserved."""
     state: Literal["Open", "Closed"]
     """Open or Closed."""
-    provider: ShortText
-    """Whose cluster it is."""
-    project: ShortText | None = None
-    """The project: its ID, or its number if no ID is known."""
-    project_number: ShortText | None = None
-    """Its number, where both are known. It joins this record with those that have only the number."""
-    location: ShortText
-    """The location, or the host and port of the source's endpoint."""
-    cluster_id: ShortText | None = None
-    """The cluster's ID at the provider. Absent where a whole location was unobserved."""
-    fingerprint: ShortText | None = None
-    """Tells the cluster from another account's with the same ID, as in its status.remote."""
     node_name: ShortText | None = None
     """The node's name at the provider. Absent for Unobserved."""
     pool: ShortText | None = None
@@ -84,7 +75,10 @@ class IncidentSpec(Model):
     detail: LineText | None = None
     """The provider's words or, for Unobserved, why nothing could be read."""
     cause: ShortText | None = None
-    """HostError, Preempted, GuestTerminate or ReportHostAsFaulty, once the provider has said so."""
+    """HostError, Preempted, GuestTerminate or ReportHostAsFaulty, once the provider has said so. Or Drained,
+    while Slurm has the node as drained and nothing shows a fault."""
+    actor: ShortText | None = None
+    """Who drained the node, where Slurm says so. Personal data."""
     outcome: ShortText | None = None
     """Recovered, Replaced, Removed, or Untracked when nothing watches it any more."""
     signals: tuple[ShortText, ...] | None = None
@@ -98,10 +92,6 @@ class IncidentSpec(Model):
         return Identity(
             self.provider, self.project, self.location, self.cluster_id, self.node_name, self.fingerprint
         )
-
-    def with_identity(self, identity: Identity) -> "IncidentSpec":
-        """The same incident under another spelling of its identity, such as the project's ID."""
-        return self if identity == self.identity else self.replace(**identity._asdict())
 
     @property
     def is_open(self) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from trainingclusters.api.availability import AvailabilitySpec
 from trainingclusters.api.cluster import ClusterSpec, ClusterStatus
 from trainingclusters.api.incident import IncidentSpec
 from trainingclusters.api.node import NodeSpec, NodeStatus
@@ -35,7 +36,8 @@ class Resource:
 
     @property
     def plural(self) -> str:
-        return f"{self.name.lower()}s"
+        name = self.name.lower()
+        return f"{name[:-1]}ies" if name.endswith("y") else f"{name}s"
 
     def path(self, namespace: str, name: str | None = None) -> str:
         """The URL path of one object, of a namespace's objects, or of all of them."""
@@ -166,6 +168,26 @@ INCIDENT = Kind(
     selectable=(".spec.state", ".spec.type", ".spec.clusterId", ".spec.nodeName", ".spec.host"),
 )
 
+AVAILABILITY = Kind(
+    name="TrainingAvailability",
+    short_name="ta",
+    description="The accelerators that one remote cluster desired and delivered, over one stretch of time in"
+    " which it was watched. It outlives sources and clusters.",
+    spec=AvailabilitySpec,
+    status=Model,
+    columns=(
+        Column("Cluster", ".spec.clusterId"),
+        Column("Location", ".spec.location"),
+        Column("Source", ".spec.source"),
+        Column("Open", ".spec.open", "boolean"),
+        Column("Start", ".spec.startTime"),
+        Column("Observed-Until", ".spec.observedUntil"),
+        Column("Provider", ".spec.provider", wide=True),
+        Column("Project", ".spec.project", wide=True),
+    ),
+    selectable=(".spec.open", ".spec.clusterId", ".spec.source"),
+)
+
 KINDS = (SOURCE, CLUSTER, NODE)
-"""The kinds whose CRDs the operator cannot run without. That of incidents is optional."""
-ALL_KINDS = (*KINDS, INCIDENT)
+"""The kinds whose CRDs the operator cannot run without. Those of the lasting records are optional."""
+ALL_KINDS = (*KINDS, INCIDENT, AVAILABILITY)

@@ -78,8 +78,17 @@ def incident_name(identity: Identity, start: datetime) -> str:
     take the name of a later one.
     """
     readable = identity.node_name or f"unobserved-{identity.cluster_id or identity.location}"
-    key = "/".join(each or "" for each in identity[:5]) + (identity.fingerprint or "")
-    return f"{_hashed(readable.lower()[:39], key).lstrip('-')}-{start:%Y%m%d%H}"
+    return f"{_record_stem(readable, identity)}-{start:%Y%m%d%H}"
+
+
+def availability_name(cluster: Identity, source: str, start: datetime) -> str:
+    """The name of a stretch, made from its cluster, its source and the second in which it started."""
+    return f"{_record_stem(cluster.cluster_id or '', cluster, source)}-{start:%Y%m%d%H%M%S}"
+
+
+def _record_stem(readable: str, identity: Identity, source: str = "") -> str:
+    key = "/".join(each or "" for each in identity[:5]) + (identity.fingerprint or "") + source
+    return _hashed(readable.lower()[:39], key).lstrip("-")
 
 
 def label_value(text: str) -> str:

@@ -87,7 +87,7 @@ def evaluate_capacity(
 ) -> Capacity:
     """Whether the minimums are met, and the message for Ready. `nodes` is None if they cannot be seen."""
     last_known = remembered(freshness.stored.nodes_status or ()) if nodes is None else nodes
-    if why := _why_no_login(snapshot, last_known, all_listed=nodes is not None):
+    if why := why_no_login(snapshot, last_known, all_listed=nodes is not None):
         return Capacity(Reason.LOGIN_UNAVAILABLE, f"No job can be submitted. {why}")
     if isinstance(scope := scope_of(readiness, snapshot), Unschedulable):
         return Capacity(*scope)
@@ -136,7 +136,7 @@ def evaluate_capacity(
     return Capacity(shortfall, message, changes_at, stale_at)
 
 
-def _why_no_login(snapshot: Snapshot, nodes: Sequence[Node], *, all_listed: bool) -> str | None:
+def why_no_login(snapshot: Snapshot, nodes: Sequence[Node], *, all_listed: bool) -> str | None:
     """A sentence if the cluster should have login nodes and each is known to be down or gone.
 
     Slurm's state does not count, because a node that takes no jobs can still submit them.

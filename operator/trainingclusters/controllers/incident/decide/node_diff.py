@@ -8,9 +8,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from trainingclusters.api.availability import Counts
 from trainingclusters.api.cluster import ClusterStatus
 from trainingclusters.api.incident import IncidentSpec, IncidentType, Outcome
 from trainingclusters.api.source import SourceSpec
+from trainingclusters.controllers.availability.decide.counts import count_accelerators, drains_are_unseen
 from trainingclusters.controllers.cluster.status.enrichment import (
     Details,
     details_due,
@@ -49,6 +51,8 @@ class NodeDiff:
     """The baseline to pass to the next `diff_nodes` for this source and cluster."""
     sees_nodes: bool = True
     """False if the read lacked the nodes, so that its time counts as a gap."""
+    counts: tuple[Counts, ...] | None = None
+    """The accelerators that this read shows to be desired and delivered, or None if it cannot tell."""
     down: dict[str, IncidentSpec] = field(default_factory=dict)
     """By node name, the incident that this read would open for each node that is down."""
     ended: dict[str, tuple[datetime, Outcome]] = field(default_factory=dict)
@@ -83,7 +87,7 @@ def diff_nodes(
         return NodeDiff(baseline=None, ended=removed)
     snapshot = result.unpack()
     if not records and Detail.HEALTH not in source.polled_details and _all_desired_are_ready(snapshot):
-        return NodeDiff(baseline=observation)
+        return NodeDiff(baseline=observation, counts=count_accelerators(snapshot, snapshot.nodes))
     known = _baseline_status(baseline, source, now)
     if is_recreated(known.remote, snapshot.remote):
         return NodeDiff(baseline=None, ended=removed, retry=True)
@@ -99,12 +103,16 @@ def diff_nodes(
     nodes = _nodes_ignoring_partitions(snapshot, details, stored, now, empty_list_unconfirmed=unconfirmed)
     if nodes is None:
         return NodeDiff(
-            baseline=baseline, sees_nodes=snapshot.state in _CREATING_OR_STOPPING, retry=unconfirmed
+            baseline=baseline,
+            sees_nodes=snapshot.state in _CREATING_OR_STOPPING,
+            counts=count_accelerators(snapshot, None),
+            retry=unconfirmed,
         )
     if details.pending(Detail.HEALTH) or now < (details_due(source, observation) or now):
         return NodeDiff(baseline=baseline, retry=True)
 
-    diff = NodeDiff(baseline=None)
+    judged = None if drains_are_unseen(snapshot, nodes, details) else nodes
+    diff = NodeDiff(baseline=None, counts=count_accelerators(snapshot, judged))
     _Comparison(
         cluster=cluster,
         snapshot=snapshot,
