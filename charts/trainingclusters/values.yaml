@@ -38,8 +38,9 @@ caBundle:
   key: ca.crt
 maxRequestsPerSecond: 5
 incidents:
-  # How long a TrainingIncident is kept after it closes. With 0, none is written or deleted.
-  retention: 2160h
+  # How long a TrainingIncident or a TrainingAvailability is kept after it closes. With 0, neither is written or
+  # deleted. The default is 400 days, so that a month can be compared with the same one a year before.
+  retention: 9600h
 jobRelease:
   # Start each suspended Job labelled trainingclusters.dev/wait-for once its cluster is Ready.
   # Only this gives the operator rights on Jobs.

@@ -13,7 +13,7 @@
   resources: [events]
   verbs: [create]
 - apiGroups: [trainingclusters.dev]
-  resources: [trainingincidents]
+  resources: [trainingincidents, trainingavailabilities]
   verbs: [get, list, create, patch, delete]
 {{- end }}
 

@@ -1,12 +1,12 @@
 {{- /*
 Kubernetes folds view into edit, and edit into admin. Whoever may create a source may use any provider
 Secret in its namespace, so that goes with admin. Nobody gets /status: it is what the gates trust.
-Nor may anyone write an incident, which is evidence.
+Nor may anyone write an incident or a record of availability, which are evidence.
 */}}
 {{- if .Values.rbac.aggregate }}
 {{- $write := list "create" "update" "patch" "delete" "deletecollection" }}
 {{- $roles := dict
-  "view" (dict "resources" (list "trainingclustersources" "trainingclusters" "trainingnodes" "trainingincidents") "verbs" (list "get" "list" "watch"))
+  "view" (dict "resources" (list "trainingclustersources" "trainingclusters" "trainingnodes" "trainingincidents" "trainingavailabilities") "verbs" (list "get" "list" "watch"))
   "edit" (dict "resources" (list "trainingclusters") "verbs" $write)
   "admin" (dict "resources" (list "trainingclustersources") "verbs" $write)
 }}

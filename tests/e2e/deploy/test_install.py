@@ -239,6 +239,7 @@ def test_the_operator_has_the_least_that_works(plane, client):
         ("team", "trainingnodes"): READ | {"create", "patch", "delete"},
         **{("team", f"{kind.plural}/status"): {"update"} for kind in KINDS},
         ("team", "trainingincidents"): {"get", "list", "create", "patch", "delete"},
+        ("team", "trainingavailabilities"): {"get", "list", "create", "patch", "delete"},
         ("team", "events"): {"create"},
         ("team", "secrets"): set(),
         (HOME, "secrets"): {"get"},

@@ -82,10 +82,11 @@ def run(
         str,
         operator_option(
             "incident-retention",
-            "How long a closed TrainingIncident is kept. With 0, none is written or deleted.",
+            "How long a closed TrainingIncident or TrainingAvailability is kept. With 0, neither is written"
+            " or deleted.",
             metavar="DURATION",
         ),
-    ] = "2160h",
+    ] = "9600h",
     release_jobs: Annotated[
         bool,
         operator_option(
