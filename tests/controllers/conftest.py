@@ -20,9 +20,9 @@ from pydantic_core import to_json
 from tests.controllers.rig import START, snapshot
 from tests.rules import check_conditions
 from trainingclusters import clock
-from trainingclusters.api.kinds import CLUSTER, INCIDENT, JOB
-from trainingclusters.controllers.incident.storage import Options
+from trainingclusters.api.kinds import AVAILABILITY, CLUSTER, INCIDENT, JOB
 from trainingclusters.controllers.manager import Manager
+from trainingclusters.controllers.records.storage import Options
 from trainingclusters.controllers.watching import register_handlers
 from trainingclusters.errors import KubeError
 from trainingclusters.kube.cache import Cache
@@ -39,7 +39,10 @@ class FakeApiServer:
 
     def __init__(self):
         self.cache, self.objects, self.events, self.writes = Cache(), {}, [], []
-        self.reads, self.incidents, self.refusal = [], {}, None
+        self.reads, self.incidents, self.stretches = [], {}, {}
+        # The error of every request for a record, or the errors by kind and method.
+        self.refusal, self.refusals = None, {}
+        self.stretch_writes = []  # Apart from `writes`, as each start has some.
         self.posted, self.failing = {}, {}  # Events by name, and errors by path.
         self.latency = 0  # Of a write, in seconds.
         self._versions, self._overtakes = map(str, itertools.count(1)), itertools.cycle([True, False])
@@ -54,34 +57,41 @@ class FakeApiServer:
         asyncio.get_running_loop().call_soon(store.upsert, self.objects[path])
         return self.objects[path]
 
+    def _records(self, path):
+        kinds = ((INCIDENT, self.incidents), (AVAILABILITY, self.stretches))
+        return next((each for each in kinds if each[0].plural in path), None)
+
     async def get(self, path, **_):
-        if INCIDENT.plural in path:
-            return self.incidents.get(path.rpartition("/")[2])
+        if found := self._records(path):
+            return found[1].get(path.rpartition("/")[2])
         self.reads.append(path)
         return self.objects.get(path)
 
-    async def items(self, _, *, params):
-        for body in self._incident_request("GET", "", None)["items"]:
-            if body["spec"]["state"] == "Open" or "fieldSelector" not in params:
+    async def items(self, path, *, params):
+        for body in self._record_request("GET", path, None)["items"]:
+            if "fieldSelector" not in params or body["spec"]["state"] == "Open":
                 yield body
 
-    def _incident_request(self, method, name, body):
-        if self.refusal:
-            raise self.refusal
+    def _record_request(self, method, path, body):
+        (kind, records), name = self._records(path), path.rpartition("/")[2]
+        if refusal := self.refusal or self.refusals.get((kind, method)):
+            raise refusal
         if method == "GET":
-            return {"metadata": {}, "items": list(self.incidents.values())}
-        self.writes.append((method, f"{INCIDENT.plural}/{name}"))
+            return {"metadata": {}, "items": list(records.values())}
+        (self.writes if kind is INCIDENT else self.stretch_writes).append((method, f"{kind.plural}/{name}"))
         sent, version = body.get("preconditions") or body["metadata"], next(self._versions)
-        stored = self.incidents.get(name := sent.get("name", name))
+        stored = records.get(name := sent.get("name", name))
         if (stored and stored["metadata"]["resourceVersion"]) != sent.get("resourceVersion"):
             raise KubeError(409 if stored else 404, "conflict")
         if method == "DELETE":
-            return self.incidents.pop(name)
+            return records.pop(name)
         metadata = (stored or {"metadata": sent | {"uid": version}})["metadata"] | {
             "resourceVersion": version
         }
-        self.incidents[name] = {"metadata": metadata, "spec": body["spec"]}
-        return self.incidents[name]
+        merged = (stored["spec"] if stored else {}) | body["spec"]
+        spec = {key: value for key, value in merged.items() if value is not None}
+        records[name] = {"metadata": metadata, "spec": spec}
+        return records[name]
 
     async def call(self, send, *, timeout):
         """Takes what the `kubernetes` library would send over an aiohttp session to `request`."""
@@ -94,8 +104,10 @@ class FakeApiServer:
 
     async def request(self, method, path, *, body=None, **_):
         body = json.loads(to_json(body, exclude_none=True))
-        if INCIDENT.plural in path:
-            return self._incident_request(method, path.rpartition("/")[2], body)
+        if self._records(path):
+            if self.latency and method != "GET":
+                await asyncio.sleep(self.latency)
+            return self._record_request(method, path, body)
         if path.endswith("/events"):
             if self.posted.setdefault(body["metadata"]["name"], body) is not body:
                 raise KubeError(409, "exists")
@@ -200,8 +212,11 @@ class Controller:
         self._task = asyncio.create_task(self.manager.run())
         await asyncio.sleep(5)
 
-    async def stop(self):
+    async def stop(self, *, clean=False):
+        """As a crash or a lost Lease does, or with `clean` as SIGTERM does."""
         if self._task:
+            if clean:
+                await self.manager.stop()
             self.manager = None
             self._task.cancel()
             with suppress(asyncio.CancelledError):

@@ -14,9 +14,9 @@ from trainingclusters.controllers.cluster.reconciler import ClusterReconciler
 from trainingclusters.controllers.common.failures import Failures
 from trainingclusters.controllers.common.freshness import set_back
 from trainingclusters.controllers.common.reconciler import Context
-from trainingclusters.controllers.incident import storage
 from trainingclusters.controllers.incident.recorder import Recorder
 from trainingclusters.controllers.node.reconciler import NodeReconciler
+from trainingclusters.controllers.records import storage
 from trainingclusters.controllers.source.adoption import Adoption
 from trainingclusters.controllers.source.discovery import Discovery
 from trainingclusters.controllers.source.reconciler import SourceReconciler
@@ -75,7 +75,8 @@ class Manager:
         self.discovery, self.adoption = Discovery(context), Adoption(context)
         self.sources = SourceReconciler(context, self.discovery, self.adoption, self.nodes)
         reconcilers = (self.sources, self.discovery, self.adoption, self.clusters, self.nodes, self.jobs)
-        self._queues = [*(queue for each in reconcilers for queue in each.queues), *self.incidents.queues]
+        self._reconcile_queues = [queue for each in reconcilers for queue in each.queues]
+        self._queues = [*self._reconcile_queues, *self.incidents.queues]
 
     async def run(self) -> None:
         """Reconciles every object in the cache, and then whatever changes, until it is cancelled."""
@@ -92,6 +93,17 @@ class Manager:
             self._writer.close()
             for queue in self._queues:
                 queue.close()
+
+    async def stop(self) -> None:
+        """Stores the records that are waiting, ahead of a cancellation of `run`.
+
+        Reconciling stops first: a status that moved on would hide a vanished node from the next leader.
+        """
+        for queue in self._reconcile_queues:
+            queue.close()
+        for poller in self.pollers:
+            poller.close()
+        await self.incidents.stop()
 
     @property
     def stuck(self) -> bool:

@@ -15,8 +15,8 @@ from typing import Any
 from trainingclusters import network
 from trainingclusters.api.kinds import EVERYWHERE
 from trainingclusters.controllers import watching
-from trainingclusters.controllers.incident import storage
 from trainingclusters.controllers.manager import Manager
+from trainingclusters.controllers.records import storage
 from trainingclusters.controllers.telemetry import probes
 from trainingclusters.controllers.telemetry.metrics import Metrics
 from trainingclusters.errors import Fatal
@@ -98,6 +98,8 @@ class Operator:
                 work = tasks.create_task(self._work())
                 await self._stop.wait()
                 logger.info("Stopping.")
+                if manager := self._manager:
+                    await manager.stop()
                 work.cancel()
         except* Fatal as group:
             error: BaseException = group

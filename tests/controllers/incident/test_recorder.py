@@ -5,8 +5,9 @@ import pytest
 
 from tests.controllers.rig import START, failed, node, pool, snapshot
 from trainingclusters import clock
-from trainingclusters.api.kinds import SOURCE
+from trainingclusters.api.kinds import AVAILABILITY, INCIDENT, SOURCE
 from trainingclusters.controllers.incident.decide import history
+from trainingclusters.controllers.incident.store import IncidentStore
 from trainingclusters.errors import KubeError
 from trainingclusters.model.vm_events import Cause, VmEvent
 from trainingclusters.providers.errors import ProviderUnavailable
@@ -103,14 +104,82 @@ async def test_a_cluster_without_its_nodes_is_unobserved_by_name(controller):
     assert specs(controller)[0]["clusterId"] == "llm"
 
 
+@pytest.mark.parametrize(("minutes", "expected"), [(4, []), (8, [("Unobserved", None, 8, 24, "Recovered")])])
+async def test_a_gap_between_stretches_is_an_incident_once_it_lasts_stale_after(
+    controller, minutes, expected
+):
+    await controller.start()
+    await sleep(4 * MINUTES)
+    await controller.stop(clean=True)
+    await sleep(minutes * MINUTES)
+    await controller.restart()
+    await sleep(10 * MINUTES)
+    assert records(controller) == expected
+
+
 @pytest.mark.parametrize(("minutes", "expected"), [(8, []), (20, [("Unobserved", None, 0, 40, "Recovered")])])
-async def test_only_an_expired_status_proves_that_no_operator_ran(controller, minutes, expected):
+async def test_without_stretches_only_an_expired_status_proves_that_no_operator_ran(
+    controller, minutes, expected
+):
+    controller.api.refusals[AVAILABILITY, "GET"] = KubeError(404, "not found")
     await controller.start()
     await controller.stop()
     await sleep(minutes * MINUTES)
     await controller.restart()
     await sleep(10 * MINUTES)
     assert records(controller) == expected
+
+
+@pytest.mark.parametrize("recovers", [False, True])
+async def test_a_short_gap_is_on_record_if_an_outage_ended_in_it(controller, recovers):
+    show(controller, 0)
+    await controller.start()
+    await sleep(1 * MINUTES)
+    await controller.stop(clean=True)
+    show(controller, *([] if recovers else [0]))
+    await sleep(3 * MINUTES)
+    await controller.restart()
+    ended = [("Failure", "n0", 0, 8, "Recovered"), ("Unobserved", None, 2, 8, "Recovered")]
+    assert records(controller) == (ended if recovers else [("Failure", "n0", 0, None, None)])
+
+
+@pytest.mark.parametrize("seconds", [0.1, 2])
+async def test_a_clean_stop_stores_every_record_that_is_waiting(controller, seconds):
+    controller.provider.clusters["llm"] = snapshot(301)
+    await controller.start()
+    controller.api.latency = 0.05
+    controller.provider.clusters["llm"] = snapshot(1, desired=301)
+    await sleep(25 + seconds)
+    assert len(records(controller)) < 300
+    await controller.stop(clean=True)
+    assert [each[0] for each in records(controller)] == ["Missing"] * 300
+    (stretch,) = controller.api.stretches.values()
+    assert [each["ready"] for each in stretch["spec"]["steps"]] == [2408, 8]
+
+
+async def test_a_stop_does_not_wait_long_for_an_api_server_that_is_away(controller):
+    await controller.start()
+    controller.api.refusal, began = KubeError(0, "away"), clock.now()
+    await controller.stop(clean=True)
+    assert clock.now() - began < timedelta(seconds=4)
+
+
+async def test_a_refused_create_stops_neither_closing_nor_pruning(controller):
+    controller.retention = timedelta(minutes=10)
+    show(controller, *range(4))
+    await controller.start()
+    controller.api.refusals[INCIDENT, "POST"] = KubeError(403, "exceeded quota")
+    for down in ([2, 3], [0, 1, 2, 3], [0, 1]):
+        show(controller, *down)
+        await sleep(30)
+    assert [each["state"] for each in specs(controller)] == ["Closed"] * 4
+    assert "exceeded quota" in degraded(controller)["message"]
+    await sleep(11 * MINUTES)
+    assert specs(controller) == []
+    controller.api.refusals.clear()
+    await sleep(10)
+    assert sorted(records(controller)) == [("Failure", "n0", 2, None, None), ("Failure", "n1", 2, None, None)]
+    assert degraded(controller)["status"] == "False"
 
 
 async def test_a_source_that_goes_leaves_it_untracked_and_the_next_continues_it(controller):
@@ -255,7 +324,7 @@ async def test_closed_records_expire_and_open_ones_do_not(controller):
 
 
 async def test_past_the_limit_the_shortest_go(controller, monkeypatch):
-    monkeypatch.setattr(history, "MAX_CLOSED", 2)
+    monkeypatch.setattr(IncidentStore, "max_closed", 2)
     await controller.start()
     for down in ([0, 1], [0, 1], [0], [2], [], []):
         show(controller, *down)

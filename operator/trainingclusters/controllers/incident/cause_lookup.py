@@ -8,8 +8,8 @@ from trainingclusters import clock
 from trainingclusters.api.meta import Key
 from trainingclusters.controllers.incident.coverage import Coverage
 from trainingclusters.controllers.incident.decide.causes import CAUSE_MARGIN, awaits_cause, with_cause
-from trainingclusters.controllers.incident.storage import IncidentKey, Storage, flow
 from trainingclusters.controllers.incident.store import IncidentEntry, IncidentStore
+from trainingclusters.controllers.records.storage import RecordKey, Storage, flow
 from trainingclusters.kube.workqueue import WorkQueue
 from trainingclusters.model.base import duration
 from trainingclusters.model.facts import Detail
@@ -22,20 +22,22 @@ BATCH_SECONDS = 1
 
 
 class CauseLookup:
-    def __init__(self, coverage: Coverage, storage: Storage, *, changed: Callable[[Key], None]) -> None:
+    def __init__(
+        self, coverage: Coverage, storage: Storage[IncidentStore], *, changed: Callable[[Key], None]
+    ) -> None:
         """`changed` is called with a source whose lookups have begun or ceased to fail."""
         self._coverage, self._storage, self._changed = coverage, storage, changed
-        self._faults: dict[IncidentKey, tuple[Key, Fault]] = {}
+        self._faults: dict[RecordKey, tuple[Key, Fault]] = {}
         self.queue = WorkQueue(self._look_up, workers=2, flow=flow)
 
-    def look_up_soon(self, location: IncidentKey) -> None:
+    def look_up_soon(self, location: RecordKey) -> None:
         self.queue.add_after(location, BATCH_SECONDS)
 
     def fault(self, source: Key) -> Fault | None:
         faults = (self._faults.get(location) for location in self._coverage.of_source(source))
         return next((each[1] for each in faults if each and each[0] == source), None)
 
-    async def _look_up(self, location: IncidentKey) -> None:
+    async def _look_up(self, location: RecordKey) -> None:
         store, watched, now = (
             self._storage.store(location[0]),
             self._coverage.locations.get(location),

@@ -5,11 +5,15 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from trainingclusters import clock
+from trainingclusters.api.availability import Counts
 from trainingclusters.api.meta import Key
 from trainingclusters.api.names import UNNAMED
-from trainingclusters.controllers.incident.decide.node_diff import Baseline
-from trainingclusters.controllers.incident.storage import IncidentKey
+from trainingclusters.controllers.availability.meter import Meter
+from trainingclusters.controllers.incident.decide.node_diff import Baseline, NodeDiff
+from trainingclusters.controllers.records.storage import RecordKey
 from trainingclusters.kube.cache import Cache
+from trainingclusters.model.base import earliest
+from trainingclusters.model.facts import Detail
 from trainingclusters.model.identity import Aliases, Identity, RemoteName
 from trainingclusters.model.observation import Absent, Excluded, Observation
 from trainingclusters.polling.poller import Poller
@@ -20,8 +24,24 @@ class SourceView:
     """What one source has seen of one cluster."""
 
     baseline: Baseline | None = None
-    with_nodes: object = None
-    """The last read result that showed the nodes. While reads return an equal one, the nodes are observed."""
+    judged: object = None
+    """The result of the read that the last diff judged. While reads return an equal one, the rest holds."""
+    health: object = None
+    """What the `Health` detail had given by then."""
+    sees_nodes: bool = False
+    counts: tuple[Counts, ...] | None = None
+    changed_at: datetime | None = None
+    """When the read began that brought the news for that diff. Its incidents start and end then too."""
+
+    def update(self, observation: Observation, diff: NodeDiff) -> None:
+        read = observation.details.get(Detail.HEALTH)
+        health = read and (read.data, read.fault)
+        if observation.result != self.judged:
+            self.changed_at = earliest(observation.time, observation.unchanged_since)
+        else:
+            self.changed_at = read.attempted if read and health != self.health else observation.time
+        self.baseline, self.sees_nodes, self.counts = diff.baseline, diff.sees_nodes, diff.counts
+        self.judged, self.health = observation.result, health
 
 
 @dataclass(slots=True)
@@ -33,6 +53,9 @@ class WatchedCluster:
     stored_read: datetime | None = None
     """The `lastSyncTime` in the cluster's stored status when this replica began to lead."""
     views: dict[Key, SourceView] = field(default_factory=dict)
+    meters: dict[Key, Meter] = field(default_factory=dict)
+    missed: tuple[datetime, datetime] | None = None
+    """The latest gap between two stretches, if it was too short for an `Unobserved` incident."""
     lost: dict[str, float] | None = None
     """The accelerator-seconds lost since this replica began to lead, by type of incident."""
 
@@ -47,6 +70,8 @@ class WatchedLocation:
     """The cluster that each source last found under each cluster ID."""
     accounted_until: datetime | None = None
     """The same as in `WatchedCluster`, for the listing. None if nothing is known of the past yet."""
+    stored_read: datetime | None = None
+    """The latest read that the stored statuses showed when this replica began to watch the location."""
     reviewed: bool = False
     """Whether `Tracking.review` has run. From then on, stored statuses are not consulted."""
 
@@ -97,17 +122,17 @@ class Coverage:
     def __init__(self, cache: Cache, aliases: Callable[[str], Aliases]) -> None:
         """`aliases` gives the `Aliases` of a namespace."""
         self._cache, self._aliases = cache, aliases
-        self.locations: dict[IncidentKey, WatchedLocation] = {}
-        self._of_source: dict[Key, dict[str, IncidentKey]] = {}
+        self.locations: dict[RecordKey, WatchedLocation] = {}
+        self._of_source: dict[Key, dict[str, RecordKey]] = {}
 
-    def of_source(self, source: Key) -> list[IncidentKey]:
+    def of_source(self, source: Key) -> list[RecordKey]:
         return list(self._of_source.get(source, {}).values())
 
     def cluster_of(self, poller: Poller, cluster_id: str) -> Identity | None:
         watched = self._watching(poller)
         return watched.identity(poller.source.meta.key, cluster_id) if watched else None
 
-    def location_key(self, poller: Poller) -> IncidentKey:
+    def location_key(self, poller: Poller) -> RecordKey:
         namespace = poller.source.meta.namespace
         return namespace, self._aliases(namespace).resolve(poller.source.spec.identity(poller.location))
 
@@ -159,7 +184,7 @@ class Coverage:
             # Keep what this source saw of the cluster before its fingerprint was known.
             if found.fingerprint and (earlier := watched.clusters.get(found._replace(fingerprint=None))):
                 views = {source: view for source, view in earlier.views.items() if source == key[0]}
-                watched.clusters.setdefault(found, replace(earlier, views=views, lost=None))
+                watched.clusters.setdefault(found, replace(earlier, views=views, meters={}, lost=None))
 
     def _learn(self, poller: Poller, cluster_id: str, remote: RemoteName | None) -> Identity:
         cluster = poller.source.spec.identity(poller.location, cluster_id, remote)
@@ -188,6 +213,7 @@ class Coverage:
                         SourceView(record.status),
                         record.summary.last_sync,
                     )
+        watched.stored_read = max(read, watched.stored_read or read)
         # lastSyncTime lags by design, so only a status that has expired proves that nobody was reading.
         seen = read if valid_until < clock.now() else clock.now()
         watched.accounted_until = max(seen, watched.accounted_until or seen)

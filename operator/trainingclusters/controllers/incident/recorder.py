@@ -1,19 +1,27 @@
-"""The incident controller's entry point: the manager reports polls to it, and reconcilers get counts."""
+"""Where incidents and availability start: the manager reports polls to it, and reconcilers get counts."""
 
+import asyncio
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from trainingclusters import clock
+from trainingclusters.api.availability import AVAILABILITY_DETAIL
+from trainingclusters.api.incident import INCIDENTS_DETAIL
 from trainingclusters.api.kinds import EVERYWHERE
 from trainingclusters.api.meta import Key
+from trainingclusters.api.source import SourceStatus
+from trainingclusters.controllers.availability.store import StretchStore
 from trainingclusters.controllers.incident.cause_lookup import CauseLookup
 from trainingclusters.controllers.incident.coverage import Coverage
 from trainingclusters.controllers.incident.decide.history import FailureCounts, count_failures
-from trainingclusters.controllers.incident.storage import IncidentKey, Options, Storage
+from trainingclusters.controllers.incident.store import IncidentStore
 from trainingclusters.controllers.incident.tracking import Tracking
+from trainingclusters.controllers.records.storage import Options, RecordKey, Storage
 from trainingclusters.kube.cache import Cache, ClusterKey
 from trainingclusters.kube.workqueue import WorkQueue
 from trainingclusters.kube.writer import Writer
+from trainingclusters.model.base import Packed
 from trainingclusters.model.faults import Fault
 from trainingclusters.model.identity import Identity
 from trainingclusters.model.observation import RecentFailures
@@ -22,12 +30,14 @@ from trainingclusters.polling.poller import Poller
 
 # Failures are counted this long after a record is stored, so that many at once change a status once.
 RECOUNT_SECONDS = 1
+# The most that a stop waits for records to be stored. Kubernetes gives a pod 30 s by default.
+FLUSH_SECONDS = 20
 
 _NONE = FailureCounts()
 
 
 class Recorder:
-    """Records the incidents of all namespaces. With a retention of 0 it does nothing at all."""
+    """Keeps the records of all namespaces. With a retention of 0 it does nothing at all."""
 
     def __init__(
         self,
@@ -43,17 +53,38 @@ class Recorder:
         self._enabled = bool(options.retention)
         self._failure_counts_changed = failure_counts_changed
         self.storage = Storage(
+            IncidentStore,
             options,
             writer,
+            new_store=lambda namespace, to_write: IncidentStore(
+                to_write, edited=lambda identity: self._edited((namespace, identity))
+            ),
             has_sources=lambda each: any(self._sources(each)),
-            on_loaded=self._loaded,
-            on_problem=self._problem_changed,
+            on_state=self._storage_changed,
             on_stored=lambda namespace: self._counts.add_after(namespace, RECOUNT_SECONDS),
-            on_edited=self._edited,
         )
+        self._stretches = Storage(
+            StretchStore,
+            options,
+            writer,
+            new_store=lambda namespace, to_write: StretchStore(
+                to_write, earlier_status=lambda source: self._earlier_status((namespace, source))
+            ),
+            has_sources=lambda each: any(self._sources(each)),
+            on_state=self._storage_changed,
+        )
+        self._started: set[str] = set()
+        """The namespaces, or `EVERYWHERE`, whose stored records are known."""
+        self._earlier_statuses: dict[Key, Packed[SourceStatus]] = {}
         self.coverage = Coverage(cache, lambda namespace: self.storage.store(namespace).aliases)
         self._causes = CauseLookup(self.coverage, self.storage, changed=requeue_source)
-        self._tracking = Tracking(self.coverage, self.storage, on_record=self._causes.look_up_soon)
+        self._tracking = Tracking(
+            self.coverage,
+            self.storage,
+            self._stretches,
+            is_started=self._is_started,
+            on_record=self._causes.look_up_soon,
+        )
         self.failure_counts: dict[str, FailureCounts] = {}
         self._aliases_applied: dict[str, int] = {}
         self._counts: WorkQueue[str] = WorkQueue(
@@ -61,6 +92,7 @@ class Recorder:
         )
         self.queues: tuple[WorkQueue[Any], ...] = (
             *self.storage.queues,
+            *self._stretches.queues,
             *self._tracking.queues,
             self._causes.queue,
             self._counts,
@@ -68,7 +100,37 @@ class Recorder:
 
     def start(self) -> None:
         if self._enabled:
+            self._earlier_statuses = {key: each.status for key, each in self._cache.sources.records.items()}
             self.storage.start()
+            self._stretches.start()
+
+    async def stop(self) -> None:
+        """Stores all that has been read, as far as the API server allows. No later read is recorded."""
+        if self._enabled:
+            self._enabled = False
+            self._tracking.stop()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(FLUSH_SECONDS):
+                    await asyncio.gather(self._stretches.flush(), self.storage.flush())
+
+    def faults(self, namespace: str) -> dict[str, Fault]:
+        """Why records cannot be kept, by the `detail` under which the namespace's sources say so."""
+        incidents, stretches = self.storage.problems, self._stretches.problems
+        # No read is judged until the incidents are known, so availability needs them too.
+        waiting = None if self._is_started(namespace) else incidents.of_listing(namespace)
+        found = {
+            INCIDENTS_DETAIL: incidents.of(namespace),
+            AVAILABILITY_DETAIL: stretches.of(namespace) or waiting,
+        }
+        return {detail: fault for detail, fault in found.items() if fault}
+
+    def _is_started(self, namespace: str) -> bool:
+        return EVERYWHERE in self._started or namespace in self._started
+
+    def _earlier_status(self, source: Key) -> SourceStatus | None:
+        """A source's status as the last leader left it. It says nothing of a record that turns up later."""
+        status = None if self._stretches.is_loaded(source[0]) else self._earlier_statuses.get(source)
+        return status.unpack() if status else None
 
     def polled(self, poller: Poller) -> None:
         if self._enabled:
@@ -80,7 +142,7 @@ class Recorder:
     def recent_failures(self, poller: Poller, cluster_id: str) -> RecentFailures | None:
         """The failure counts for a cluster's nodes, or None while the incidents are being loaded."""
         namespace = poller.source.meta.namespace
-        if self._enabled and not (self.storage.is_loaded(namespace) or self.storage.list_problem(namespace)):
+        if self._enabled and not (self._is_started(namespace) or self.storage.problems.of_listing(namespace)):
             return None
         return self.failure_counts.get(namespace, _NONE).of(self.coverage.cluster_of(poller, cluster_id))
 
@@ -115,7 +177,7 @@ class Recorder:
                     self._follow(source)
         self._counts.add_after(namespace, RECOUNT_SECONDS)
 
-    def _revisit(self, location: IncidentKey) -> None:
+    def _revisit(self, location: RecordKey) -> None:
         self._tracking.review_soon(location)
         watched = self.coverage.locations.get(location)
         for cluster in watched.tracked() if watched else ():
@@ -129,11 +191,11 @@ class Recorder:
             if identity := self.coverage.cluster_of(poller, cluster.cluster_id):
                 self._tracking.diff_soon((namespace, identity))
 
-    def _edited(self, key: IncidentKey) -> None:
+    def _edited(self, key: RecordKey) -> None:
         """Looks again at a node, cluster or location whose incident someone else has changed."""
         namespace, identity = key
         store = self.storage.store(namespace)
-        if self.storage.is_loaded(namespace):
+        if self._is_started(namespace):
             self._apply_aliases(namespace)
             if store.aliases.with_project_id(identity) != identity:  # As after a restore from an old backup.
                 store.apply_aliases()
@@ -142,7 +204,15 @@ class Recorder:
         if identity.node_name:
             self._tracking.diff_soon((namespace, identity.whole_cluster))
 
-    def _loaded(self, scope: str) -> None:
+    def _storage_changed(self, scope: str) -> None:
+        for key in self._sources(scope):
+            self._requeue_source(key)
+        stretches_tried = self._stretches.is_loaded(scope) or self._stretches.problems.of_listing(scope)
+        if self.storage.is_loaded(scope) and stretches_tried and not self._is_started(scope):
+            self._started.add(scope)
+            self._begin_tracking(scope)
+
+    def _begin_tracking(self, scope: str) -> None:
         for namespace, store in self.storage.stores.items():
             store.apply_aliases()
             self._apply_aliases(namespace)
@@ -155,10 +225,6 @@ class Recorder:
         for namespace in {key[0] for key in self._sources(scope)} | {location[0] for location in recorded}:
             if scope in (EVERYWHERE, namespace):
                 self._recount(namespace, first=True)
-
-    def _problem_changed(self, scope: str) -> None:
-        for key in self._sources(scope):
-            self._requeue_source(key)
 
     async def _count(self, namespace: str) -> None:
         self._recount(namespace)

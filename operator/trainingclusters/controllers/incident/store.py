@@ -1,31 +1,24 @@
-"""The leader's in-memory copy of the incidents. A change enters it at once, and `storage` writes it later."""
+"""The incidents of one namespace, with the latest of each node, cluster and location at hand."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import count
-from typing import Any
 
 from pydantic import ValidationError
 
 from trainingclusters import clock
-from trainingclusters.api.incident import IncidentSpec, Outcome
+from trainingclusters.api.incident import MAX_CLOSED, IncidentSpec, Outcome
+from trainingclusters.api.kinds import INCIDENT
 from trainingclusters.api.names import incident_name
 from trainingclusters.controllers.incident.decide.causes import CAUSE_LOOKUP_WINDOW
 from trainingclusters.controllers.incident.decide.history import IncidentSummary
+from trainingclusters.controllers.records.store import Entry, RecordStore
 from trainingclusters.model.identity import Aliases, Identity
 
 
 @dataclass(slots=True, eq=False)
-class IncidentEntry:
-    name: str
-    summary: IncidentSummary
-    spec: IncidentSpec | None
-    """The whole record. It is dropped once it cannot change, as it takes five times the memory of the rest.
-    """
-    uid: str | None = None
-    version: str | None = None
-    """The object's resourceVersion, or None until the object exists."""
+class IncidentEntry(Entry[IncidentSpec, IncidentSummary]):
     previous_end: datetime | None = None
     """When the node's previous outage ended."""
     looked_up: datetime | None = None
@@ -36,23 +29,16 @@ class IncidentEntry:
         return self.summary.start, len(self.name), self.name
 
 
-class IncidentStore:
-    """The incidents of one namespace."""
+class IncidentStore(RecordStore[IncidentEntry]):
+    kind, max_closed = INCIDENT, MAX_CLOSED
+    not_recorded, open_selector = "Incidents are not recorded", "spec.state=Open"
 
-    def __init__(self, *, to_write: Callable[[Identity], None], edited: Callable[[Identity], None]) -> None:
-        """`to_write` is called for an identity with an unsaved record, and `edited` for one whose object
-        differs from what this store had.
-        """
-        self._to_write, self._edited = to_write, edited
-        self.entries: dict[str, IncidentEntry] = {}
-        self.unreadable: set[str] = set()
-        """The names of objects whose spec is invalid. They are left alone."""
-        self.unsaved: dict[Identity, list[IncidentEntry]] = {}
+    def __init__(self, to_write: Callable[[Identity], None], *, edited: Callable[[Identity], None]) -> None:
+        """`edited` is called for an identity whose object differs from what this store had."""
+        super().__init__(to_write)
+        self._edited = edited
         self.aliases = Aliases()
         self._latest: dict[Identity, dict[Identity, dict[str | None, IncidentEntry]]] = {}
-
-    def holds(self, entry: IncidentEntry) -> bool:
-        return self.entries.get(entry.name) is entry
 
     def locations(self) -> list[Identity]:
         return list(self._latest)
@@ -87,23 +73,10 @@ class IncidentStore:
         self._latest_by_node(spec.identity)[spec.node_name] = entry
         self._revise(entry, spec)
 
-    def saved(self, entry: IncidentEntry) -> None:
-        if self._is_unsaved(entry):
-            (waiting := self.unsaved[entry.summary.identity]).remove(entry)
-            if not waiting:
-                del self.unsaved[entry.summary.identity]
-
-    def load(self, body: Mapping[str, Any], *, newest: bool = False) -> None:
-        """Takes in an object from the API server, unless a later version of it is known.
-
-        With `newest` it is taken whatever its version, which may have gone back after a restore of etcd.
-        """
-        name, uid, version = (body["metadata"][key] for key in ("name", "uid", "resourceVersion"))
+    def _take_in(self, name: str, wire: object, *, uid: str, version: str) -> None:
         old = self.entries.get(name)
-        if old and old.version and int(version) <= int(old.version) and not newest:
-            return
         try:
-            spec = IncidentSpec.model_validate(body.get("spec"))
+            spec = IncidentSpec.model_validate(wire)
         except ValidationError:
             self.unreadable.add(name)
             if old:
@@ -166,17 +139,9 @@ class IncidentStore:
         elif later.spec:
             self._revise(later, later.spec.replace(continued=True))
 
-    def on_deleted(self, entry: IncidentEntry) -> None:
-        """Handles an object that someone else has deleted. An open incident is written again."""
-        if entry.spec and entry.spec.is_open:
-            entry.uid = entry.version = None
-            self._revise(entry, entry.spec)
-        else:
-            self.forget(entry)
-
     def forget(self, entry: IncidentEntry) -> None:
         self._unindex(entry)
-        del self.entries[entry.name]
+        super().forget(entry)
 
     def _index(self, entry: IncidentEntry) -> tuple[IncidentEntry | None, IncidentEntry]:
         """Makes the entry its identity's latest, unless a later one is. Returns the earlier and the later."""
@@ -209,14 +174,9 @@ class IncidentStore:
         if (entry := self.latest(identity)) and entry.summary.end and not self._is_unsaved(entry):
             entry.spec = None
 
-    def _is_unsaved(self, entry: IncidentEntry) -> bool:
-        return entry in self.unsaved.get(entry.summary.identity, ())
-
     def _latest_by_node(self, identity: Identity) -> dict[str | None, IncidentEntry]:
         return self._latest.setdefault(identity.whole_location, {}).setdefault(identity.whole_cluster, {})
 
     def _revise(self, entry: IncidentEntry, spec: IncidentSpec) -> None:
         entry.spec, entry.summary = spec, IncidentSummary.of(spec)
-        if not self._is_unsaved(entry):
-            self.unsaved.setdefault(entry.summary.identity, []).append(entry)
-        self._to_write(entry.summary.identity)
+        self._queue(entry)

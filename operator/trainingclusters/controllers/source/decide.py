@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from trainingclusters.api.incident import INCIDENTS_DETAIL
 from trainingclusters.api.meta import Source
 from trainingclusters.api.source import ClusterCounts, SourceStatus
 from trainingclusters.controllers.common import freshness
@@ -42,14 +41,14 @@ def decide_source(
     read_requested_at: datetime,
     now: datetime,
     failures: Sequence[str] = (),
-    incidents_fault: Fault | None = None,
+    record_faults: Mapping[str, Fault] = {},
     causes_fault: Fault | None = None,
 ) -> Result[SourceStatus]:
     """Computes a source's status, and whether to write it.
 
     `read_requested_at` is when the spec or a refresh last called for a new read. Each of `failures` is a
-    sentence about an object of this source that the operator cannot keep up to date. `incidents_fault` is why
-    incidents cannot be recorded, and `causes_fault` why their causes cannot be looked up.
+    sentence about an object of this source that the operator cannot keep up to date. `record_faults` say why
+    incidents or availability cannot be recorded, and `causes_fault` why causes cannot be looked up.
     """
     meta, spec, stale_after = source.meta, source.spec, source.spec.effective_stale_after
     observation = Observation(fault=freshness.SUSPENDED)
@@ -67,7 +66,7 @@ def decide_source(
         observation, previous, meta, last_sync=last_sync, stale_after=stale_after, now=now
     )
     settled = not spec.suspend and all(each.settled for each in locations.values())
-    failures = [*failures, incidents_fault.message] if incidents_fault else failures
+    failures = [*failures, *{each.message for each in record_faults.values()}]
     degraded = _degraded(locations, mirrors, failures)
     # Until every cluster has been read, as after a restart, a stored problem may merely not have shown yet.
     if (
@@ -80,7 +79,7 @@ def decide_source(
         degraded = NOT_OBSERVED
 
     unavailable = _unavailable(source, locations, kept=() if settled else previous.unavailable)
-    for detail, fault in (("Instances/Causes", causes_fault), (INCIDENTS_DETAIL, incidents_fault)):
+    for detail, fault in (("Instances/Causes", causes_fault), *record_faults.items()):
         if fault:
             unavailable += (Unavailable(detail=detail, reason=fault.reason, message=fault.message),)
     attempted = _oldest(each.listing.attempted for each in locations.values())

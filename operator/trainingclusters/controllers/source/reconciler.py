@@ -71,7 +71,7 @@ class SourceReconciler(Reconciler):
             read_requested_at=max([record.read_requested_at, *started]),
             now=now,
             failures=[*self._failures.of(key, skip=SOURCE), *self._adoption.problems(key)],
-            incidents_fault=self._context.incidents.storage.problem(record.meta.namespace),
+            record_faults=self._context.incidents.faults(record.meta.namespace),
             causes_fault=self._context.incidents.causes_fault(key),
         )
 

@@ -1,4 +1,4 @@
-"""The metrics of incidents. Like those of clusters, they are computed at each scrape."""
+"""The metrics of incidents and availability. Like those of clusters, they are computed at each scrape."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -27,6 +27,33 @@ def exposition(recorder: Recorder, aliases: Aliases) -> Iterator[bytes]:
         "lost_accelerator_seconds_total",
         "Accelerator time on nodes that were seen to be down, by the type of their incident at the time.",
         _samples(lost),
+    )
+    meters = [
+        (
+            remote_labels(aliases.resolve(identity)) | {"resource_namespace": source[0], "source": source[1]},
+            meter,
+        )
+        for watched in recorder.coverage.locations.values()
+        for identity, cluster in watched.clusters.items()
+        for source, meter in cluster.meters.items()
+    ]
+    yield family(
+        "desired_accelerator_seconds_total",
+        "Accelerator time that a cluster desired, while a source observed it.",
+        (
+            (labels | {"model": model}, n)
+            for labels, each in meters
+            for model, n in each.desired_seconds.items()
+        ),
+    )
+    yield family(
+        "ready_accelerator_seconds_total",
+        "The part of that time in which a job could have used the accelerators.",
+        (
+            (labels | {"model": model}, n)
+            for labels, each in meters
+            for model, n in each.ready_seconds.items()
+        ),
     )
     hosts = [
         ({"resource_namespace": namespace, "remote_host": host}, times)

@@ -1,13 +1,13 @@
-"""Works on all the incidents of a namespace: chooses those to delete, and counts the recent failures."""
+"""Counts the recent failures of each host and node, from all the incidents of a namespace."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from sys import intern
 from typing import NamedTuple, Self
 
-from trainingclusters.api.incident import MAX_CLOSED, IncidentSpec, IncidentType
+from trainingclusters.api.incident import IncidentSpec, IncidentType
 from trainingclusters.model.identity import Identity
 from trainingclusters.model.observation import RecentFailures
 
@@ -29,16 +29,6 @@ class IncidentSummary(NamedTuple):
         identity = Identity._make(each and intern(each) for each in spec.identity)
         failure = spec.type == IncidentType.FAILURE and spec.node_name is not None and not spec.continued
         return cls(identity, spec.start_time, spec.end, spec.host, failure)
-
-
-def to_delete(records: Mapping[str, IncidentSummary], *, retention: timedelta, now: datetime) -> list[str]:
-    """The names of the closed incidents that are past retention, and of the shortest beyond `MAX_CLOSED`."""
-    closed = [(name, each.start, each.end) for name, each in records.items() if each.end]
-    expired = [name for name, _, end in closed if now - end > retention]
-    if (excess := len(closed) - len(expired) - MAX_CLOSED) <= 0:
-        return expired
-    kept = sorted((end - start, end, name) for name, start, end in closed if now - end <= retention)
-    return expired + [name for _, _, name in kept[:excess]]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,88 @@
+"""The stretches of one namespace."""
+
+from collections.abc import Callable
+from datetime import datetime
+from sys import intern
+from typing import NamedTuple, Self
+
+from pydantic import ValidationError
+
+from trainingclusters.api.availability import MAX_CLOSED_STRETCHES, AvailabilitySpec
+from trainingclusters.api.kinds import AVAILABILITY
+from trainingclusters.api.names import availability_name
+from trainingclusters.api.source import SourceStatus
+from trainingclusters.controllers.availability.decide.stretches import closed
+from trainingclusters.controllers.records.store import Entry, RecordStore
+from trainingclusters.model.identity import Identity
+
+
+class StretchSummary(NamedTuple):
+    identity: Identity
+    start: datetime
+    end: datetime | None
+
+    @classmethod
+    def of(cls, spec: AvailabilitySpec) -> Self:
+        identity = Identity._make(each and intern(each) for each in spec.identity)
+        return cls(identity, spec.start_time, None if spec.open else spec.observed_until)
+
+
+StretchEntry = Entry[AvailabilitySpec, StretchSummary]
+
+
+class StretchStore(RecordStore[StretchEntry]):
+    kind, max_closed, not_recorded = AVAILABILITY, MAX_CLOSED_STRETCHES, "Availability is not recorded"
+
+    def __init__(
+        self, to_write: Callable[[Identity], None], *, earlier_status: Callable[[str], SourceStatus | None]
+    ) -> None:
+        """`earlier_status` gives the status of the source with some name, as the last leader left it."""
+        super().__init__(to_write)
+        self._earlier_status = earlier_status
+        self.last_end: dict[Identity, datetime] = {}
+        """When the latest closed stretch of each cluster, and of each location, ended."""
+
+    def put(self, spec: AvailabilitySpec) -> None:
+        name = availability_name(spec.identity, spec.source or "", spec.start_time)
+        self._revise(self.entries.setdefault(name, Entry(name, StretchSummary.of(spec), spec)), spec)
+
+    def trim(self, entry: StretchEntry) -> None:
+        if entry.summary.end and not self._is_unsaved(entry):
+            entry.spec = None
+
+    def forget(self, entry: StretchEntry) -> None:
+        super().forget(entry)
+        for each in (entry.summary.identity, entry.summary.identity.whole_location):
+            if each in self.last_end and self.last_end[each] == entry.summary.end:
+                del self.last_end[each]
+
+    def _take_in(self, name: str, wire: object, *, uid: str, version: str) -> None:
+        old = self.entries.get(name)
+        if old and old.spec and (old.spec.open or self._is_unsaved(old)):
+            # Only this leader knows what it has seen, so its own record replaces whatever is stored.
+            old.uid, old.version = uid, version
+            self._queue(old)
+            return
+        if old:
+            self.forget(old)
+        try:
+            spec = AvailabilitySpec.model_validate(wire)
+        except ValidationError:
+            self.unreadable.add(name)
+            return
+        self.unreadable.discard(name)
+        entry = self.entries[name] = Entry(name, StretchSummary.of(spec), None, uid, version)
+        if spec.open:  # An earlier leader had no time to close it, or it comes from a backup.
+            self._revise(entry, closed(spec, spec.reach(self._earlier_status(spec.source or ""))))
+        else:
+            self._note_end(entry.summary)
+
+    def _revise(self, entry: StretchEntry, spec: AvailabilitySpec) -> None:
+        entry.spec, entry.summary = spec, StretchSummary.of(spec)
+        self._note_end(entry.summary)
+        self._queue(entry)
+
+    def _note_end(self, summary: StretchSummary) -> None:
+        for each in (summary.identity, summary.identity.whole_location):
+            if summary.end:
+                self.last_end[each] = max(summary.end, self.last_end.get(each, summary.end))
