@@ -6,8 +6,11 @@ A new alert needs an entry in docs/runbook.md, and a test marked with `@fires` t
 
 import json
 import re
+import sys
+import time
 from datetime import UTC, datetime
 from functools import wraps
+from itertools import accumulate
 from signal import SIGCONT, SIGSTOP
 
 import httpx
@@ -29,6 +32,7 @@ DETAILED = {"details": ["Instances", "Health", "Usage"], "detailsInterval": "2s"
 # In place of each rule's `for`. It spans several scrapes, so an alert whose labels keep changing never fires.
 SHORT_FOR = "2s"
 TESTED_ALERTS = set()
+DASHBOARD = json.loads((CHART / "files/dashboard.json").read_text())
 
 
 def fires(*names):
@@ -49,6 +53,16 @@ def fires(*names):
 
 def rules_of(objects):
     return [rule for group in only("PrometheusRule", objects)["spec"]["groups"] for rule in group["rules"]]
+
+
+def dashboard_queries(cluster=".*"):
+    """With their variables filled in, as Grafana would."""
+    queries = [target["expr"] for panel in DASHBOARD["panels"] for target in panel.get("targets", ())]
+    return [re.sub(r"\$__(rate_interval|range)", "1d", each.replace("$cluster", cluster)) for each in queries]
+
+
+def availability_queries(cluster=".*"):
+    return [query for query in dashboard_queries(cluster) if "ready_accelerator_seconds_total" in query]
 
 
 class Prometheus(Process):
@@ -365,16 +379,114 @@ def troubled(fleet, prometheus):
 
 @pytest.mark.usefixtures("troubled")
 def test_every_dashboard_query_returns_data(prometheus):
-    dashboard = json.loads((CHART / "files/dashboard.json").read_text())
-    queries = [target["expr"] for panel in dashboard["panels"] for target in panel.get("targets", ())]
-    assert len(queries) > 20
-    for query in queries:
-        filled = query.replace("$cluster", ".*").replace("$__rate_interval", "1m")
-        eventually(lambda filled=filled: prometheus.values(f"({filled}) >= 0"), explain=filled.strip)
+    assert len(dashboard_queries()) > 20
+    for query in dashboard_queries():
+        eventually(lambda query=query: prometheus.values(f"({query}) >= 0"), explain=query.strip)
     series, label = re.fullmatch(
-        r"label_values\((\w+), (\w+)\)", dashboard["templating"]["list"][1]["query"]
+        r"label_values\((\w+), (\w+)\)", DASHBOARD["templating"]["list"][1]["query"]
     ).groups()
     assert "gpus" in prometheus.get(f"label/{label}/values", **{"match[]": series})
+
+
+def test_availability_is_that_of_the_source_that_sees_a_drain(fleet, prometheus):
+    fleet.sim.add_cluster("Vertex", "drained", project="drained").drain_node(0)
+    for name, details in (("sighted", DETAILED), ("blind", {"details": []})):
+        fleet.source(name, project="drained", **details)
+    desired = 'increase(trainingclusters_desired_accelerator_seconds_total{cluster_id="drained"}[1d]) > 100'
+    eventually(lambda: len(prometheus.values(desired)) == 2)
+    assert [prometheus.values(query) for query in availability_queries("drained")] == [
+        [pytest.approx(0.75)]
+    ] * 2
+    for name in ("sighted", "blind"):
+        fleet.delete(SOURCE, name)
+
+
+def counter(*rates, start=0):
+    """Its value at each minute, if it grows at each of the rates for ten minutes."""
+    return list(accumulate((rate for rate in rates for _ in range(10)), initial=start))
+
+
+# Each case has the labels and the desired and ready counters of its series, and the availability by model.
+COUNTERS = {
+    "two sources": (
+        [('source="a"', counter(8, 8), counter(8, 8)), ('source="b"', counter(8, 8), counter(4, 4))],
+        {None: 0.5},
+    ),
+    "two namespaces": (
+        [
+            ('resource_namespace="a"', counter(8, 8), counter(6, 6)),
+            ('resource_namespace="b"', counter(8, 8), counter(8, 8)),
+        ],
+        {None: 0.75},
+    ),
+    "two models": (
+        [('model="B200"', counter(8, 8), counter(8, 8)), ('model="H100"', counter(80, 80), counter(20, 20))],
+        {"B200": 1, "H100": 0.25},
+    ),
+    "a restart": (
+        [('pod="a"', counter(8, start=800) + counter(8)[1:], counter(8, start=800) + counter(4)[1:])],
+        {None: 0.75},
+    ),
+    "a new leader": (
+        [
+            ('pod="a"', counter(8), counter(8)),
+            ('pod="b"', [None] * 10 + counter(8), [None] * 10 + counter(4)),
+        ],
+        {None: 0.75},
+    ),
+    "nothing ready": ([('source="a"', counter(8, 8), counter(0, 0))], {None: 0}),
+    "half unobserved": ([('source="a"', counter(8, 0), counter(4, 0))], {None: 0.5}),
+    "a source that observes nothing": (
+        [
+            ('source="a"', counter(0, 0, start=8), counter(0, 0, start=8)),
+            ('source="b"', counter(8, 8), counter(6, 6)),
+        ],
+        {None: 0.75},
+    ),
+    "unobserved": ([('source="a"', counter(0, 0, start=8), counter(0, 0, start=8))], {}),
+    "no series": ([], {}),
+}
+
+
+@pytest.fixture(scope="module")
+def counted(tmp_path_factory):
+    """A Prometheus that holds the last 20 minutes of `COUNTERS`, with a cluster for each case."""
+    directory, began = tmp_path_factory.mktemp("counted"), int(time.time()) - 20 * 60
+    lines = [
+        f'trainingclusters_{name}_accelerator_seconds_total{{cluster_id="{case}",{labels}}}'
+        f" {value} {(began + 60 * minute) * 1000}\n"
+        for case, (series, _) in COUNTERS.items()
+        for labels, *counters in series
+        for name, values in zip(("desired", "ready"), counters, strict=True)
+        for minute, value in enumerate(values)
+        if value is not None
+    ]
+    (directory / "metrics").write_text("".join(lines))
+    port = free_port()
+    serve = [sys.executable, "-m", "http.server", f"--bind={LOOPBACK}", f"--directory={directory}", str(port)]
+    with (
+        Process(serve, log=directory / "target.log"),
+        Prometheus(directory, f"{LOOPBACK}:{port}") as server,
+        server.http,
+    ):
+        eventually(lambda: server.values("up") == [1])
+        yield server
+
+
+@pytest.mark.parametrize("case", COUNTERS)
+def test_the_availability_queries(counted, case):
+    (documented,) = re.findall(r"```promql\n(min by .*?)```", (ROOT / "docs/monitoring.md").read_text(), re.S)
+    queries = [documented, *availability_queries()]
+    assert len(queries) == 3
+    for query in queries:
+        found = [
+            (each["metric"].get("model"), float(each["value"][1]))
+            for each in counted.get("query", query=query)["result"]
+            if each["metric"]["cluster_id"] == case
+        ]
+        assert sorted(found) == [
+            (model, pytest.approx(ratio, abs=0.01)) for model, ratio in COUNTERS[case][1].items()
+        ]
 
 
 @pytest.mark.usefixtures("troubled")
