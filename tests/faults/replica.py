@@ -15,7 +15,7 @@ TIMERS = {
     "polling.state.LONGEST_BACKOFF": 3,
     "kube.resync.RESYNC_SECONDS": 15,
     "controllers.workload.reconciler.MAX_BACKOFF": 5,
-    "controllers.incident.storage.CHECK_SECONDS": 8,
+    "controllers.records.storage.CHECK_SECONDS": 8,
     "providers.http.READ_TIMEOUT": 5,
 }
 
