@@ -59,6 +59,11 @@ class Counts(Model):
     def key(self) -> CapacityKey:
         return CapacityKey(self.model, self.reservation)
 
+    @property
+    def has_accelerators(self) -> bool:
+        """Whether any are desired or present, or may be."""
+        return self.desired != 0 or bool(self.present)
+
 
 class Step(Counts):
     time: Time
@@ -92,6 +97,10 @@ class AvailabilitySpec(RecordSpec):
         ):
             raise ValueError("a step that has desired needs a ready that is no greater")
         return self
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self.open)
 
     def reach(self, source: SourceStatus | None, *, now: datetime | None = None) -> datetime:
         """Up to when the cluster is known to have been observed, given the stored status of the source.

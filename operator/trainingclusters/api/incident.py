@@ -68,6 +68,8 @@ class IncidentSpec(RecordSpec):
     """GPUs or TPU chips in the node. Absent when that is not known."""
     accelerator_model: ShortText | None = None
     """Their short name, such as H100."""
+    accelerator_mix: dict[ShortText, Size] | None = None
+    """Where the node has several models: how many of each."""
     start_time: Time
     """The read that first showed the outage. For Unobserved, the last read before it."""
     end_time: Time | None = None
@@ -96,6 +98,10 @@ class IncidentSpec(RecordSpec):
     @property
     def is_open(self) -> bool:
         return self.state == "Open"
+
+    @property
+    def is_planned(self) -> bool:
+        return self.type == IncidentType.MAINTENANCE
 
     @property
     def end(self) -> datetime | None:

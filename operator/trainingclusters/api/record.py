@@ -26,6 +26,10 @@ class RecordSpec(Model):
     def identity(self) -> Identity:
         return Identity(self.provider, self.project, self.location, self.cluster_id, None, self.fingerprint)
 
+    @property
+    def is_open(self) -> bool:
+        raise NotImplementedError
+
     def with_identity(self, identity: Identity) -> Self:
         """The same record under another spelling of its identity, such as the project's ID."""
         if identity == self.identity:

@@ -1,48 +1,18 @@
 import csv
 import io
-from datetime import timedelta
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.controllers.rig import START
-from trainingclusters.api.incident import IncidentSpec
+from tests.cli.commands.records import HOUR, at, record, report, step, stretch
 from trainingclusters.cli.commands import incidents as incidents_view
 from trainingclusters.cli.commands.incidents import build_incident_list
+from trainingclusters.cli.commands.report import sheet
 from trainingclusters.cli.commands.report import view as report_view
-from trainingclusters.cli.commands.report.document import build_report
-from trainingclusters.cli.loading.records import IncidentRecord, LoadedIncidents
+from trainingclusters.cli.loading.records import LoadedIncidents
 from trainingclusters.cli.options import OutputOptions
 from trainingclusters.cli.output.printing import print_document
-
-HOUR = 3600
-
-
-def at(hour):
-    return START + timedelta(hours=hour)
-
-
-def record(start, end, node="n0", *, namespace="a", **fields):
-    spec = {
-        "type": "Failure" if node else "Unobserved",
-        "state": "Open" if end is None else "Closed",
-        "provider": "Vertex",
-        "location": "us-central1",
-        "cluster_id": "llm",
-        "node_name": node,
-        "accelerators": 8 if node else None,
-        "start_time": at(start),
-        "end_time": None if end is None else at(end),
-        "outcome": None if end is None else "Recovered",
-    }
-    return IncidentRecord(namespace, "name", IncidentSpec(**spec | fields))
-
-
-def report(*records, since=0, until=100):
-    return build_report(
-        LoadedIncidents(scope="all", records=records, now=at(100)), since=at(since), until=at(until)
-    )
 
 
 def test_only_the_part_inside_the_window_counts():
@@ -67,7 +37,7 @@ def test_maintenance_is_apart_and_each_reservation_has_its_row():
 
 def test_two_namespaces_count_once_and_one_that_is_blind_takes_nothing_from_the_other():
     blind = record(0, None, None, namespace="c", cluster_id=None)
-    found = report(record(1, 5), record(2, 6, namespace="b"), blind)
+    found = report(record(1, 5), record(2, 6, namespace="b"), blind, stretch(step(0)))
     assert [(each.outages, each.lost_node_seconds, each.unobserved_seconds) for each in found.clusters] == [
         (1, 5 * HOUR, 0)
     ]
@@ -75,7 +45,9 @@ def test_two_namespaces_count_once_and_one_that_is_blind_takes_nothing_from_the_
 
 
 def test_a_continued_outage_is_one_and_its_host_has_failed_once():
-    found = report(record(0, 1, outcome="Untracked", host="h"), record(5, 7, continued=True, host="h"))
+    found = report(
+        record(0, 1, outcome="Untracked", host="h"), record(5, 7, continued=True, host="h"), stretch(step(0))
+    )
     assert [(each.outages, each.lost_node_seconds) for each in found.clusters] == [(1, 3 * HOUR)]
     assert ([each.reason for each in found.warnings], found.repeat_hosts) == (["Untracked"], ())
 
@@ -85,6 +57,23 @@ def test_a_host_repeats_only_by_failing_at_another_time():
     twice = [record(2, 3, "n2", host="bad"), record(4, 6, "n3", host="bad", cause="HostError")]
     (host,) = report(*together, *twice, record(7, 8, host="shared", type="Maintenance")).repeat_hosts
     assert (host.host, host.failures, host.nodes, host.causes) == ("bad", 2, ("n2", "n3"), ("HostError",))
+
+
+def test_drains_of_a_host_are_shown_apart_with_their_reasons(capsys):
+    drains = [
+        record(n, n + 1, host="h", cause="Drained", detail=why) for n, why in ((0, "debug"), (2, "nccl"))
+    ]
+    found = report(*drains, record(4, 5, host="h", cause="HostError"))
+    (host,) = found.repeat_hosts
+    assert (host.failures, host.causes, host.drains, host.drain_reasons) == (
+        1,
+        ("HostError",),
+        2,
+        ("debug", "nccl"),
+    )
+    print_document(found, report_view.render, OutputOptions(), names=list)
+    text = capsys.readouterr().out
+    assert "debug; nccl" in text and "failed more than once" not in text
 
 
 spans = st.tuples(st.integers(0, 24), st.integers(0, 24)).map(sorted)
@@ -126,9 +115,7 @@ def test_a_providers_text_stays_text_in_a_spreadsheet(capsys, text, cell):
 @pytest.mark.parametrize("output", [None, "json", "yaml", "csv"])
 def test_every_form_states_its_window_its_method_and_what_it_could_not_see(capsys, output):
     found = report(record(1, 2), record(3, 4, None, detail="The key was rejected"), until=50)
-    print_document(
-        found, report_view.render, OutputOptions(output), names=list, csv_rows=report_view.csv_rows
-    )
+    print_document(found, report_view.render, OutputOptions(output), names=list, csv_rows=sheet.csv_rows)
     text = " ".join(capsys.readouterr().out.split())
     for words in (
         "2026-01-01T00:00:00Z",

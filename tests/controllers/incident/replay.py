@@ -1,8 +1,9 @@
-"""Replays reads of one cluster on a fake clock, through the pure logic of incidents alone."""
+"""Replays reads of one cluster on a fake clock, through the pure logic of incidents and availability."""
 
 from datetime import timedelta
 
 from tests.controllers.rig import START, source
+from trainingclusters.controllers.availability.decide.stretches import extend_stretch, start_stretch
 from trainingclusters.controllers.incident.decide.node_diff import diff_nodes
 from trainingclusters.controllers.incident.decide.outages import decide_outages
 from trainingclusters.model.base import pack
@@ -20,6 +21,7 @@ class Replay:
             "Health" in spec.get("details", ()),
         )
         self.baseline, self.details, self.latest, self.earlier = None, {}, {}, []
+        self.stretches = []
 
     def detail(self, detail, fault=None, **nodes):
         """Sets the data of a detail. It takes effect with the next read."""
@@ -40,6 +42,11 @@ class Replay:
             now=self.now,
         )
         self.baseline = diff.baseline
+        if diff.counts:
+            last = (
+                self.stretches.pop() if self.stretches else start_stretch(CLUSTER, "s", diff.counts, self.now)
+            )
+            self.stretches += extend_stretch(last, diff.counts, changed_at=self.now, read=self.now)
         for record in list(decide_outages(self.latest, [diff])):
             if record.is_open and (last := self.latest.get(record.node_name)) and not last.is_open:
                 self.earlier.append(last)

@@ -2,6 +2,7 @@ import json
 import math
 from collections import Counter, defaultdict
 from datetime import timedelta
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -9,8 +10,8 @@ from hypothesis import strategies as st
 
 from tests.controllers.incident.replay import Replay
 from tests.controllers.rig import DENIED, START, failed, node, pool, snapshot
-from trainingclusters.cli.commands.report.document import build_report
-from trainingclusters.cli.loading.records import IncidentRecord, LoadedIncidents
+from trainingclusters.cli.commands.report.build import build_report
+from trainingclusters.cli.loading.records import LoadedIncidents, StoredRecord
 from trainingclusters.model.facts import Detail, NodeCounts, Pool, Remote, State
 
 WELL = snapshot(3)
@@ -216,10 +217,20 @@ def test_a_year_of_real_faults_at_a_poll_of_30_seconds(fault_trace):
             faults[event["node_id"]] += 1 if event["event_type"] == "fault_start" else -1
         read = [each[faults[id_] > 0] for id_, each in zip(ids, nodes, strict=True)]
         replay.see(snapshot(read, pools=[pool(desired=len(ids))]), at=START + timedelta(seconds=30 * poll))
-    found = LoadedIncidents(
-        scope="", records=[IncidentRecord("ns", "", each) for each in replay.records], now=replay.now
+    records, stretches = (
+        [StoredRecord("ns", "", each) for each in some] for some in (replay.records, replay.stretches)
     )
+    found = LoadedIncidents(scope="", records=records, stretches=stretches, now=replay.now)
     (cost,) = build_report(found, since=START, until=replay.now).clusters
     assert cost.outages == pytest.approx(567, abs=2)
     assert cost.lost_node_seconds / 86400 == pytest.approx(3231.3, abs=0.1)
     assert cost.lost_accelerator_seconds == 8 * cost.lost_node_seconds
+
+    # The same figure straight from the trace's own times, without polls, records or any code of the product.
+    faults, node_days_down = Counter(), 0
+    for event, following in pairwise(events):
+        faults[event["node_id"]] += 1 if event["event_type"] == "fault_start" else -1
+        node_days_down += len(+faults) * (following["event_time"] - event["event_time"])
+    availability = 100 * (1 - node_days_down / (len(ids) * events[-1]["event_time"]))
+    assert cost.availability_percent == pytest.approx(availability, abs=0.001)
+    assert [each.cause for each in cost.causes] == ["Failure"] and cost.unobserved_seconds == 0

@@ -157,6 +157,13 @@ spec:
               acceleratorModel:
                 description: Their short name, such as H100.
                 type: string
+              acceleratorMix:
+                additionalProperties:
+                  maximum: 10000000
+                  minimum: 0
+                  type: integer
+                description: 'Where the node has several models: how many of each.'
+                type: object
               startTime:
                 description: The read that first showed the outage. For Unobserved, the last read before it.
                 format: date-time

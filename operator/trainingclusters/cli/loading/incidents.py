@@ -1,21 +1,31 @@
-"""Reads the incident records from the API server, and finds out whether an operator is still writing them."""
+"""Reads the records that a command selects, and finds out whether an operator is still writing them."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Any
 
 from pydantic import ValidationError
 
+from trainingclusters.api.availability import AVAILABILITY_DETAIL
 from trainingclusters.api.incident import INCIDENTS_DETAIL, MAX_CLOSED, IncidentSpec, IncidentType
 from trainingclusters.api.kinds import CLUSTER, EVERYWHERE, INCIDENT, SOURCE
-from trainingclusters.api.names import THINNED_ANNOTATION
+from trainingclusters.api.meta import Key
 from trainingclusters.api.source import SourceSpec, SourceStatus
 from trainingclusters.cli.documents import DocumentWarning
 from trainingclusters.cli.loading.clusters import ClusterObject, RemoteCluster, aliases_of
-from trainingclusters.cli.loading.records import IncidentRecord, LoadedIncidents
+from trainingclusters.cli.loading.listing import list_records
+from trainingclusters.cli.loading.records import (
+    IncidentRecord,
+    LoadedIncidents,
+    SpecT,
+    StoredRecord,
+    StretchRecord,
+)
 from trainingclusters.cli.loading.stored import list_if_allowed
+from trainingclusters.cli.loading.stretches import list_stretches, with_reach
 from trainingclusters.cli.options import Selection
 from trainingclusters.errors import Fatal, KubeError, Missing
 from trainingclusters.kube.client import JsonObject, Kube
@@ -25,50 +35,73 @@ from trainingclusters.model.identity import Aliases, Identity
 from trainingclusters.wording import count, join_truncated
 
 NamespacedLocation = tuple[str, Identity]
+Sources = Mapping[Key, tuple[SourceSpec, SourceStatus]]
 
 _IDENTITY_FIELDS = ("provider", "project", "endpoint", "remote")
 
 
-async def list_incidents(kube: Kube, selection: Selection, *, with_gaps: bool = False) -> LoadedIncidents:
-    """Returns the selected records.
+async def list_incidents(kube: Kube, selection: Selection, *, for_report: bool = False) -> LoadedIncidents:
+    """Returns the selected incidents.
 
-    The `Unobserved` record of a whole location lacks a cluster's labels, so a selector misses it. `with_gaps`
-    adds those that concern the selected records.
+    `for_report` adds the stretches. It also adds the `Unobserved` records of whole locations that concern the
+    selected records, which lack a cluster's labels and so are missed by a selector.
     """
     namespace = EVERYWHERE if selection.all_namespaces else selection.namespace or kube.namespace
     now = datetime.now(UTC)
-    warnings: list[DocumentWarning] = []
-    records = await _list_records(kube, namespace, {"labelSelector": selection.selector or ""}, warnings)
-    gaps = []
-    if selection.selector and with_gaps:
-        gaps = await _list_records(kube, namespace, {"fieldSelector": "spec.type=Unobserved"}, [])
+    records, warnings = await _list_incidents(kube, namespace, {"labelSelector": selection.selector or ""})
+    gaps: list[IncidentRecord] = []
+    stretches: list[StretchRecord] = []
+    if for_report:
+        stretches, more = await list_stretches(kube, namespace, selection.selector, now)
+        warnings += more
+        if selection.selector:
+            gaps, _ = await _list_incidents(kube, namespace, {"fieldSelector": "spec.type=Unobserved"})
     objects = await _list_cluster_identities(kube, namespace, now)
-    aliases = _aliases(objects, [*records, *gaps])
+    aliases = _aliases(objects, [*records, *gaps, *stretches])
     records, gaps = _with_canonical_identities(records, aliases), _with_canonical_identities(gaps, aliases)
+    stretches = _with_canonical_identities(stretches, aliases)
+    models = _models(records, stretches)
+    recorded = {each.spec.identity.whole_cluster for some in (records, stretches) for each in some}
     scope = f"namespace {namespace}" if namespace else "all namespaces"
-    locations = None
+    locations, named = None, set()
     if selection.selector:
-        scope = f"{scope}, labels {selection.selector}"
-        locations = {each.spec.identity.whole_location for each in records}
-        chosen = {each.spec.identity.whole_cluster for each in records} | locations
-        have = {each[:2] for each in records}
+        scope, locations = f"{scope}, labels {selection.selector}", {each.whole_location for each in recorded}
+        chosen, have = recorded | locations, {each[:2] for each in records}
         records += [
             each
             for each in gaps
-            if each[:2] not in have and (each.spec.identity in chosen if have else not each.spec.cluster_id)
+            if each[:2] not in have and (each.spec.identity in chosen if chosen else not each.spec.cluster_id)
         ]
     if selection.name:
-        clusters = _identities_named(selection.name, objects, records, aliases)
-        scope, locations = f"{selection.name} in {scope}", {each.whole_location for each in clusters}
-        chosen = clusters | locations
+        named = _identities_named(selection.name, objects, recorded, aliases)
+        scope, locations = f"{selection.name} in {scope}", {each.whole_location for each in named}
+        chosen = named | locations
         records = [each for each in records if each.spec.identity.whole_cluster in chosen]
-    sources = await _source_statuses(kube, namespace, aliases, warnings)
+        stretches = [each for each in stretches if each.spec.identity in named]
+    sources = await _list_sources(kube, namespace, warnings)
     implied = []
     if sources is not None:
-        watched = {key: each for key, each in sources.items() if not locations or key[1] in locations}
+        by_location = _by_location(sources, aliases)
+        watched = {key: each for key, each in by_location.items() if not locations or key[1] in locations}
         implied = list(_implied_gaps(watched, now))
-        warnings += _unwatched_warnings(records, implied, watched)
-    return LoadedIncidents(scope=scope, records=records, implied=implied, warnings=tuple(warnings), now=now)
+        warnings += _unwatched_warnings(records, implied, watched, has_stretches=bool(stretches))
+    return LoadedIncidents(
+        scope=scope,
+        records=records,
+        implied=implied,
+        stretches=with_reach(stretches, {key: status for key, (_, status) in (sources or {}).items()}, now),
+        named=named,
+        models=models,
+        warnings=tuple(warnings),
+        now=now,
+    )
+
+
+def _models(incidents: Sequence[IncidentRecord], stretches: Sequence[StretchRecord]) -> set[str]:
+    found = {step.model for each in stretches for step in each.spec.steps}
+    for _, _, spec in incidents:
+        found.update(spec.accelerator_mix or [spec.accelerator_model])
+    return set(filter(None, found))
 
 
 async def _list_cluster_identities(kube: Kube, namespace: str, now: datetime) -> list[ClusterObject]:
@@ -81,50 +114,38 @@ async def _list_cluster_identities(kube: Kube, namespace: str, now: datetime) ->
     return objects
 
 
-def _aliases(objects: Sequence[ClusterObject], records: Sequence[IncidentRecord]) -> Aliases:
+def _aliases(objects: Sequence[ClusterObject], records: Sequence[StoredRecord[Any]]) -> Aliases:
     aliases = aliases_of(objects)
     for each in records:
         aliases.learn(each.spec.identity, each.spec.project_number)
     return aliases
 
 
-def _with_canonical_identities(records: Sequence[IncidentRecord], aliases: Aliases) -> list[IncidentRecord]:
+def _with_canonical_identities(
+    records: Sequence[StoredRecord[SpecT]], aliases: Aliases
+) -> list[StoredRecord[SpecT]]:
     """Respells the records so that a project has one name, whether a source gave its ID or its number."""
     return [
         each._replace(spec=each.spec.with_identity(aliases.resolve(each.spec.identity))) for each in records
     ]
 
 
-async def _list_records(
-    kube: Kube, namespace: str, params: Mapping[str, str], warnings: list[DocumentWarning]
-) -> list[IncidentRecord]:
-    records, unreadable, thinned = [], [], set()
+async def _list_incidents(
+    kube: Kube, namespace: str, params: Mapping[str, str]
+) -> tuple[list[IncidentRecord], list[DocumentWarning]]:
     try:
-        async for body in kube.items(INCIDENT.path(namespace), params=params):
-            metadata = body["metadata"]
-            if THINNED_ANNOTATION in metadata.get("annotations", ()):
-                thinned.add(metadata["namespace"])
-            try:
-                spec = IncidentSpec.model_validate(body.get("spec"))
-                records.append(IncidentRecord(metadata["namespace"], metadata["name"], spec))
-            except ValidationError:
-                unreadable.append(metadata["name"])
+        return await list_records(
+            kube,
+            INCIDENT,
+            namespace,
+            params,
+            max_closed=MAX_CLOSED,
+            if_thinned="Short outages may be missing.",
+        )
     except KubeError as error:
         if error.status != 404:
             raise
         raise Missing(f"The cluster at {kube.server} has no TrainingIncident CRD. {CRD_FIX}") from None
-    closed = Counter(each.namespace for each in records if not each.spec.is_open)
-    if thinned := thinned | {name for name, number in closed.items() if number >= MAX_CLOSED}:
-        message = (
-            f"Namespace {join_truncated(sorted(thinned))} has reached the limit of {MAX_CLOSED:,} closed"
-            " records, past which the shortest are deleted. Short outages may be missing."
-        )
-        warnings.append(DocumentWarning(reason="Thinned", message=message))
-    if unreadable:
-        names = join_truncated(unreadable)
-        message = f"{count(len(unreadable), 'record')} cannot be read, and may have been edited: {names}."
-        warnings.append(DocumentWarning(reason="Unreadable", message=message))
-    return records
 
 
 async def list_node_incidents(kube: Kube, remote: RemoteCluster, name: str) -> list[IncidentRecord] | None:
@@ -154,47 +175,46 @@ async def list_node_incidents(kube: Kube, remote: RemoteCluster, name: str) -> l
 
 
 def _identities_named(
-    name: str, objects: Sequence[ClusterObject], records: Sequence[IncidentRecord], aliases: Aliases
+    name: str, objects: Sequence[ClusterObject], recorded: Collection[Identity], aliases: Aliases
 ) -> set[Identity]:
     """Returns the remote clusters that objects of this name mirror, or else those with this ID."""
-    clusters = {
-        aliases.resolve(each.identity) for each in objects if each.meta.name == name and each.status.provider
-    }
-    clusters = clusters or {
-        each.spec.identity.whole_cluster for each in records if each.spec.cluster_id == name
-    }
-    if not clusters:
-        known = (
-            join_truncated(sorted({each.spec.cluster_id for each in records if each.spec.cluster_id}))
-            or "none"
-        )
-        raise Fatal(
-            f"No TrainingCluster is named {name}, and no record has that cluster ID. They have: {known}."
-        )
+    mirrored = [(each.meta.name, aliases.resolve(each.identity)) for each in objects if each.status.provider]
+    known = {each for each in (*recorded, *(cluster for _, cluster in mirrored)) if each.cluster_id}
+    clusters = {cluster for each, cluster in mirrored if each == name}
+    if not (clusters := clusters or {each for each in known if each.cluster_id == name}):
+        ids = join_truncated(sorted({each.cluster_id or "" for each in known})) or "none"
+        raise Fatal(f"No TrainingCluster or record has the name or the cluster ID {name}. They have: {ids}.")
     return clusters
 
 
-async def _source_statuses(
-    kube: Kube, namespace: str, aliases: Aliases, warnings: list[DocumentWarning]
-) -> dict[NamespacedLocation, list[SourceStatus]] | None:
-    """Returns the statuses of each location's unsuspended sources, or None if sources cannot be listed."""
+async def _list_sources(kube: Kube, namespace: str, warnings: list[DocumentWarning]) -> Sources | None:
+    """Returns None if the sources cannot be listed."""
     if (bodies := await list_if_allowed(kube, SOURCE.path(namespace))) is None:
         message = "The sources cannot be listed, so it is not known whether records are still being kept."
         warnings.append(DocumentWarning(reason="SourcesUnknown", message=message))
         return None
-    sources, unrecorded = defaultdict(list), None
+    sources, unrecorded = {}, {}
     for body in bodies:
+        key = body["metadata"]["namespace"], body["metadata"]["name"]
         with suppress(ValidationError):
-            spec = SourceSpec.model_validate(body["spec"])
             status = SourceStatus.model_validate(body["status"])
-            for location in () if spec.suspend else spec.polled_locations:
-                key = body["metadata"]["namespace"], aliases.resolve(spec.identity(location))
-                sources[key].append(status)
-            for entry in (each for each in status.unavailable if each.detail == INCIDENTS_DETAIL):
-                unrecorded = f"Source {body['metadata']['name']} says: {entry.message}"
-    if unrecorded:
-        warnings.append(DocumentWarning(reason="NotRecorded", message=unrecorded))
+            sources[key] = SourceSpec.model_validate(body["spec"]), status
+            for entry in status.unavailable:
+                if entry.detail in (INCIDENTS_DETAIL, AVAILABILITY_DETAIL):
+                    unrecorded[entry.detail] = f"Source {key[1]} says: {entry.message}"
+    warnings += (
+        DocumentWarning(reason="NotRecorded", message=each) for each in dict.fromkeys(unrecorded.values())
+    )
     return sources
+
+
+def _by_location(sources: Sources, aliases: Aliases) -> dict[NamespacedLocation, list[SourceStatus]]:
+    """Returns the statuses of each location's unsuspended sources."""
+    statuses = defaultdict(list)
+    for (namespace, _), (spec, status) in sources.items():
+        for location in () if spec.suspend else spec.polled_locations:
+            statuses[namespace, aliases.resolve(spec.identity(location))].append(status)
+    return statuses
 
 
 def _implied_gaps(
@@ -217,6 +237,8 @@ def _unwatched_warnings(
     records: Sequence[IncidentRecord],
     implied: Sequence[IncidentRecord],
     sources: Mapping[NamespacedLocation, Sequence[SourceStatus]],
+    *,
+    has_stretches: bool,
 ) -> Iterator[DocumentWarning]:
     if implied:
         last = stamp(max(each.spec.start_time for each in implied))
@@ -228,7 +250,7 @@ def _unwatched_warnings(
     if number := sum(key not in watched for key in locations):
         message = f"No source is watching {count(number, 'open incident')}. Each counts up to now."
         yield DocumentWarning(reason="Unwatched", message=message)
-    if not (records or sources):
+    if not (records or has_stretches or sources):
         yield DocumentWarning(
             reason="NothingWatched", message="There is no record here, and no source to make one."
         )

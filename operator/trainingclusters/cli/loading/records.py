@@ -1,27 +1,35 @@
-"""The incident records that a command has loaded, and the outages that they describe.
+"""The records that a command has loaded, and the outages that the incidents among them describe.
 
 One outage of a node can have several records: one in each namespace that watches the cluster, and a new one
 each time that watching resumes.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from trainingclusters.api.incident import IncidentSpec, IncidentType, Outcome
+from trainingclusters.api.availability import AvailabilitySpec
+from trainingclusters.api.incident import DRAINED, IncidentSpec, Outcome
+from trainingclusters.api.record import RecordSpec
 from trainingclusters.cli.documents import DocumentWarning
 from trainingclusters.model.identity import Identity
 
+SpecT = TypeVar("SpecT", bound=RecordSpec)
 
-class IncidentRecord(NamedTuple):
-    """A TrainingIncident."""
+
+class StoredRecord(NamedTuple, Generic[SpecT]):
+    """A TrainingIncident or a TrainingAvailability."""
 
     namespace: str
     name: str
-    spec: IncidentSpec
+    spec: SpecT
+
+
+IncidentRecord = StoredRecord[IncidentSpec]
+StretchRecord = StoredRecord[AvailabilitySpec]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +39,12 @@ class LoadedIncidents:
     records: Sequence[IncidentRecord]
     implied: Sequence[IncidentRecord] = ()
     """An `Unobserved` record for each location whose sources have expired, as no operator can write one."""
+    stretches: Sequence[StretchRecord] = ()
+    """The `observed_until` of each open one has been moved to where it reaches."""
+    named: Collection[Identity] = ()
+    """The remote clusters that the command's NAME stands for."""
+    models: Collection[str] = ()
+    """The accelerator models in the records, including those of the clusters that NAME leaves out."""
     warnings: tuple[DocumentWarning, ...] = ()
     now: datetime
 
@@ -55,7 +69,17 @@ class Outage:
 
     @cached_property
     def planned(self) -> bool:
-        return all(each.spec.type == IncidentType.MAINTENANCE for each in self.records)
+        return all(each.spec.is_planned for each in self.records)
+
+    @property
+    def drained(self) -> bool:
+        return all(each.spec.cause == DRAINED for each in self.records)
+
+    @property
+    def accelerators_by_model(self) -> Mapping[str | None, int]:
+        """The node's accelerators. Where their number is not known, it is 0."""
+        mix: dict[str | None, int] | None = self.first_known("accelerator_mix")
+        return mix or {self.first_known("accelerator_model"): self.first_known("accelerators") or 0}
 
     @property
     def seconds_to_recover(self) -> float | None:

@@ -1,12 +1,18 @@
-"""`trainingclusters report`: what the outages in a window of time cost."""
+"""`trainingclusters report`: availability in a window of time, what was lost and why, and what that cost.
+
+`build` puts the `document` together. For each cluster, `timeline` reads the stretches and `downtime` the
+incidents, `ledger` joins the two, and `rows` makes the rows. `view` draws the text, and `sheet` the CSV.
+"""
 
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 import typer
 
-from trainingclusters.cli.commands.report.document import build_report
-from trainingclusters.cli.commands.report.view import csv_rows, names, render
+from trainingclusters.cli.commands.report.build import build_report
+from trainingclusters.cli.commands.report.prices import check_models, parse_prices
+from trainingclusters.cli.commands.report.sheet import csv_rows
+from trainingclusters.cli.commands.report.view import names, render
 from trainingclusters.cli.flags import TIME_FORMS, SelectionFlags, Until, output_flags
 from trainingclusters.cli.options import OutputOptions, parse_window
 from trainingclusters.cli.output.printing import print_document
@@ -14,7 +20,8 @@ from trainingclusters.cli.sorting import sort_columns, sort_items
 
 DEFAULT_WINDOW = timedelta(days=30)
 SORT_COLUMNS = sort_columns(
-    "CLUSTER=clusterId OUTAGES OPEN LOST-HOURS=lostAcceleratorSeconds"
+    "CLUSTER=clusterId MODEL=acceleratorModel AVAILABILITY=availabilityPercent"
+    " LOST-HOURS=lostAcceleratorSeconds COST=lostCost OUTAGES OPEN"
     " PLANNED-HOURS=plannedAcceleratorSeconds RECOVERY=medianRecoverySeconds UNOBSERVED=unobservedSeconds"
 )
 
@@ -31,16 +38,26 @@ def report(
         ),
     ] = None,
     until: Until = None,
+    price: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--price", metavar="MODEL=AMOUNT", help="What one accelerator costs for an hour; repeatable."
+        ),
+    ] = None,
 ) -> None:
-    """Sum up what the outages of a time cost, and which hosts failed more than once."""
+    """Sum up availability, lost hours with their causes and cost, and the hosts that fail often."""
+    prices = parse_prices(price or ())
     start, end = parse_window(since, until)
 
     from trainingclusters.cli.loading.incidents import list_incidents
     from trainingclusters.cli.loading.stored import run_with_kube
 
-    loaded = run_with_kube(selection.connection, lambda kube: list_incidents(kube, selection, with_gaps=True))
+    loaded = run_with_kube(
+        selection.connection, lambda kube: list_incidents(kube, selection, for_report=True)
+    )
+    check_models(prices, loaded.models)
     end = min(end or loaded.now, loaded.now)
     start = start or end - min(DEFAULT_WINDOW, end - datetime.min.replace(tzinfo=UTC))
-    document = build_report(loaded, since=start, until=end)
+    document = build_report(loaded, since=start, until=end, prices=prices)
     document = document.replace(clusters=sort_items(document.clusters, output.sort_by, SORT_COLUMNS))
     print_document(document, render, output, names=names, csv_rows=csv_rows)

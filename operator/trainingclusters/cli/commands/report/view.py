@@ -1,88 +1,42 @@
-"""The text and the CSV of `report`.
+"""The text of `report`. It states the window, the method and the gaps, so that it can be sent as it is."""
 
-Each states the window, the method and the gaps, so that it can be sent to someone as it is.
-"""
-
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import Any
 
-from trainingclusters.cli.commands.report.document import ClusterCost, ClusterLocation, Report
-from trainingclusters.cli.output.tables import Table, table
-from trainingclusters.cli.output.text import format_duration, join_present, line
+from trainingclusters.cli.commands.report.document import Account, ClusterAccount, Report
+from trainingclusters.cli.output.tables import Row, Table, fit_columns, table, table_of_rows
+from trainingclusters.cli.output.text import StyledText, format_duration, join_present, line
 from trainingclusters.cli.output.views import Block, Screen
 from trainingclusters.model.base import stamp
-from trainingclusters.wording import count
 
-_CSV_FIELDS = (
-    *("row", "since", "until", "provider", "project", "location", "clusterId", "reservation"),
-    *("outages", "plannedOutages", "open", "lostAcceleratorSeconds", "plannedAcceleratorSeconds"),
-    *("lostNodeSeconds", "medianRecoverySeconds", "unobservedSeconds", "host", "failures", "note"),
-    "fingerprint",
-)
-
-
-def _hours(seconds: int) -> str:
-    return "<0.01" if 0 < seconds < 36 else f"{seconds / 3600:,.2f}" if seconds else "0"
-
-
-def _where(each: ClusterLocation) -> str:
-    return join_present(each.provider, each.project, each.location, each.fingerprint, separator=" · ")
+_SUMS = ("MODEL", "AVAILABILITY", "LOST-HOURS", "COST")
+_COLUMNS = ("CLUSTER", *_SUMS, "OUTAGES", "OPEN", "PLANNED-HOURS", "RECOVERY", "UNOBSERVED")
 
 
 def names(document: Report) -> Iterable[str]:
     return dict.fromkeys(each.cluster_id or "" for each in document.clusters)
 
 
-def _costs(costs: Iterable[ClusterCost], width: int | None) -> Table:
-    return table(
-        ("CLUSTER", "OUTAGES", "OPEN", "LOST-HOURS", "PLANNED-HOURS", "RECOVERY", "UNOBSERVED"),
-        (
-            (
-                each.cluster_id,
-                f"{each.outages:,}",
-                (f"{each.open:,}", "bad" if each.open else ""),
-                _hours(each.lost_accelerator_seconds),
-                _hours(each.planned_accelerator_seconds),
-                None
-                if each.median_recovery_seconds is None
-                else format_duration(each.median_recovery_seconds),
-                (format_duration(each.unobserved_seconds), "warning" if each.unobserved_seconds else ""),
-            )
-            for each in costs
-        ),
-        width=width,
-    )
-
-
-def _title(cost: ClusterCost) -> str:
-    return join_present(_where(cost), cost.reservation and f"reservation {cost.reservation}", separator=" · ")
-
-
 def render(document: Report, screen: Screen) -> Iterator[Block]:
-    width = screen.limit
-    if screen.rows_only:
-        yield _costs(document.clusters, width)
-        return
-    yield line(("Node outages", "bold"), f" from {stamp(document.since)} to {stamp(document.until)}")
-    yield line((f"Records of {document.scope}", "faint"))
-    titles = {title: at for at, title in enumerate(dict.fromkeys(map(_title, document.clusters)))}
-    costs = (
-        document.clusters if screen.flat else sorted(document.clusters, key=lambda each: titles[_title(each)])
-    )
-    for title, group in groupby(costs, _title):
-        yield line()
-        yield line((title, "bold"))
-        yield _costs(group, width)
-    yield line()
-    if outages := sum(each.outages for each in document.clusters):
-        lost = _hours(sum(each.lost_accelerator_seconds for each in document.clusters))
-        planned = _hours(sum(each.planned_accelerator_seconds for each in document.clusters))
-        yield line(
-            f"In all: {count(outages, 'outage')}, {lost} accelerator-hours lost, and {planned} planned."
+    width, priced = screen.limit, any(each.lost_cost is not None for each in document.clusters)
+    columns = [each for each in _COLUMNS if priced or each != "COST"]
+    if width:
+        rows = list(map(_cluster_cells, document.clusters))
+        columns, _ = fit_columns(
+            columns, rows, width, droppable=("RECOVERY", "OPEN", "PLANNED-HOURS", "OUTAGES")
         )
+    if screen.rows_only:
+        yield table_of_rows(columns, map(_cluster_cells, document.clusters), width=width)
+        return
+    yield line(("Availability", "bold"), f" from {stamp(document.since)} to {stamp(document.until)}")
+    yield line((f"Records of {document.scope}", "faint"))
+    yield line()
+    if document.totals:
+        yield _totals(document, priced=priced, width=width)
     else:
-        yield line("No outage is on record for this time.")
+        yield line("No accelerator is on record for this time.")
+    yield from _clusters(document.clusters, columns, screen)
+    yield from _causes(document, width)
     yield from _repeat_hosts(document, width)
     yield from _gaps(document, width)
     yield line()
@@ -91,8 +45,90 @@ def render(document: Report, screen: Screen) -> Iterator[Block]:
     yield from map(line, document.method)
 
 
+def _hours(seconds: int) -> str:
+    return "<0.01" if 0 < seconds < 36 else f"{seconds / 3600:,.2f}" if seconds else "0"
+
+
+def _percent(part: int, whole: int) -> str:
+    """Rounds down, so that only the whole shows as 100%."""
+    hundredths = 10_000 * part // whole
+    return "100%" if part == whole else "<0.01%" if part and not hundredths else f"{hundredths / 100:.2f}%"
+
+
+def _sum_cells(account: Account) -> dict[str, StyledText]:
+    desired, lost = account.desired_accelerator_seconds, account.lost_accelerator_seconds
+    seen = desired is not None or lost > 0  # A zero would pass for good news where nothing was seen.
+    return {
+        "MODEL": account.accelerator_model,
+        "AVAILABILITY": _percent(account.ready_accelerator_seconds or 0, desired) if desired else None,
+        "LOST-HOURS": _hours(lost) if seen else None,
+        "COST": f"{account.lost_cost:,.2f}" if seen and account.lost_cost is not None else None,
+        "OUTAGES": f"{account.outages:,}",
+        "PLANNED-HOURS": _hours(account.planned_accelerator_seconds),
+    }
+
+
+def _totals(document: Report, *, priced: bool, width: int | None) -> Table:
+    def observed(model: str | None) -> StyledText:
+        rows = [each for each in document.clusters if each.accelerator_model == model]
+        seen, unseen = (
+            sum(each.observed_seconds for each in rows),
+            sum(each.unobserved_seconds for each in rows),
+        )
+        return _percent(seen, seen + unseen), "warning" if unseen else ""
+
+    columns = [each for each in (*_SUMS, "OUTAGES", "PLANNED-HOURS", "OBSERVED") if priced or each != "COST"]
+    rows = (_sum_cells(each) | {"OBSERVED": observed(each.accelerator_model)} for each in document.totals)
+    return table_of_rows(columns, rows, width=width)
+
+
+def _cluster_cells(row: ClusterAccount) -> Row:
+    recovery = row.median_recovery_seconds
+    return _sum_cells(row) | {
+        "CLUSTER": row.cluster_id,
+        "OPEN": (f"{row.open:,}", "bad" if row.open else ""),
+        "RECOVERY": None if recovery is None else format_duration(recovery),
+        "UNOBSERVED": (format_duration(row.unobserved_seconds), "warning" if row.unobserved_seconds else ""),
+    }
+
+
+def _title(row: ClusterAccount) -> str:
+    reservation = row.reservation and f"reservation {row.reservation}"
+    return join_present(
+        row.provider, row.project, row.location, row.fingerprint, reservation, separator=" · "
+    )
+
+
+def _clusters(rows: Sequence[ClusterAccount], columns: Sequence[str], screen: Screen) -> Iterator[Block]:
+    titles = {title: at for at, title in enumerate(dict.fromkeys(map(_title, rows)))}
+    for title, group in groupby(
+        rows if screen.flat else sorted(rows, key=lambda each: titles[_title(each)]), _title
+    ):
+        yield line()
+        yield line((title, "bold"))
+        yield table_of_rows(columns, map(_cluster_cells, group), width=screen.limit)
+
+
+def _causes(document: Report, width: int | None) -> Iterator[Block]:
+    rows = [
+        (
+            row.cluster_id,
+            row.accelerator_model,
+            each.cause,
+            _hours(each.accelerator_seconds),
+            _percent(each.accelerator_seconds, row.desired_accelerator_seconds or 1),
+        )
+        for row in document.clusters
+        for each in row.causes
+    ]
+    if rows:
+        yield line()
+        yield line(("Why accelerators were not ready", "bold"))
+        yield table(("CLUSTER", "MODEL", "CAUSE", "HOURS", "OF-DESIRED"), rows, width=width)
+
+
 def _repeat_hosts(document: Report, width: int | None) -> Iterator[Block]:
-    if document.repeat_hosts:
+    if failed := [each for each in document.repeat_hosts if each.failures > 1]:
         yield line()
         yield line(("Hosts that failed more than once", "bold"))
         yield table(
@@ -101,12 +137,29 @@ def _repeat_hosts(document: Report, width: int | None) -> Iterator[Block]:
                 (
                     each.host,
                     str(each.failures),
-                    stamp(each.last_failure_time),
+                    stamp(each.last_failure_time) if each.last_failure_time else None,
                     _hours(each.lost_accelerator_seconds),
                     ",".join(each.causes),
                     ",".join(each.nodes),
                 )
-                for each in document.repeat_hosts
+                for each in failed
+            ),
+            width=width,
+        )
+    if drained := [each for each in document.repeat_hosts if each.drains]:
+        yield line()
+        yield line(("Drains of hosts that were down more than once", "bold"))
+        yield table(
+            ("HOST", "DRAINS", "FAILURES", "NODES", "REASONS"),
+            (
+                (
+                    each.host,
+                    str(each.drains),
+                    str(each.failures),
+                    ",".join(each.nodes),
+                    "; ".join(each.drain_reasons),
+                )
+                for each in drained
             ),
             width=width,
         )
@@ -130,23 +183,5 @@ def _gaps(document: Report, width: int | None) -> Iterator[Block]:
             width=width,
         )
     elif not document.warnings:
-        yield line("No loss of sight is on record for this time.")
+        yield line("All of this time was observed.")
     yield from (line(each.message) for each in document.warnings)
-
-
-def csv_rows(document: Report) -> Iterator[Iterator[object]]:
-    """Yields the header and the rows. Only clusters' rows hold lost time, so its columns can be summed."""
-    rows: list[dict[str, Any]] = [each.to_wire() | {"row": "cluster"} for each in document.clusters]
-    for host in document.repeat_hosts:
-        note = f"Last at {stamp(host.last_failure_time)}. Nodes: {join_present(*host.nodes)}"
-        rows.append({"row": "repeatHost", "host": host.host, "failures": host.failures, "note": note})
-    for gap in document.unobserved:
-        note = join_present(
-            f"{count(gap.seconds, 'second')} in {count(gap.periods, 'period')}.", gap.detail, separator=" "
-        )
-        rows.append(gap.to_wire() | {"row": "unobserved", "note": note})
-    rows += [{"row": "warning", "note": each.message} for each in document.warnings]
-    rows += [{"row": "method", "note": each} for each in (f"Records of {document.scope}.", *document.method)]
-    yield iter(_CSV_FIELDS)
-    for row in rows:
-        yield map((row | {"since": stamp(document.since), "until": stamp(document.until)}).get, _CSV_FIELDS)

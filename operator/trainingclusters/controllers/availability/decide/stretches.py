@@ -62,7 +62,7 @@ def _changes(stretch: AvailabilitySpec, counts: Sequence[Counts]) -> list[Counts
     gone = (
         Counts(**key._asdict(), state=counts[0].state, desired=0, present=0, ready=0)
         for key in sorted(latest.keys() - {each.key for each in counts}, key=lambda key: key.order)
-        if (latest[key].desired, latest[key].present) != (0, 0)
+        if latest[key].has_accelerators
     )
     return [*(each for each in counts if each != latest.get(each.key)), *gone]
 
