@@ -4,7 +4,7 @@ Completion prints no error. If anything fails it offers nothing, and the command
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import typer
@@ -41,6 +41,19 @@ def models(ctx: typer.Context) -> list[str]:
 
 def pools(ctx: typer.Context) -> list[str]:
     return _status_values(ctx, "pools", "id")
+
+
+def one_of(words: Sequence[str]) -> Callable[[str], list[str]]:
+    """Returns the completion of a flag that takes these words in any letter case.
+
+    Only what begins with the typed text can be offered, so that part keeps the case in which it was typed.
+    """
+
+    def complete(incomplete: str) -> list[str]:
+        matching = (each for each in words if each.lower().startswith(incomplete.lower()))
+        return [incomplete + each[len(incomplete) :] for each in matching]
+
+    return complete
 
 
 def _status_values(ctx: typer.Context, entries: str, field: str, *, of: str | None = None) -> list[str]:

@@ -282,9 +282,14 @@ _DEFAULTS = {"name": inspect.Parameter.empty, "all_namespaces": False, "no_heade
 
 # Single flags that several commands have.
 
-TIME_FORMS = "a duration such as 7d, a day such as 2026-01-31, or an RFC 3339 time"
+TIME_FORMS = "a duration such as 7d, a month such as 2026-01, a day such as 2026-01-31, or an RFC 3339 time"
 Until = Annotated[
-    str | None, typer.Option("--until", metavar="WHEN", help="The end of the window. By default, now.")
+    str | None,
+    typer.Option(
+        "--until",
+        metavar="WHEN",
+        help="The end of the window, which includes a day or a month that it names. By default, now.",
+    ),
 ]
 Timeout = Annotated[
     str, typer.Option("--timeout", metavar="DURATION", help="How long to wait, such as 90s or 2h.")

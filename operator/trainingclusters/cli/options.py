@@ -1,5 +1,6 @@
 """The values that the shared flags stand for, and the parsers of names, durations and times."""
 
+import calendar
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -18,8 +19,9 @@ from trainingclusters.kube.flags import ConnectionFlags
 # This is far more than any provider accepts, so a file that is too long gets the provider's own message.
 MAX_KEY_BYTES = 2**20
 KIND_PREFIX = r"(tc|trainingclusters?)((\.v1alpha1)?\.trainingclusters\.dev)?/"
-_DAY = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
+_MONTH_OR_DAY = "(?P<year>[0-9]{4})-(?P<month>[0-9]{2})(-(?P<day>[0-9]{2}))?"
 _TERM = r"([0-9]{1,5}(?:\.[0-9]{1,6})?)(ms|s|m|h|d)"
+_DURATION = f"0|({_TERM}){{1,5}}"
 
 
 @dataclass(frozen=True)
@@ -118,29 +120,53 @@ def parse_namespace(value: str | None) -> str | None:
 
 def parse_duration(text: str, flag: str) -> timedelta:
     """Parses a duration as kubectl does, and also takes days."""
-    if text != "0" and not re.fullmatch(f"({_TERM}){{1,5}}", text):
+    if not re.fullmatch(_DURATION, text):
         raise typer.BadParameter(f"{text!r} is not a duration such as 30s, 1h30m or 7d", param_hint=flag)
     parsed: timedelta = durationpy.from_str(text)
     return parsed
 
 
 def parse_time(text: str, flag: str) -> datetime:
-    """Parses an RFC 3339 time, a day (as its start in UTC), or a duration (as that long ago)."""
-    try:
-        time = datetime.fromisoformat(f"{text}T00:00:00Z" if re.fullmatch(_DAY, text) else text)
-        if time.tzinfo:
-            return time.astimezone(UTC)
-    except (ValueError, OverflowError):
-        return datetime.now(UTC) - parse_duration(text, flag)
-    raise typer.BadParameter(f"{text!r} needs a time zone, as in 2026-01-31T09:00:00Z", param_hint=flag)
+    """Parses an RFC 3339 time, a day or a month (as its start in UTC), or a duration (as that long ago)."""
+    return _parse_span(text, flag)[0]
 
 
 def parse_window(since: str | None, until: str | None) -> tuple[datetime | None, datetime | None]:
-    """Parses --since and --until."""
-    start, end = (text and parse_time(text, flag) for text, flag in ((since, "--since"), (until, "--until")))
+    """Parses --since and --until into a window that includes its start and not its end.
+
+    The window holds the whole of a day or a month that either flag names.
+    """
+    start = parse_time(since, "--since") if since else None
+    end = _parse_span(until, "--until")[1] if until else None
     if start and start >= min(end or datetime.now(UTC), datetime.now(UTC)):
         raise typer.BadParameter("must be earlier than --until, and than now", param_hint="--since")
-    return start or None, end or None
+    return start, end
+
+
+def _parse_span(text: str, flag: str) -> tuple[datetime, datetime]:
+    """Returns the start of the day or month that is named, and that of the next. A moment is given twice."""
+    if re.fullmatch(_DURATION, text):
+        time = datetime.now(UTC) - parse_duration(text, flag)
+        return time, time
+    if date := re.match(_MONTH_OR_DAY, text):
+        try:
+            start = datetime(int(date["year"]), int(date["month"]), int(date["day"] or 1), tzinfo=UTC)
+        except ValueError:
+            raise typer.BadParameter(f"{date[0]!r} is an impossible date", param_hint=flag) from None
+        if date[0] == text:
+            length = timedelta(days=1 if date["day"] else calendar.monthrange(start.year, start.month)[1])
+            # The year 9999 has no next.
+            return start, start + min(length, datetime.max.replace(tzinfo=UTC) - start)
+    try:
+        time = datetime.fromisoformat(text)
+        if time.tzinfo:
+            return time.astimezone(UTC), time.astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise typer.BadParameter(
+            f"{text!r} is not a duration or a time, such as 7d, 2026-01, 2026-01-31 or 2026-01-31T09:00:00Z",
+            param_hint=flag,
+        ) from None
+    raise typer.BadParameter(f"{text!r} needs a time zone, as in 2026-01-31T09:00:00Z", param_hint=flag)
 
 
 def parse_list(flag: str, values: list[str] | None, pattern: str, expected: str) -> tuple[str, ...]:
@@ -153,6 +179,13 @@ def parse_list(flag: str, values: list[str] | None, pattern: str, expected: str)
         if not re.fullmatch(pattern, item):
             raise typer.BadParameter(f"{item!r} is not {expected}", param_hint=flag)
     return tuple(dict.fromkeys(items))
+
+
+def parse_choices(flag: str, values: list[str] | None, choices: Sequence[str]) -> set[str]:
+    """Returns the choices that a repeatable flag names, in any letter case."""
+    pattern = f"(?ai:{'|'.join(map(re.escape, choices))})"
+    given = {each.lower() for each in parse_list(flag, values, pattern, f"one of {', '.join(choices)}")}
+    return {each for each in choices if each.lower() in given}
 
 
 def parse_namespaces(namespaces: list[str] | None) -> tuple[str, ...]:
