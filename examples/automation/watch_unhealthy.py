@@ -1,6 +1,7 @@
 """Runs a command once for each unplanned outage of a node: watch_unhealthy.py NAMESPACE COMMAND [ARGUMENT...]
 
-The command gets INCIDENT, TYPE, STATE, CLUSTER (the remote ID), NODE and MESSAGE in its environment.
+The command gets INCIDENT, TYPE, CAUSE, STATE, CLUSTER (the remote ID), NODE and MESSAGE in its environment.
+CAUSE is Drained for a node that is only drained, and is empty while no cause is known.
 What has been handled is noted in the file that STATE_FILE names, by default handled-NAMESPACE.txt.
 Needs `pip install kubernetes`, and list and watch on trainingincidents.
 """
@@ -51,6 +52,7 @@ for change in watch.Watch().stream(incidents, *where, field_selector=SELECTOR):
     about = {
         "INCIDENT": name,
         "TYPE": spec["type"],
+        "CAUSE": spec.get("cause", ""),
         "STATE": spec["state"],
         "CLUSTER": spec.get("clusterId", ""),
         "NODE": spec.get("nodeName", ""),

@@ -509,3 +509,16 @@ kind: TrainingIncident
 metadata: {name: a-drain}
 spec: {type: Failure, state: Open, provider: Slurm, location: 'slurm.example.com:6820', clusterId: lab, nodeName: n1,
   startTime: '2026-12-01T04:00:00Z', cause: Drained, actor: root}
+---
+apiVersion: trainingclusters.dev/v1alpha1
+kind: TrainingCluster
+metadata: {name: with-a-drained-node}
+spec: {sourceRef: {name: lab}}
+status:
+  nodesStatus: [{name: n1, state: Running, health: Unhealthy, unreadySignals: [Slurm], drain: {reason: debugging, actor: root}}]
+---
+apiVersion: trainingclusters.dev/v1alpha1
+kind: TrainingNode
+metadata: {name: a-drained-node}
+spec: {sourceRef: {name: lab}, clusterId: lab, nodeName: n1}
+status: {name: n1, state: Running, health: Unhealthy, unreadySignals: [Slurm], drain: {reason: debugging, actor: root}}

@@ -31,6 +31,27 @@ def test_each_measured_state_in_each_spelling(row, spelling):
 
 
 @pytest.mark.parametrize(
+    ("spellings", "drained"),
+    [
+        ("drain drained drng draining IDLE+DRAIN MIXED+DRAIN ALLOCATED+POWER_DRAIN UNKNOWN+DRAIN", True),
+        ("draining@ drained$ drained~ IDLE+DRAIN+POWERING_UP+NOT_RESPONDING IDLE+DRAIN+NEW_WORD", True),
+        ("DOWN+DRAIN+REBOOT_ISSUED DOWN+DRAIN+REBOOT_ISSUED+NOT_RESPONDING", True),
+        (
+            "drain* DOWN+DRAIN IDLE+DRAIN+FAIL IDLE+DRAIN+INVALID_REG ERROR+DRAIN DOWN+DRAIN+POWERED_DOWN",
+            False,
+        ),
+        ("DOWN+DRAIN+REBOOT_REQUESTED IDLE+DRAIN+MAINTENANCE+NOT_RESPONDING FAIL+DRAIN+REBOOT_ISSUED", False),
+        ("idle down maint DOWN+REBOOT_ISSUED IDLE+UNDRAIN", False),
+    ],
+)
+def test_a_drain_is_told_from_a_fault(spellings, drained):
+    for spelling in spellings.split():
+        found = slurm_states.parse(spelling, "why")
+        assert (found.drain and found.drain.reason) == ("why" if drained else None), spelling
+        assert found.unhealthy or not drained
+
+
+@pytest.mark.parametrize(
     ("spellings", "state", "unhealthy"),
     [
         ("plnd planned mix- mixed- block blocked comp completing alloc+ allocated+ idle!", "Running", False),

@@ -312,6 +312,13 @@ class Allocation(Model):
     """Accelerators that a new job could have now."""
 
 
+class Drain(Model):
+    reason: LineText | None = None
+    """The reason that was given to Slurm."""
+    actor: ShortText | None = None
+    """Who gave it, where Slurm says so. Personal data."""
+
+
 class Node(Model):
     name: ShortText
     """The node's name at the provider."""
@@ -333,6 +340,8 @@ class Node(Model):
     """What last reported the node as not ready: Nodes (its state at the provider), Slurm (its Slurm state
     there), VM, Health (its Slurm state in that detail), Accelerator (the health of its GPUs or TPUs in that
     detail) or Partition (none of its partitions is up). A report stands while its signal cannot be read."""
+    drain: Drain | None = None
+    """Present while Slurm has the node as drained or draining, and no signal shows a fault."""
     last_transition_time: Time | None = None
     """When the provider says that the node last changed, or else when the operator saw it change."""
     instance_id: ShortText | None = None
@@ -351,12 +360,25 @@ class Node(Model):
     """How busy the node is. A figure without data is absent, never zero."""
     recent_failures: Count | None = None
     """Failure incidents in the last 28 days, of the node's host or, where that is not known, of its name.
-    Absent for none. It is a warning, and does not affect readiness."""
+    Drains do not count. Absent for none. It is a warning, and does not affect readiness."""
 
     @property
     def ready(self) -> bool:
         """Whether the node is ready. `controllers/cluster/status/unready.py` decides its state and health."""
         return self.state == NodeState.RUNNING and self.health != Health.UNHEALTHY
+
+    @property
+    def shows_fault(self) -> bool:
+        """Whether something is wrong with the node, beyond being drained or on its way up or down."""
+        if self.drain:
+            return False
+        if self.health == Health.UNHEALTHY or self.state in (NodeState.ERROR, NodeState.UNKNOWN):
+            return True
+        # Slurm powers nodes down and reboots them on purpose. A VM that is stopped or in repair is a fault.
+        signals = self.unready_signals or ()
+        if self.state == NodeState.STOPPED:
+            return Signal.NODES in signals or Signal.VM in signals
+        return self.state == NodeState.UPDATING and Signal.VM in signals
 
     @property
     def computes(self) -> bool:

@@ -16,6 +16,7 @@ from pydantic import AfterValidator
 from trainingclusters.model.base import LineText, LongText, Model, Packed, ShortText
 from trainingclusters.model.facts import (
     Detail,
+    Drain,
     Health,
     HistoryEntry,
     Maintenance,
@@ -36,6 +37,9 @@ from trainingclusters.model.faults import Fault, Unavailable
 
 M = TypeVar("M", bound=Model)
 T = TypeVar("T")
+
+POWER_STATES = (NodeState.PREPARING, NodeState.STOPPING, NodeState.STOPPED)
+"""The states of a node that is powering up, is powering down, or is powered down."""
 
 
 def _by_content(items: tuple[M, ...]) -> tuple[M, ...]:
@@ -150,6 +154,8 @@ class SlurmState(Model):
     unrecognised: bool = False
     """The node is unusable only because its state word is missing, or is one that we do not know."""
     detail: LineText | None = None
+    drain: Drain | None = None
+    """Set if the node is drained or draining, and none of its other words is a fault."""
 
     @property
     def usable(self) -> bool:
@@ -157,6 +163,9 @@ class SlurmState(Model):
 
     def applied_to(self, node: Node) -> Node:
         """The node with the worse of its own state and Slurm's. This never improves a node."""
+        if (drain := self._drain_of(node)) != node.drain:
+            # A fault that ends a drain says more than the drain's reason.
+            node = node.replace(drain=drain, detail=node.detail if drain else self.detail)
         state = self.state if node.state == NodeState.RUNNING else node.state
         if self.usable or node.health == Health.UNHEALTHY:
             return node.replace(state=state, detail=node.detail or self.detail)
@@ -165,6 +174,16 @@ class SlurmState(Model):
         if node.state != NodeState.RUNNING:
             return node.replace(detail=node.detail or self.detail)
         return node.replace(state=state, health=Health.UNKNOWN, detail=self.detail)
+
+    def _drain_of(self, node: Node) -> Drain | None:
+        """The drain that this state or the node has, unless either of them shows a fault."""
+        if self.drain is None:
+            unresponsive = self.state == NodeState.UNKNOWN and not self.unrecognised
+            return None if self.unhealthy or unresponsive else node.drain
+        powered_down = node.state == NodeState.STOPPED and self.state in POWER_STATES
+        if node.shows_fault and not (powered_down and node.health != Health.UNHEALTHY):
+            return None
+        return node.drain or self.drain
 
 
 class NodeData(Model):

@@ -8,8 +8,8 @@ import re
 from functools import lru_cache
 
 from trainingclusters.model.base import clip
-from trainingclusters.model.facts import NodeState
-from trainingclusters.model.observation import SlurmState
+from trainingclusters.model.facts import Drain, NodeState
+from trainingclusters.model.observation import POWER_STATES, SlurmState
 
 _BUSY = {"ALLOC", "ALLOCATED", "MIX", "MIXED", "COMP", "COMPLETING"}
 # The node works, but is held for a reservation, for a waiting job, or for the job that has its whole block.
@@ -21,10 +21,8 @@ _HARMLESS = {
     *("CLOUD", "DYNAMIC", "DYNAMIC_NORM", "DYNAMIC_FUTURE", "RESUME", "RESM", "UNDRAIN"),
     *("POWER_DOWN", "POW_DN", "REBOOT_REQUESTED", "REBOOT_CANCELED", "CANCEL_REBOOT"),
 }
-_FAULTS = {
-    *("DOWN", "DRAIN", "DRAINED", "DRAINING", "DRNG", "POWER_DRAIN", "FAIL", "FAILING", "FAILG"),
-    *("ERR", "ERROR", "INVAL", "INVALID", "INVALID_REG"),
-}
+_DRAINS = {"DRAIN", "DRAINED", "DRAINING", "DRNG", "POWER_DRAIN"}
+_FAULTS = {"DOWN", "FAIL", "FAILING", "FAILG", "ERR", "ERROR", "INVAL", "INVALID", "INVALID_REG"}
 _UNRESPONSIVE = {"NOT_RESPONDING", "NO_RESPOND"}
 # Every idle node is in this state for a moment when the controller restarts or is reconfigured.
 _UNREGISTERED = {"UNK", "UNKNOWN"}
@@ -37,7 +35,7 @@ _NOT_RUNNING = (
     (NodeState.UPDATING, {"MAINT", "MAINTENANCE", "REBOOT_ISSUED", "REBOOT", "BOOT"}),
     (NodeState.UNKNOWN, {"FUTR", "FUTURE", "NPC", "PERFCTRS", *_UNREGISTERED, *_UNRESPONSIVE}),
 )
-_KNOWN = _USABLE.union(_HARMLESS, _FAULTS, *(flags for _, flags in _NOT_RUNNING))
+_KNOWN = _USABLE.union(_HARMLESS, _DRAINS, _FAULTS, *(flags for _, flags in _NOT_RUNNING))
 _SUFFIXES = {
     "*": "NOT_RESPONDING",
     "~": "POWERED_DOWN",
@@ -60,6 +58,17 @@ def _flags(raw: str) -> set[str]:
     return found
 
 
+def _is_only_drained(flags: set[str], state: NodeState) -> bool:
+    """Whether the node is drained, and has no fault that a reboot or a change of power does not explain."""
+    faults = flags & (_FAULTS | _UNRESPONSIVE)
+    # Slurm has a node as down from when it issues a reboot. A reboot that still waits explains nothing.
+    if "REBOOT_ISSUED" in flags:
+        faults -= {"DOWN", *_UNRESPONSIVE}
+    if state in POWER_STATES:
+        faults -= _UNRESPONSIVE
+    return bool(flags & _DRAINS) and not faults
+
+
 @lru_cache(maxsize=256)
 def parse(raw: str, reason: str | None = None) -> SlurmState | None:
     """Interprets a node's state. Returns None if `raw` is empty."""
@@ -67,15 +76,17 @@ def parse(raw: str, reason: str | None = None) -> SlurmState | None:
         return None
     # Slurm lists flags in any order, so sort them to keep the message stable.
     shown = clip("+".join(sorted(set(re.findall(r"[^\s+,]+", raw)))), 120)
-    unhealthy = bool(flags & _FAULTS)
+    unhealthy = bool(flags & (_DRAINS | _FAULTS))
     # A fault such as DOWN says more than NOT_RESPONDING, so do not let the latter make the state Unknown.
     relevant = flags - _UNRESPONSIVE if unhealthy else flags
     state = next((state for state, matching in _NOT_RUNNING if relevant & matching), NodeState.RUNNING)
     if flags & _UNREGISTERED and flags <= _UNREGISTERED | _HARMLESS | _RESERVED:
         state = NodeState.PREPARING
     if unhealthy or state != NodeState.RUNNING:
-        detail = f"Slurm has it as {shown}" + (f": {reason}" if reason and reason.lower() != "none" else "")
-        return SlurmState(state=state, unhealthy=unhealthy, detail=detail)
+        reason = reason if reason and reason.lower() != "none" else None
+        detail = f"Slurm has it as {shown}" + (f": {reason}" if reason else "")
+        drain = Drain(reason=reason) if _is_only_drained(flags, state) else None
+        return SlurmState(state=state, unhealthy=unhealthy, detail=detail, drain=drain)
     busy = bool(flags & (_BUSY | _RESERVED))
     if flags & _USABLE and flags <= _KNOWN:
         return SlurmState(busy=busy)

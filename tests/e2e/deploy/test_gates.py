@@ -226,14 +226,21 @@ def test_the_watcher_runs_its_command_for_new_failures_only(recording_site, tmp_
     incidents("Closed", 1)
     site.declare("second-mirror", "llm")
     script = EXAMPLES / "automation/watch_unhealthy.py"
-    command = [sys.executable, script, site.namespace, "sh", "-c", 'echo "$CLUSTER $NODE $STATE"']
+    command = [
+        sys.executable,
+        script,
+        site.namespace,
+        "sh",
+        "-c",
+        'echo "$CLUSTER $NODE $STATE ${CAUSE+set}"',
+    ]
     state = tmp_path / "state"
     env = site.plane.env | {"STATE_FILE": str(state)}
     with Process(command, log=tmp_path / "first.log", env=env) as watcher:
         watcher.wait_until(lambda: "Watching" in watcher.tail())
         llm.fail_node(2)
         watcher.wait_until(lambda: "llm-gpu-2" in state.read_text(), timeout=40)
-        assert watcher.tail().splitlines()[1:] == ["llm llm-gpu-2 Open"]
+        assert watcher.tail().splitlines()[1:] == ["llm llm-gpu-2 Open set"]
     llm.fail_node(1)
     incidents("Open", 2)
     llm.recover_node([1, 2])
@@ -242,7 +249,7 @@ def test_the_watcher_runs_its_command_for_new_failures_only(recording_site, tmp_
         watcher.wait_until(lambda: "llm-gpu-1" in watcher.tail(), timeout=40)
         llm.fail_node(3)
         watcher.wait_until(lambda: "llm-gpu-3" in watcher.tail(), timeout=40)
-        assert watcher.tail().splitlines()[1:] == ["llm llm-gpu-1 Closed", "llm llm-gpu-3 Open"]
+        assert watcher.tail().splitlines()[1:] == ["llm llm-gpu-1 Closed set", "llm llm-gpu-3 Open set"]
 
 
 def test_the_watcher_refuses_several_kubeconfigs(plane, tmp_path):

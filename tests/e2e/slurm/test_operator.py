@@ -91,6 +91,36 @@ def test_a_drain_a_dead_node_and_a_down_partition_each_turn_ready_off(own_site, 
     assert "follows only those in your own files" in plugin.error("usage", "lab")
 
 
+def test_a_drain_is_no_failure_and_a_dead_node_is_no_drain(own_site, slurm, tmp_path):
+    site, plugin = own_site, Plugin(own_site, tmp_path)
+    mirror(site, slurm)
+    for number, reason in enumerate(("debugging", "again")):
+        slurm.run(f"scontrol update nodename=h100-1 state=drain reason={reason}")
+        eventually(lambda: ("h100-1", "Failure", "Open") in incidents(site))
+        slurm.run("scontrol update nodename=h100-1 state=resume")
+        over = [("h100-1", "Failure", "Recovered")] * (number + 1)
+        eventually(lambda over=over: incidents(site) == over)
+    slurm.kill_node("h100-2")
+    found = site.until("lab", lambda found: found.node("h100-2").get("recentFailures") == 1)
+    assert "recentFailures" not in found.node("h100-1")
+
+    def listed(*flags):
+        items = plugin.json("incidents", *flags)["items"]
+        return [(each["nodeName"], each.get("cause"), each.get("actor")) for each in items]
+
+    drain = ("h100-1", "Drained", slurm.run("id -un"))
+    assert listed("--type=failure", "--type=MISSING") == [drain, drain, ("h100-2", None, None)]
+    assert listed("--cause=drained") == [drain, drain]
+    assert listed("--type=Maintenance") == []
+    assert f"by {drain[2]}: debugging" in plugin("incidents").stdout
+
+    slurm.run("scontrol update nodename=h100-3 state=drain reason=suspect")
+    eventually(lambda: ("h100-3", *drain[1:]) in listed())
+    slurm.kill_node("h100-3")
+    eventually(lambda: ("h100-3", None, None) in listed(), explain=listed)
+    site.until("lab", lambda found: found.node("h100-3").get("recentFailures") == 1)
+
+
 def test_jobs_a_rotated_token_and_a_controller_that_is_down(own_site, slurm):
     site = own_site
     slurm.run(f"sbatch -J pretrain -N 2 --gres=gpu:3 -o /dev/null --wrap 'sleep 600 # {PRIVATE}'")

@@ -279,3 +279,17 @@ def test_any_nodes_give_sound_counts_whatever_their_order(shapes, random):
     for each in seen.nodes:
         assert 0 <= (each.accelerators.free or 0) <= each.accelerators.total * each.ready
         assert not (each.ready and "NEW_WORD" in each.provider_state)
+
+
+@pytest.mark.parametrize(
+    ("state", "reason", "drain"),
+    [
+        ("MIXED+DRAIN", "debugging", {"reason": "debugging", "actor": "root"}),
+        ("IDLE+DRAIN", "", {}),
+        ("DOWN+DRAIN", "debugging", None),
+        ("IDLE", "kept from an earlier drain", None),
+    ],
+)
+def test_only_a_drain_with_a_reason_has_an_actor(state, reason, drain):
+    (found,) = rig(snapshot(node("n", state, reason=reason, reason_set_by_user="root"))).status.nodes_status
+    assert found.to_wire().get("drain") == drain

@@ -591,6 +591,17 @@ spec:
                       items:
                         type: string
                       type: array
+                    drain:
+                      description: Present while Slurm has the node as drained or draining, and no signal shows
+                        a fault.
+                      type: object
+                      properties:
+                        reason:
+                          description: The reason that was given to Slurm.
+                          type: string
+                        actor:
+                          description: Who gave it, where Slurm says so. Personal data.
+                          type: string
                     lastTransitionTime:
                       description: When the provider says that the node last changed, or else when the operator
                         saw it change.
@@ -698,7 +709,8 @@ spec:
                           type: string
                     recentFailures:
                       description: Failure incidents in the last 28 days, of the node's host or, where that is not
-                        known, of its name. Absent for none. It is a warning, and does not affect readiness.
+                        known, of its name. Drains do not count. Absent for none. It is a warning, and does not
+                        affect readiness.
                       type: integer
                 type: array
               nodesOmitted:

@@ -176,6 +176,16 @@ spec:
                 items:
                   type: string
                 type: array
+              drain:
+                description: Present while Slurm has the node as drained or draining, and no signal shows a fault.
+                type: object
+                properties:
+                  reason:
+                    description: The reason that was given to Slurm.
+                    type: string
+                  actor:
+                    description: Who gave it, where Slurm says so. Personal data.
+                    type: string
               lastTransitionTime:
                 description: When the provider says that the node last changed, or else when the operator saw it
                   change.
@@ -283,7 +293,7 @@ spec:
                     type: string
               recentFailures:
                 description: Failure incidents in the last 28 days, of the node's host or, where that is not known,
-                  of its name. Absent for none. It is a warning, and does not affect readiness.
+                  of its name. Drains do not count. Absent for none. It is a warning, and does not affect readiness.
                 type: integer
               observedGeneration:
                 description: The generation of the spec that this status answers; -1 until the first status is written.

@@ -79,6 +79,7 @@ class NodeSet:
             observed_generation=generation,
             health=Health.UNHEALTHY if previous.health == Health.UNHEALTHY else Health.UNKNOWN,
             unready_signals=signals,
+            drain=previous.drain,
             detail=(previous.detail if signals else None) or why,
         )
 

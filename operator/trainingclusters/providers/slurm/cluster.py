@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from trainingclusters.model.facts import (
     Allocation,
+    Drain,
     Health,
     Node,
     NodeCounts,
@@ -119,6 +120,8 @@ def _node(
     # Slurm 24.11 keeps a node's reason after the node is resumed.
     reason = node.reason if slurm.unhealthy else None
     changed = node.reason_changed_at if reason else None
+    # Slurm names root as the author even where there is no reason.
+    drain = slurm.drain and Drain(reason=reason or None, actor=(reason and node.reason_set_by_user) or None)
     return Node(
         name=node.name,
         role=Role.COMPUTE,
@@ -129,6 +132,7 @@ def _node(
         health=Health.HEALTHY if slurm.usable else Health.UNHEALTHY if slurm.unhealthy else Health.UNKNOWN,
         detail=reason or slurm.detail,
         unready_signals=None if slurm.usable else (Signal.SLURM,),
+        drain=drain,
         last_transition_time=changed.time if changed else None,
         instance_id=node.instance_id or None,
         internal_ip=node.address if _IPV4.fullmatch(node.address) else None,

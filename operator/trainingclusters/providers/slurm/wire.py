@@ -63,6 +63,7 @@ class Node(Wire):
     owner: str = ""
     mcs_label: str = ""
     reason: str = ""
+    reason_set_by_user: str = ""
     reason_changed_at: Number | None = None
     address: str = ""
     instance_id: str = ""

@@ -197,9 +197,14 @@ def join_nodes(
             for node in by_name.values()
             if unlisted.still_reported(node) and not unlisted.has_vm_of(node)
         )
-        nodes += unready.remembered(filter(unlisted.may_hide, lacking))
+        without_vm = unlisted.down_without_vm()
+        faulty = {node.name for node in without_vm if node.shows_fault}
+        nodes += [
+            node.replace(drain=None) if node.name in faulty else node
+            for node in unready.remembered(filter(unlisted.may_hide, lacking))
+        ]
         named = {node.name for node in nodes}
-        nodes += [node for node in unlisted.down_without_vm() if node.name not in named]
+        nodes += [node for node in without_vm if node.name not in named]
     return nodes
 
 

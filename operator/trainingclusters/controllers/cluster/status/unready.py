@@ -11,14 +11,13 @@ from collections.abc import Iterable, Mapping
 from trainingclusters.api.cluster import ClusterStatus
 from trainingclusters.model.base import clip
 from trainingclusters.model.facts import Health, Node, NodeState, Partition, Role, Signal
-from trainingclusters.model.observation import NodeData, SlurmState, Snapshot
+from trainingclusters.model.observation import POWER_STATES, NodeData, SlurmState, Snapshot
 from trainingclusters.wording import join_truncated
 
 FROM_HEALTH = frozenset[str]({Signal.HEALTH, Signal.ACCELERATOR})
 """The signals that the `Health` detail gives."""
 
 _IN_TRANSIT = (NodeState.PREPARING, NodeState.STOPPING)
-_POWER_STATES = (*_IN_TRANSIT, NodeState.STOPPED)
 
 
 def signals_of(node: Node | None) -> set[str]:
@@ -60,7 +59,7 @@ def with_signals(
         slurm_state
         and usable_in_list
         and not slurm_state.unhealthy
-        and (slurm_state.unrecognised or slurm_state.state in _POWER_STATES)
+        and (slurm_state.unrecognised or slurm_state.state in POWER_STATES)
     )
     if slurm_state and not slurm_state.usable and not overruled:
         node = slurm_state.applied_to(node)
@@ -85,7 +84,8 @@ def with_signals(
         # Keep an Unhealthy node's stored state only if no signal, which may have caused it, has cleared.
         outdated = earlier - signals - standing or before.state == NodeState.UNKNOWN
         state = NodeState.RUNNING if unhealthy and outdated else _state(before)
-        node = SlurmState(state=state, unhealthy=unhealthy, detail=before.detail).applied_to(node)
+        stored = SlurmState(state=state, unhealthy=unhealthy, detail=before.detail, drain=before.drain)
+        node = stored.applied_to(node)
     every = tuple(sorted(signals | standing)) or None
     return node if every == node.unready_signals else node.replace(unready_signals=every)
 
@@ -183,6 +183,7 @@ class UnlistedNodes:
                 health=Health.UNHEALTHY,
                 detail=found.slurm.detail,
                 unready_signals=(Signal.HEALTH,),
+                drain=found.slurm.drain,
             )
             for name, found in (self._health or {}).items()
             if found.pool in self._pools and found.slurm and found.slurm.unhealthy

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
-from trainingclusters.api.incident import IncidentSpec, IncidentType
+from trainingclusters.api.incident import DRAINED, IncidentSpec, IncidentType
 from trainingclusters.model.base import clip
 from trainingclusters.model.vm_events import Cause, VmEvent
 
@@ -18,12 +18,21 @@ _TYPES = {Cause.HOST_ERROR: IncidentType.FAILURE, Cause.PREEMPTED: IncidentType.
 def awaits_cause(record: IncidentSpec, *, looked_up: datetime | None, now: datetime) -> bool:
     """Whether the cause is worth looking up. `looked_up` is when the last lookup succeeded."""
     if (
-        record.cause
+        record.cause not in (None, DRAINED)
         or not (record.node_name and record.zone)
         or (record.end and now - record.end > CAUSE_LOOKUP_WINDOW)
     ):
         return False
     return looked_up is None or looked_up - record.start_time <= CAUSE_MARGIN
+
+
+def without_drain(record: IncidentSpec) -> IncidentSpec:
+    """The record once a fault has shown, which makes a drain count as a failure.
+
+    The closed records of a continued drain remain drains. So this one stops continuing them, or else the
+    failure would be counted nowhere.
+    """
+    return record.replace(cause=None, actor=None, continued=None) if record.cause == DRAINED else record
 
 
 def with_cause(record: IncidentSpec, events: Iterable[VmEvent], *, after: datetime | None) -> IncidentSpec:
@@ -42,7 +51,7 @@ def with_cause(record: IncidentSpec, events: Iterable[VmEvent], *, after: dateti
 
     if (event := min(filter(fits, events), key=lambda each: each.time, default=None)) is None:
         return record
-    return record.replace(
+    return without_drain(record).replace(
         cause=event.cause,
         type=_TYPES.get(event.cause, record.type),
         detail=record.detail or (event.message and clip(event.message, 512)),

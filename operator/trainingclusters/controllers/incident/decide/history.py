@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from sys import intern
 from typing import NamedTuple, Self
 
-from trainingclusters.api.incident import IncidentSpec, IncidentType
+from trainingclusters.api.incident import DRAINED, IncidentSpec, IncidentType
 from trainingclusters.model.identity import Identity
 from trainingclusters.model.observation import RecentFailures
 
@@ -22,13 +22,13 @@ class IncidentSummary(NamedTuple):
     end: datetime | None
     host: str | None
     new_failure: bool
-    """Whether it is a node's Failure, and not the continuation of an earlier incident."""
+    """Whether it is a node's Failure, and neither a drain nor the continuation of an earlier incident."""
 
     @classmethod
     def of(cls, spec: IncidentSpec) -> Self:
         identity = Identity._make(each and intern(each) for each in spec.identity)
         failure = spec.type == IncidentType.FAILURE and spec.node_name is not None and not spec.continued
-        return cls(identity, spec.start_time, spec.end, spec.host, failure)
+        return cls(identity, spec.start_time, spec.end, spec.host, failure and spec.cause != DRAINED)
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from datetime import datetime
 
 from trainingclusters.api.availability import Counts
 from trainingclusters.api.cluster import ClusterStatus
-from trainingclusters.api.incident import IncidentSpec, IncidentType, Outcome
+from trainingclusters.api.incident import DRAINED, IncidentSpec, IncidentType, Outcome
 from trainingclusters.api.source import SourceSpec
 from trainingclusters.controllers.availability.decide.counts import count_accelerators, drains_are_unseen
 from trainingclusters.controllers.cluster.status.enrichment import (
@@ -22,9 +22,11 @@ from trainingclusters.controllers.cluster.status.enrichment import (
 )
 from trainingclusters.controllers.cluster.status.unready import FROM_HEALTH, signals_of
 from trainingclusters.controllers.incident.decide.capacity import Pools, only_slurm_reports
+from trainingclusters.controllers.incident.decide.continuation import Continuation, continuing, untracked
 from trainingclusters.model.base import Packed, pack, to_second
 from trainingclusters.model.facts import (
     Detail,
+    Drain,
     Health,
     Node,
     NodeState,
@@ -55,13 +57,16 @@ class NodeDiff:
     """The accelerators that this read shows to be desired and delivered, or None if it cannot tell."""
     down: dict[str, IncidentSpec] = field(default_factory=dict)
     """By node name, the incident that this read would open for each node that is down."""
+    faulty: set[str] = field(default_factory=set)
+    """The nodes in `down` that show a fault, so that their outages are not mere drains."""
     ended: dict[str, tuple[datetime, Outcome]] = field(default_factory=dict)
     """By node name, the end time and outcome of each open incident that this read shows to be over."""
     ready_vms: dict[str, str] = field(default_factory=dict)
     """The VM ID of each ready node with a closed incident, where only a detail gives that ID. A detail is
     read later than the nodes, so it can turn the outcome from Recovered to Replaced."""
     ready_again: set[str] = field(default_factory=set)
-    """The ready nodes whose last incident closed as `Untracked`. A later outage cannot continue it."""
+    """The nodes whose last incident closed as `Untracked`, and that are ready or are no longer missed. A
+    later outage cannot continue it."""
     retry: bool = False
     """Whether to diff again shortly, because the result may differ even if the observation does not."""
 
@@ -84,13 +89,13 @@ def diff_nodes(
     read, result = observation.time or now, observation.result
     removed = {name: (read, Outcome.REMOVED) for name, each in records.items() if each.is_open}
     if not isinstance(result, Packed):
-        return NodeDiff(baseline=None, ended=removed)
+        return NodeDiff(baseline=None, ended=removed, ready_again={*untracked(records)})
     snapshot = result.unpack()
     if not records and Detail.HEALTH not in source.polled_details and _all_desired_are_ready(snapshot):
         return NodeDiff(baseline=observation, counts=count_accelerators(snapshot, snapshot.nodes))
     known = _baseline_status(baseline, source, now)
     if is_recreated(known.remote, snapshot.remote):
-        return NodeDiff(baseline=None, ended=removed, retry=True)
+        return NodeDiff(baseline=None, ended=removed, ready_again={*untracked(records)}, retry=True)
 
     details = Details.unpack(source.polled_details, observation)
     before = {node.name: node for node in known.nodes_status or () if node.computes}
@@ -121,6 +126,7 @@ def diff_nodes(
         nodes={node.name: node for node in nodes if node.computes},
         before=before,
         records=records,
+        continuation=Continuation(records, snapshot, None if baseline is None else known),
         other_source_reads_health=health_is_read and Detail.HEALTH not in source.polled_details,
         read=read,
         unchanged_since=min(read, observation.unchanged_since or read),
@@ -179,7 +185,7 @@ def _only_health_clears(signals: set[str]) -> bool:
 
 
 def _as_node(name: str, record: IncidentSpec) -> Node:
-    """The unready node that an open incident describes, for when the baseline lacks it."""
+    """The unready node that an incident describes, for when the baseline lacks it."""
     return Node(
         name=name,
         role=Role.COMPUTE,
@@ -187,6 +193,7 @@ def _as_node(name: str, record: IncidentSpec) -> Node:
         health=Health.UNHEALTHY if record.type == IncidentType.FAILURE else Health.UNKNOWN,
         instance_id=record.instance_id,
         unready_signals=record.signals or (),
+        drain=Drain(reason=record.detail, actor=record.actor) if record.cause == DRAINED else None,
     )
 
 
@@ -213,6 +220,7 @@ class _Comparison:
     nodes: Mapping[str, Node]
     before: Mapping[str, Node]
     records: Mapping[str, IncidentSpec]
+    continuation: Continuation
     other_source_reads_health: bool
     read: datetime
     unchanged_since: datetime
@@ -229,19 +237,24 @@ class _Comparison:
             if node.ready:
                 if record := self.records.get(name):
                     self._handle_ready(node, record, vm_from_detail=listed[name].instance_id is None)
+            elif last := self.continuation.of(node, self.before.get(name)):
+                self._mark_down(node, continues=last)
             elif self._is_reported(listed[name]) if name in listed else name in without_vm:
                 if name in opened or (self._opens_incident(node) and not self.pools.is_scaling(node)):
                     self._mark_down(node)
                 elif self._opens_incident(node):
                     leaving.append(node)
+        unseen = {name: each for name, each in self.continuation.unseen.items() if name not in self.nodes}
         if same_node_source and self.snapshot.state not in _CREATING_OR_STOPPING:
             unlisted = (
-                self.before.keys() - self.nodes.keys() - {*opened, *self.snapshot.presumed_powered_down}
+                self.before.keys()
+                - self.nodes.keys()
+                - {*opened, *unseen, *self.snapshot.presumed_powered_down}
             )
             leaving += [self.before[name] for name in unlisted if self.before[name].ready]
         recorded = [
             _as_node(name, record)
-            for name, record in sorted(opened.items(), key=lambda item: item[1].start_time)
+            for name, record in sorted((opened | unseen).items(), key=lambda item: item[1].start_time)
             if name not in self.nodes or self.pools.is_scaling(self.nodes[name])
         ]
         missing = self.pools.missing(
@@ -259,6 +272,10 @@ class _Comparison:
             node.pool for node in successors if self.before and node.name not in self.records
         }
         for node in recorded:
+            if node.name in unseen:
+                if node.name in missing:
+                    self._mark_down(node, continues=unseen[node.name])
+                continue
             if node.name in self.nodes or unlisted_nodes.may_hide(node):
                 continue
             if node.name in missing:
@@ -267,6 +284,7 @@ class _Comparison:
                 self._mark_ended(
                     opened[node.name], self.read, self._outcome_of_gone(node, pools_with_new_nodes)
                 )
+        self.diff.ready_again |= self.continuation.records.keys() - self.nodes.keys() - missing
 
     def _is_reported(self, listed: Node) -> bool:
         """Whether this read itself reports the node as unready, without signals kept from earlier reads."""
@@ -280,9 +298,7 @@ class _Comparison:
         """Whether an unready node deserves an incident: it is Unhealthy, or it was ready before."""
         if self.snapshot.state in _CREATING_OR_STOPPING:
             return False
-        if self._continues_untracked(node) or (
-            node.health == Health.UNHEALTHY and node.state != NodeState.PREPARING
-        ):
+        if node.health == Health.UNHEALTHY and node.state != NodeState.PREPARING:
             return True
         # Slurm's state lags, so it may have a node as powering up that has just been seen to run.
         starting = (
@@ -290,21 +306,12 @@ class _Comparison:
         )
         return self._was_ready(node.name) and not starting
 
-    def _continues_untracked(self, node: Node) -> bool:
-        """Whether the node is still in the outage whose incident closed as `Untracked`."""
-        last = self.records.get(node.name)
-        if last is None or last.outcome != Outcome.UNTRACKED or last.is_open or self._was_ready(node.name):
-            return False
-        if last.instance_id and node.instance_id:
-            return last.instance_id == node.instance_id
-        return node.health == Health.UNHEALTHY
-
     def _health_read_time(self, signals: set[str]) -> datetime | None:
         """When `Health` was read, if all of the signals come from that detail."""
         health = self.details.observations.get(Detail.HEALTH)
         return health.time if health and signals and signals <= FROM_HEALTH else None
 
-    def _mark_down(self, node: Node) -> None:
+    def _mark_down(self, node: Node, *, continues: IncidentSpec | None = None) -> None:
         last, signals = self.records.get(node.name), signals_of(node)
         start = self._health_read_time(signals) or self.unchanged_since
         if last and last.end and last.end <= self.now:
@@ -339,9 +346,11 @@ class _Comparison:
             detail=node.detail if node.name in self.nodes else None,
             signals=tuple(sorted(signals)) or None,
         )
-        if last and self._continues_untracked(node):
-            spec = spec.replace(continued=True, type=last.type, cause=last.cause)
-        self.diff.down[node.name] = spec
+        if drain := node.drain:
+            spec = spec.replace(cause=DRAINED, actor=drain.actor, detail=drain.reason or spec.detail)
+        elif node.name in self.nodes and node.shows_fault:
+            self.diff.faulty.add(node.name)
+        self.diff.down[node.name] = continuing(continues, spec) if continues else spec
 
     def _incident_type(self, node: Node, was: Node) -> IncidentType:
         if window := node.maintenance or was.maintenance:

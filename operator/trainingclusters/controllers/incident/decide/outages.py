@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from trainingclusters.api.incident import IncidentSpec, IncidentType, Outcome
+from trainingclusters.api.incident import DRAINED, IncidentSpec, IncidentType, Outcome
+from trainingclusters.controllers.incident.decide.causes import without_drain
 from trainingclusters.controllers.incident.decide.node_diff import NodeDiff
 
 _VM_FIELDS = ("instance_id", "block", "subblock", "host")
@@ -20,7 +21,8 @@ def decide_outages(records: Mapping[str, IncidentSpec], diffs: Sequence[NodeDiff
         ended = [diff.ended[name] for diff in diffs if name in diff.ended]
         if down:
             new = record if record and record.is_open else min(down, key=lambda each: each.start_time)
-            new = _revised(new, down)
+            faults = [diff.down[name] for diff in diffs if name in diff.faulty]
+            new = _revised(_with_drain_decided(new, down, faults), down)
         elif record and ended:
             new = record.closed(*min(ended))
         elif record and record.outcome == Outcome.RECOVERED and record.instance_id:
@@ -38,6 +40,20 @@ def is_disputed(diffs: Sequence[NodeDiff]) -> bool:
     The outage then ends when the first source turns stale. No read announces that, so the caller must retry.
     """
     return any(one.down.keys() & other.ended.keys() for one in diffs for other in diffs)
+
+
+def _with_drain_decided(
+    record: IncidentSpec, down: Sequence[IncidentSpec], faults: Sequence[IncidentSpec]
+) -> IncidentSpec:
+    """A drain lasts until any source shows a fault. A failure that is then drained stays a failure."""
+    if faults and record.cause == DRAINED:
+        return without_drain(record).replace(detail=faults[0].detail or record.detail)
+    # Maintenance yields to the type Failure when the node is left drained, although nothing has failed.
+    if not faults and record.type == IncidentType.MAINTENANCE and record.cause is None:
+        for seen in down:
+            if seen.type == IncidentType.FAILURE and seen.cause == DRAINED:
+                return record.replace(cause=DRAINED, actor=seen.actor, detail=seen.detail)
+    return record
 
 
 def _revised(record: IncidentSpec, down: Sequence[IncidentSpec]) -> IncidentSpec:

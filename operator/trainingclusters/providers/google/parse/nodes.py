@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from trainingclusters.model.facts import Health, Node, NodeState, Placement, Pool, Role, Signal
+from trainingclusters.model.facts import Drain, Health, Node, NodeState, Placement, Pool, Role, Signal
 from trainingclusters.model.observation import SlurmState, Snapshot
 from trainingclusters.providers import slurm_states
 from trainingclusters.providers.google.parse import clusters, fields, machines
@@ -53,6 +53,8 @@ class Row(NamedTuple):
     group: str | None = None
     signals: Sequence[str] = ()
     """The signals that report the node as not ready."""
+    drain: Json | None = None
+    """The node's `Drain`, as JSON, in which rows are kept."""
     busy: bool | None = None
     """Whether the node runs a job or is reserved for one, or None unless Slurm reports it as usable."""
     power_saving: bool = False
@@ -91,7 +93,7 @@ def _row(item: Json) -> Row:
     if in_slurm:
         if raw_state == "UNPROVISIONED" and in_slurm.state in (NodeState.PREPARING, NodeState.STOPPING):
             node = node.replace(state=in_slurm.state)  # Slurm is powering it up or down.
-        node = in_slurm.applied_to(node)
+        node = in_slurm.applied_to(node.replace(unready_signals=tuple(signals)))
         signals += [] if in_slurm.usable else [Signal.SLURM]
     powered_down = raw_state == "UNPROVISIONED" or (
         raw_state == "ACTIVE" and in_slurm is not None and in_slurm.state == NodeState.STOPPED
@@ -107,6 +109,7 @@ def _row(item: Json) -> Row:
         vm=fields.basename(compute, "instance"),
         group=fields.basename(compute, "instanceGroupManager"),
         signals=signals,
+        drain=node.drain.to_wire() if node.drain else None,
         busy=(in_slurm.busy or fields.flag(item, "runningJobs")) if in_slurm and in_slurm.usable else None,
         power_saving=powered_down and slurm_states.usable_once_powered_up(states),
         vm_runs=vm_status == "RUNNING",
@@ -212,6 +215,7 @@ def _node(row: Row, pool: Pool | None, *, has_slurm: bool) -> Node:
         health=row.health,
         detail=row.detail or ("It is in no node set." if in_no_node_set else None),
         unready_signals=tuple(row.signals) or None,
+        drain=None if row.drain is None else Drain.model_validate(row.drain),
         instance_id=row.vm_id,
         topology=Placement(slice=row.group) if is_tpu_slice else None,
     )
