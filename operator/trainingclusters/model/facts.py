@@ -372,10 +372,13 @@ class Node(Model):
         """Whether something is wrong with the node, beyond being drained or on its way up or down."""
         if self.drain:
             return False
-        if self.health == Health.UNHEALTHY or self.state in (NodeState.ERROR, NodeState.UNKNOWN):
+        if self.health == Health.UNHEALTHY or self.state == NodeState.ERROR:
             return True
-        # Slurm powers nodes down and reboots them on purpose. A VM that is stopped or in repair is a fault.
         signals = self.unready_signals or ()
+        if self.state == NodeState.UNKNOWN:
+            # Slurm has each node as not responding when its drain ends, and sets it down if that lasts.
+            return not signals or not {*signals} <= {Signal.SLURM, Signal.HEALTH}
+        # Slurm powers nodes down and reboots them on purpose. A VM that is stopped or in repair is a fault.
         if self.state == NodeState.STOPPED:
             return Signal.NODES in signals or Signal.VM in signals
         return self.state == NodeState.UPDATING and Signal.VM in signals

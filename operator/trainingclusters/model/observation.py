@@ -178,8 +178,7 @@ class SlurmState(Model):
     def _drain_of(self, node: Node) -> Drain | None:
         """The drain that this state or the node has, unless either of them shows a fault."""
         if self.drain is None:
-            unresponsive = self.state == NodeState.UNKNOWN and not self.unrecognised
-            return None if self.unhealthy or unresponsive else node.drain
+            return None if self.unhealthy else node.drain
         powered_down = node.state == NodeState.STOPPED and self.state in POWER_STATES
         if node.shows_fault and not (powered_down and node.health != Health.UNHEALTHY):
             return None

@@ -83,6 +83,10 @@ CAUSES = {
         [stretch(step(0), until=1), stretch(step(2, 24, present=24), step(3))],
         {"Unexplained": 8},
     ),
+    "they vanished after a single read": (
+        [stretch(step(0), until=0), stretch(step(2, 24, present=24), step(3))],
+        {"Unexplained": 8},
+    ),
     "a partition is down": ([stretch(step(0, 16, partition_down=16), step(1))], {"PartitionDown": 16}),
     "a cause goes before the type": (
         [

@@ -65,7 +65,11 @@ def causes(replay):
         (["IDLE+DRAIN", "IDLE+MAINTENANCE"], "Drained"),
         (["IDLE+MAINTENANCE", "IDLE+DRAIN"], "Drained"),
         (["IDLE+DRAIN", "DOWN+DRAIN", "IDLE+DRAIN"], None),
-        (["IDLE+DRAIN", "IDLE+NOT_RESPONDING"], None),
+        # A real Slurm passes through this at each `state=resume`.
+        (["IDLE+DRAIN", "IDLE+NOT_RESPONDING"], "Drained"),
+        (["IDLE+DRAIN", "IDLE+NOT_RESPONDING", "DOWN+NOT_RESPONDING"], None),
+        (["IDLE+DRAIN", "IDLE+DRAIN+NOT_RESPONDING"], None),
+        (["IDLE+NOT_RESPONDING"], None),
         (["DOWN", "IDLE+DRAIN"], None),
         (["IDLE+DRAIN FAILED RUNNING"], None),
         (["IDLE+DRAIN+POWERED_DOWN REPAIRING NONE"], None),
@@ -104,11 +108,16 @@ def test_health_gives_the_reason_until_a_failed_accelerator_gives_the_fault():
 
 
 @pytest.mark.parametrize(
-    ("in_list", "in_health"), [("IDLE+DRAIN", "down*"), ("IDLE+NOT_RESPONDING", "drained")]
+    ("in_list", "in_health", "cause"),
+    [
+        ("IDLE+DRAIN", "down*", None),
+        ("IDLE+DRAIN+NOT_RESPONDING", "drained", None),
+        ("IDLE+NOT_RESPONDING", "drained", "Drained"),  # Just resumed, which Health has yet to show.
+    ],
 )
-def test_a_fault_in_either_reading_of_slurm_is_a_fault(in_list, in_health):
+def test_a_fault_in_either_reading_of_slurm_is_a_fault(in_list, in_health, cause):
     replay = Replay(details=["Health"]).detail(Detail.HEALTH, **{NAME: health(in_health)})
-    assert causes(replay.see(listed(in_list))) == [None]
+    assert causes(replay.see(listed(in_list))) == [cause]
 
 
 @pytest.mark.parametrize("restart", [False, True])

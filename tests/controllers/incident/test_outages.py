@@ -234,3 +234,10 @@ def test_a_year_of_real_faults_at_a_poll_of_30_seconds(fault_trace):
     availability = 100 * (1 - node_days_down / (len(ids) * events[-1]["event_time"]))
     assert cost.availability_percent == pytest.approx(availability, abs=0.001)
     assert [each.cause for each in cost.causes] == ["Failure"] and cost.unobserved_seconds == 0
+
+
+def test_a_node_with_two_models_is_recorded_with_both():
+    mixed = snapshot(
+        [failed(0)], pools=[pool(desired=1, accelerator_count=6, accelerator_mix={"A": 2, "B": 4})]
+    )
+    assert [each.accelerator_mix for each in Replay().see(mixed).records] == [{"A": 2, "B": 4}]

@@ -7,7 +7,7 @@ import pytest
 from tests.e2e.cli.plugin import Plugin
 from tests.e2e.site import eventually
 from trainingclusters.api import crds
-from trainingclusters.api.kinds import INCIDENT, KINDS, SOURCE
+from trainingclusters.api.kinds import AVAILABILITY, INCIDENT, KINDS, SOURCE
 from trainingclusters.sandbox.simulator.model import MARKER, Pool
 
 
@@ -112,7 +112,7 @@ def test_a_report_ends_at_the_last_read_of_a_dead_operator(own_site, tmp_path):
     with site.start():
         only(site, state="Open")
         site.reason("s", "Succeeded", SOURCE)
-    first = eventually(lambda: (found := plugin.json("report"))["warnings"] and found)
+    first = eventually(lambda: "Expired" in str((found := plugin.json("report"))["warnings"]) and found)
     later = eventually(
         lambda: (
             (found := plugin.json("report", "-l", "trainingclusters.dev/cluster=llm"))["until"]
@@ -120,10 +120,11 @@ def test_a_report_ends_at_the_last_read_of_a_dead_operator(own_site, tmp_path):
             and found
         )
     )
-    assert [each["reason"] for each in later["warnings"]] == ["Expired"]
+    assert [each["reason"] for each in later["warnings"]] == ["Expired", "NotCovered"]
     (was,), (now,) = first["clusters"], later["clusters"]
     assert now["lostAcceleratorSeconds"] == was["lostAcceleratorSeconds"]
-    assert now["unobservedSeconds"] > was["unobservedSeconds"]
+    assert now["observedSeconds"] == was["observedSeconds"]
+    assert later["unobserved"][0]["seconds"] > first["unobserved"][0]["seconds"]
     assert "They have: llm" in plugin.error("report", "lmm")
 
 
@@ -137,7 +138,7 @@ def test_without_the_crd_or_the_rights_it_mirrors_and_says_what_to_install(lone_
     assert "no TrainingIncident CRD" in Plugin(site, tmp_path).error("report")
     site.kubectl("create", "serviceaccount", "operator")
     resources = ",".join(f"{kind.plural}{sub}" for kind in KINDS for sub in ("", "/status"))
-    site.grant("old", f"{resources},secrets,events", "*", "operator")
+    site.grant("old", f"{resources},{AVAILABILITY.plural},secrets,events", "*", "operator")
     site.sim.add_cluster("Vertex", "llm").fail_node(0)
     site.source()
     site.start(kubeconfig=site.plane.kubeconfig_for(site.namespace, "operator"))

@@ -1,5 +1,7 @@
 """The operator, on a real API server and a real Slurm."""
 
+import os
+import pwd
 import time
 
 import httpx
@@ -85,8 +87,11 @@ def test_a_drain_a_dead_node_and_a_down_partition_each_turn_ready_off(own_site, 
 
     (row,) = plugin.json("fleet")["items"]
     assert (row["name"], len(row["objects"]), row["clusterId"]) == ("lab", 2, "lab")
-    (cost,) = plugin.json("report", "train")["clusters"]
-    assert (cost["outages"], cost["lostAcceleratorSeconds"]) == (2, 8 * cost["lostNodeSeconds"])
+    rows = {each["acceleratorModel"]: each for each in plugin.json("report", "train")["clusters"]}
+    causes = {each["cause"]: each["acceleratorSeconds"] for each in rows["H100"]["causes"]}
+    assert (rows["H100"]["outages"], causes.keys()) == (2, {"Drained", "Failure", "PartitionDown"})
+    assert causes["Drained"] + causes["Failure"] == 8 * rows["H100"]["lostNodeSeconds"]
+    assert sum(causes.values()) == rows["H100"]["lostAcceleratorSeconds"]
     assert plugin("pick", "--accelerators=32", "--model=h100", "--idle").stdout == "lab\n"
     assert "follows only those in your own files" in plugin.error("usage", "lab")
 
@@ -108,7 +113,7 @@ def test_a_drain_is_no_failure_and_a_dead_node_is_no_drain(own_site, slurm, tmp_
         items = plugin.json("incidents", *flags)["items"]
         return [(each["nodeName"], each.get("cause"), each.get("actor")) for each in items]
 
-    drain = ("h100-1", "Drained", slurm.run("id -un"))
+    drain = ("h100-1", "Drained", pwd.getpwuid(os.getuid()).pw_name)
     assert listed("--type=failure", "--type=MISSING") == [drain, drain, ("h100-2", None, None)]
     assert listed("--cause=drained") == [drain, drain]
     assert listed("--type=Maintenance") == []

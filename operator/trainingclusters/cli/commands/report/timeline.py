@@ -66,6 +66,8 @@ def _without_overlap(segments: Sequence[_Segment]) -> Iterator[_Segment]:
         starting[each.start].append(each)
     active: list[_Segment] = []
     for start, end in pairwise(sorted({*starting, *(each.end for each in segments)})):
+        # A single read covers no time, but it shows what had been delivered.
+        yield from (each for each in starting.get(start, ()) if each.end == start)
         if active := [each for each in (*active, *starting.get(start, ())) if each.end > start]:
             yield _Segment(start, end, (min(active, key=_rank) if active[1:] else active[0]).steps)
 

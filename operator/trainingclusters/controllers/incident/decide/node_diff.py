@@ -342,6 +342,7 @@ class _Comparison:
             host=placement.host,
             accelerators=(was.accelerators.total if was.accelerators else None) or pool.accelerator_count,
             accelerator_model=pool.accelerator_model,
+            accelerator_mix=pool.accelerator_mix,
             start_time=start,
             detail=node.detail if node.name in self.nodes else None,
             signals=tuple(sorted(signals)) or None,
