@@ -7,6 +7,7 @@ from datetime import datetime
 
 from tests.faults.timeline import Place
 
+INTERVAL = 1
 STALE_AFTER = 3
 PRUNE_AFTER = 2
 DETAILS_INTERVAL = 2
@@ -34,6 +35,14 @@ CHECKS = (
     "Job released to a fallback",
     "Job released after a wait",
     "Job suspended again",
+)
+# These are made once the last operator has stopped.
+LAST_CHECKS = (
+    "record waiting at a clean stop",
+    "second observed",
+    "second without faults",
+    "sum of accelerator-seconds",
+    "causes that add up",
 )
 
 

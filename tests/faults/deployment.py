@@ -1,10 +1,11 @@
 """Two replicas behind a proxy, and what goes wrong with them and with the API server."""
 
+import json
 import math
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from signal import SIGCONT, SIGKILL, SIGSTOP
 
@@ -16,6 +17,18 @@ from trainingclusters.sandbox.operator import confined_env
 from trainingclusters.sandbox.processes import LOOPBACK, Process, free_port
 
 _LEASE = "/apis/coordination.k8s.io/v1/namespaces/default/leases/trainingclusters"
+# What Kubernetes gives a pod between TERM and KILL.
+GRACE_SECONDS = 30
+
+
+@contextmanager
+def _noted(spans):
+    """Adds the start and the end of the block to `spans`."""
+    spans.append(span := [time.time(), math.inf])
+    try:
+        yield
+    finally:
+        span[1] = time.time()
 
 
 class Deployment:
@@ -49,7 +62,34 @@ class Deployment:
                 yield replica.log.name, "holds an unexpected exception"
 
     def disrupt(self, name, *, random):
-        DISRUPTIONS[name](self, random)
+        with nullcontext() if name == CLEAN_STOP else _noted(self._timeline.upsets):
+            DISRUPTIONS[name](self, random)
+
+    def stop_leader(self, _):
+        leader = self._await_leader()
+        self._live.remove(leader)
+        self._start()
+        leader.stop(grace=GRACE_SECONDS)
+        self._pace.until(self._leader)
+
+    def stop_standby(self):
+        """So that nobody makes up for what the leader then leaves undone."""
+        while not (leader := self._leader()):
+            time.sleep(0.1)
+        standbys, self._live = [each for each in self._live if each is not leader], [leader]
+        for each in standbys:
+            each.stop(grace=GRACE_SECONDS)
+
+    def stop_all(self):
+        stopping, self._live = self._live, []
+        for each in stopping:
+            each.stop(grace=GRACE_SECONDS)
+
+    def report(self):
+        command = [sys.executable, "-m", "trainingclusters", "report", "--all-namespaces", "--output=json"]
+        printed = subprocess.run(command, env=self._env, stdout=subprocess.PIPE, check=True).stdout
+        (self._plane.directory / "report.json").write_bytes(printed)
+        return json.loads(printed)
 
     def kill_leader(self, _):
         leader = self._await_leader()
@@ -86,7 +126,7 @@ class Deployment:
     def freeze_leader(self, random):
         """Until its successor has had time to write."""
         leader = self._await_leader()
-        with self._stall():
+        with _noted(self._timeline.stalls):
             leader.signal(SIGSTOP)
             try:
                 self._pace.until(lambda: self._leader() not in (None, leader))
@@ -99,7 +139,7 @@ class Deployment:
         try:
             self._pace.sleep(random.uniform(0, 2))
         finally:
-            with self._stall():  # It accepts connections for seconds before it answers them.
+            with _noted(self._timeline.stalls):  # It accepts connections for seconds before it answers them.
                 self._plane.start_apiserver()
 
     def break_watches(self, random):
@@ -118,14 +158,6 @@ class Deployment:
             self._pace.sleep(random.uniform(1, 4))
         finally:
             self._proxy.cut()
-
-    @contextmanager
-    def _stall(self):
-        self._timeline.stalls.append(stall := [time.time(), math.inf])
-        try:
-            yield
-        finally:
-            stall[1] = time.time()
 
     def _start(self):
         flags = [
@@ -156,7 +188,9 @@ class Deployment:
 
 
 RESTART = "API server restart"
+CLEAN_STOP = "stopped leader"
 DISRUPTIONS = {
+    CLEAN_STOP: Deployment.stop_leader,
     "killed leader": Deployment.kill_leader,
     "dead operator": Deployment.kill_all,
     "frozen leader": Deployment.freeze_leader,

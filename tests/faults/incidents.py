@@ -7,7 +7,7 @@ from tests.faults.checker import LATENCY, STALE_AFTER, Violation, condition, pla
 from tests.faults.timeline import Place
 
 SOURCES = {"Vertex": "vertex", "ClusterDirector": "director", "TIR": "tir"}
-# A failure that statuses have shown for this long, with no other record being written, must have a record.
+# A failure that statuses have shown for this long must have a record.
 NOTICED_SECONDS = 4
 
 
@@ -101,11 +101,20 @@ class IncidentChecker:
             self._checker.checked["failure that needs a record"] += read - before[name][1] >= NOTICED_SECONDS
             self._showing[body["metadata"]["uid"]][name] = before[name]
 
+    def unrecorded(self, place, nodes):
+        """The nodes without an open record. One that a shrunk cluster gets back may have closed ones."""
+        return {
+            node
+            for node in nodes
+            if not any(each["state"] == "Open" for each in self._records.get((place, node), {}).values())
+        }
+
     def finish(self):
         for about, first, last in self._failures:
             spans = map(span, self._records[about].values())
-            # Records are written one by one, and those that still wait when a leader goes are lost.
-            writes = [first, *(each for each in self._stored if first < each < last), last]
+            # A record may wait behind others, and be lost with its leader. A clean stop must lose none.
+            upset = any(start <= last + LATENCY and first <= end for start, end in self._timeline.upsets)
+            writes = [first, *(each for each in self._stored if upset and first < each < last), last]
             idle = max(later - earlier for earlier, later in pairwise(writes))
             if idle >= NOTICED_SECONDS and not any(start <= last and first <= end for start, end in spans):
                 why = f"was failed from {first} to {last}, and has no record"

@@ -19,6 +19,7 @@ SOURCE_OF = {SERVICES[provider]: source for source, provider in PROVIDERS.items(
 
 _KEPT = Place("tir", "0")  # TIR prunes only while a cluster known earlier is listed.
 _DRAINED = Place("director", "d0")
+_GROWN = Place("vertex", "v0")
 _CHANGES = {"node": 7, "slurm": 7, "phase": 5, "resize": 2, "replace": 2, "remove": 2, "recreate": 1}
 _ROWS = {SlurmState(word, row.flags): row for row in MEASURED for word in (row.short, row.long)}
 # So that each list of clusters, operations or nodes takes several pages.
@@ -81,6 +82,18 @@ class Remote(Simulator):
             self.remove_cluster(self._present.pop(place))
             self._note(place)
 
+    def fail_many(self, number):
+        """Grows a cluster by so many failed nodes at once. Returns its place and their names."""
+        with self.lock:
+            if _GROWN not in self._present:
+                self._add(_GROWN, "running")
+            cluster = self._present[_GROWN]
+            cluster.set_phase("running")
+            before = {node.name for node in cluster.nodes}
+            cluster.resize(len(before) + number, state="failed")
+            self._note(_GROWN)
+            return _GROWN, {node.name for node in cluster.nodes} - before
+
     def revise_all(self):
         with self.lock:
             for place in self._present:
@@ -95,14 +108,14 @@ class Remote(Simulator):
     def _note(self, place):
         revision = next(self._revisions)
         if (cluster := self._present.get(place)) is None:
-            self._timeline.now[place] = Truth(revision, exists=False)
+            self._timeline.change(place, time.time(), Truth(revision, exists=False))
             return
         cluster.update(labels={"revision": f"rev-{revision}"}, display_name=f"rev-{revision}")
         # TIR has no phases, and Cluster Director's error ends with its first ready node.
         by_nodes = place.source == "tir" or (place.source == "director" and cluster.phase == "error")
         up = frozenset(node.name for node in cluster.nodes if node.state == "running")
         drained = frozenset(node.name for node in cluster.nodes if node.slurm and not _ROWS[node.slurm].ready)
-        self._timeline.now[place] = truth = Truth(
+        truth = Truth(
             revision,
             phase="running" if by_nodes else cluster.phase,
             desired=cluster.pools["gpu"].nodes,
@@ -112,6 +125,7 @@ class Remote(Simulator):
             failed=frozenset(node.name for node in cluster.nodes if node.state == "failed"),
             vms=frozenset(node.name for node in cluster.nodes if vm_status(node) == "RUNNING"),
         )
+        self._timeline.change(place, time.time(), truth)
         self._versions[revision] = place, truth
 
     def answer(self, call):

@@ -91,6 +91,29 @@ def _doubles():
     return {"controllers.incident.tracking.decide_outages": forgetful}
 
 
+def _bridges_gaps():
+    """A stretch goes on however long nothing is read."""
+    return {"controllers.availability.decide.stretches._LONGEST_GAP_IN_PERIODS": 1000}
+
+
+def _counts_present():
+    """An accelerator counts as delivered as soon as its node exists."""
+    from trainingclusters.controllers.availability.decide.counts import count_accelerators
+
+    def generous(*read):
+        counts = count_accelerators(*read)
+        return counts and tuple(
+            each.replace(ready=min(each.present or 0, each.desired or 0)) for each in counts
+        )
+
+    return {"controllers.availability.decide.counts.count_accelerators": generous}
+
+
+def _drops_waiting():
+    """A clean stop does not wait for the records that are yet to be stored."""
+    return {"controllers.records.storage.FLUSH_PATIENCE_SECONDS": 0}
+
+
 def _hasty():
     """A Job is released on a stored Ready, whenever that was read."""
     from trainingclusters.controllers.workload.decide import Decision
@@ -124,6 +147,9 @@ PLANTS = {
     "ignores-partitions": _ignores_partitions,
     "forgets": _forgets,
     "doubles": _doubles,
+    "bridges-gaps": _bridges_gaps,
+    "counts-present": _counts_present,
+    "drops-waiting": _drops_waiting,
     "hasty": _hasty,
     "releases-again": _releases_again,
 }

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 from random import Random
 
-from tests.faults import incidents, jobs, outages, scheduler, user
-from tests.faults.checker import CHECKS, Checker, Violation
+from tests.faults import availability, incidents, jobs, outages, scheduler, user
+from tests.faults.checker import CHECKS, LAST_CHECKS, Checker, Violation
 from tests.faults.convergence import differences
 from tests.faults.deployment import DISRUPTIONS, RESTART, Deployment
 from tests.faults.history import History
@@ -22,10 +22,13 @@ from tests.support.controlplane import ControlPlane
 from trainingclusters.api import crds
 
 FAULTS = (*outages.OUTAGES, outages.TOKEN_EXPIRY, *outages.BLINDINGS, *DISRUPTIONS, *scheduler.FAULTS)
-ALL_CHECKS = (*CHECKS, *scheduler.CHECKS)
+ALL_CHECKS = (*CHECKS, *LAST_CHECKS, *scheduler.CHECKS)
 CONVERGENCE_SECONDS = 60
 # A run goes on for up to this long to reach every fault and every check.
 OVERTIME_SECONDS = 150
+CALM_SECONDS = 20
+# So many records take long enough to store that most are still waiting when the first one shows.
+BURST = 300
 UNSEEN = "node unready while unseen"
 # These need a change to outlast several good reads, which is rare under faults on a busy machine.
 SLOW_CHECKS = {"cluster deleted", "failure that needs a record", UNSEEN}
@@ -109,7 +112,11 @@ def run(directory, *, seed, seconds, plant="none", faults=FAULTS, say=lambda _: 
             if watch.unchecked() & SLOW_CHECKS:
                 _reach_slow_checks(sim, watch)
             _fail_a_last_listing(sim, watch)
+            _change_without_faults(sim, watch, timeline, Random(f"{seed} calm"))
+            _stop_in_a_burst(sim, watch, deployment)
+        if not checker.violations:
             watch.incidents.finish()
+            watch.availability.finish(deployment.report())
         checker.violations += [Violation("crash", *each) for each in deployment.logged_bugs()]
         checker.violations += [Violation("mutation", each.path, "was sent") for each in sim.traffic.mutations]
         timeline.save(directory / "reads.txt")
@@ -133,18 +140,46 @@ def _fail_a_last_listing(sim, watch):
     watch.converge()
 
 
+def _change_without_faults(sim, watch, timeline, random):
+    began = time.time()
+    while time.time() < began + CALM_SECONDS and watch.step():
+        if random.random() < 0.25:
+            sim.change(random)
+    timeline.calm = began, time.time()
+
+
+def _stop_in_a_burst(sim, watch, deployment):
+    """One read shows all the failures, so once one has its record the leader has decided on the others."""
+    deployment.stop_standby()
+    place, nodes = sim.fail_many(BURST)
+    unrecorded = partial(watch.incidents.unrecorded, place, nodes)
+    watch.until(lambda: unrecorded() != nodes)
+    watch.checker.checked["record waiting at a clean stop"] += len(unrecorded())
+    deployment.stop_all()
+    watch.catch_up()
+    if lost := unrecorded():
+        why = f"has no record of {len(lost)} of {BURST} failures after a clean stop"
+        watch.checker.violations.append(Violation("incident", str(place), why))
+
+
 class _Watch:
     def __init__(self, history, timeline, deployment, slurm):
         self.checker = Checker(timeline)
         self.real_jobs = slurm and scheduler.SchedulerChecker(slurm.epochs, self.checker)
         self.incidents = incidents.IncidentChecker(timeline, self.checker)
+        self.availability = availability.AvailabilityChecker(timeline, self.checker)
         self.jobs = jobs.JobChecker(timeline, self.checker)
         self._history, self._timeline, self._deployment = history, timeline, deployment
+        self._last_news = 0
 
     def step(self):
         """Whether all is well so far."""
         time.sleep(0.1)
         for version in self._history.news():
+            self._last_news = time.monotonic()
+            if version.body["kind"] == "TrainingAvailability":
+                self.availability.see(version)
+                continue
             if version.body["metadata"]["namespace"] == scheduler.NAMESPACE:
                 self.real_jobs.see(version)
                 continue
@@ -168,6 +203,12 @@ class _Watch:
         deadline = time.monotonic() + CONVERGENCE_SECONDS
         while not probe() and self.step() and time.monotonic() < deadline:
             pass
+
+    def catch_up(self):
+        """Takes in the last versions, once nobody writes any more."""
+        self._last_news = time.monotonic()
+        while time.monotonic() < self._last_news + 1:
+            self.step()
 
     def unchecked(self):
         return {name for name in CHECKS if not self.checker.checked[name]}

@@ -1,6 +1,6 @@
 """What was true at the providers, and what their honest replies gave away. Times are Unix seconds."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -41,7 +41,20 @@ class Timeline:
     def __init__(self):
         self.now = {}
         self.stalls = []  # the start and end of each freeze of a replica or start of the API server
+        self.upsets = []  # the start and end of each disruption in which a leader may lose its queue
+        self.calm = (0, 0)  # the start and end of a time in which clusters changed, and nothing was faulty
         self._reads = defaultdict(list)
+        self._changes = defaultdict(list)
+
+    def change(self, place, time, truth):
+        self.now[place] = truth
+        self._changes[place].append((time, truth))
+
+    def changes(self, place, since, until):
+        """Each truth that held at some point between the two times, after the time at which it began."""
+        changes = self._changes[place]
+        first, last = (bisect_right(changes, each, key=lambda change: change[0]) for each in (since, until))
+        return changes[max(0, first - 1) : last]
 
     def read(self, place, time, truth=None, **parts):
         self._reads[place].append(Read(time, truth or self.now[place], **parts))
@@ -54,3 +67,6 @@ class Timeline:
     def save(self, path):
         with path.open("w") as file:
             file.writelines(f"{place} {read}\n" for place, reads in self._reads.items() for read in reads)
+            file.writelines(
+                f"{place} became {each}\n" for place, all_ in self._changes.items() for each in all_
+            )

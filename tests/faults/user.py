@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import httpx
 
-from tests.faults.checker import DETAILS_INTERVAL, PRUNE_AFTER, STALE_AFTER
+from tests.faults.checker import DETAILS_INTERVAL, INTERVAL, PRUNE_AFTER, STALE_AFTER
 from tests.faults.remote import PLACES, PROVIDERS
 from trainingclusters.api.kinds import CLUSTER
 from trainingclusters.sandbox import manifests
@@ -24,7 +24,7 @@ def initial_objects(sim):
         yield manifests.source(
             source,
             provider,
-            interval="1s",
+            interval=f"{INTERVAL}s",
             staleAfter=f"{STALE_AFTER}s",
             discovery={"pruneAfter": f"{PRUNE_AFTER}s"},
             detailsInterval=f"{DETAILS_INTERVAL}s",
