@@ -12,6 +12,7 @@ from trainingclusters.api.names import REFRESH_ANNOTATION
 from trainingclusters.controllers.cluster import reconciler
 from trainingclusters.kube.summary import summarize
 from trainingclusters.model.base import pack
+from trainingclusters.model.observation import DetailData
 from trainingclusters.polling import manager
 from trainingclusters.providers.errors import ProviderUnavailable
 from trainingclusters.sandbox import manifests
@@ -245,3 +246,21 @@ async def test_a_gap_in_the_reads_restarts_stable_for_though_the_status_was_sett
     quick, controller.provider.list = controller.provider.list, slow
     await sleep(8 * MINUTES)
     assert controller.ready() == ("False", "Stabilizing")
+
+
+async def test_ready_returns_when_a_read_of_health_that_hung_brings_nothing_new(controller):
+    nodes, honest = {f"n{n}": {"slurm": {}} for n in range(4)}, controller.provider.detail
+
+    async def hanging(*asked):
+        controller.provider.detail = honest
+        await sleep(500)
+        return await honest(*asked)
+
+    controller.provider.details = lambda _, clusters: dict.fromkeys(clusters, pack(DetailData(nodes=nodes)))
+    await controller.start(details=["Health"], detailsInterval="1m")
+    assert controller.ready() == ("True", "Running")
+    controller.provider.detail = hanging
+    await sleep(520)
+    assert controller.ready() == ("Unknown", "CapacityUnknown")
+    await sleep(60)
+    assert controller.ready() == ("True", "Running")

@@ -163,7 +163,9 @@ def evaluate_snapshot(
         read_since=read_at if read_is_due else None,
         details_since=stable_at if stable_at and stable_at <= now else None,
         requeue_at=earliest(capacity.changes_at, capacity.stale_at, None if read_is_due else read_at),
-        can_settle=not (stable_at or snapshot.lists_no_nodes or capacity.changes_at or unread),
+        # A stale detail leaves the capacity unknown, and a read that returns the same ends that.
+        can_settle=not (stable_at or snapshot.lists_no_nodes or capacity.changes_at or unread)
+        and capacity.shortfall != Reason.CAPACITY_UNKNOWN,
         details=tuple(each for each in needed if each in source.polled_details and nodes_decide),
     )
 
