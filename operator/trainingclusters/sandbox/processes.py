@@ -78,10 +78,15 @@ class Process:
     """
 
     def __init__(
-        self, command: Sequence[str | Path], *, log: Path, env: Mapping[str, str] | None = None
+        self,
+        command: Sequence[str | Path],
+        *,
+        log: Path,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
     ) -> None:
         self.name = Path(command[0]).name
-        self.log = log
+        self.log, self._cwd = log, cwd
         self._exited = threading.Event()
         started: Future[subprocess.Popen[bytes]] = Future()
         threading.Thread(
@@ -104,6 +109,7 @@ class Process:
                     stdout=output,
                     stderr=output,
                     env=env,
+                    cwd=self._cwd,
                     start_new_session=True,
                 )
         except Exception as error:

@@ -163,6 +163,7 @@ class Slurm:
             [self.program(program), *arguments],
             log=self.directory / f"{label}.log",
             env=self.env | {"PATH": os.defpath} | env,
+            cwd=self.directory,  # Or a daemon that crashes would dump its core in the user's directory.
         )
         return self._processes[label]
 
