@@ -8,7 +8,19 @@ from pathlib import Path
 from typing import Any
 
 import trainingclusters
-from benchmarks import churn, fleet, incidents, jobs, plugin, ratios, scale, slurm, takeover, tenants
+from benchmarks import (
+    availability,
+    churn,
+    fleet,
+    incidents,
+    jobs,
+    plugin,
+    ratios,
+    scale,
+    slurm,
+    takeover,
+    tenants,
+)
 from benchmarks.fleet import Case, Idle, Result
 from benchmarks.trial import Lag
 
@@ -35,6 +47,7 @@ CASES = [
 ]
 GROUPS = {
     "Incidents": incidents.CASES,
+    "Availability": availability.CASES,
     "Held Jobs": jobs.CASES,
     "CPU of the plugin": plugin.CASES,
     "Slurm": slurm.CASES,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchmarks.stage import NAMESPACE, memory_mib, new_stage, wait_for
-from trainingclusters.api.kinds import CLUSTER, SOURCE
+from trainingclusters.api.kinds import AVAILABILITY, CLUSTER, SOURCE
 from trainingclusters.sandbox import manifests
 from trainingclusters.sandbox.operator import OperatorProcess
 
@@ -36,7 +36,10 @@ def run() -> list[Footprint]:
 
         stage.watch(CLUSTER.path(NAMESPACE), on_change)
         stage.plane.apply(manifests.secret("key", stage.sim.access.google_key()))
-        operator = stage.operator("--max-requests-per-second=1000", "--log-level=error")
+        # Records outlive their clusters on purpose, so here they are kept only briefly.
+        operator = stage.operator(
+            "--max-requests-per-second=1000", "--log-level=error", "--incident-retention=2s"
+        )
         footprints = []
         for done in range(BATCH, CYCLES + 1, BATCH):
             names = [f"s{done + index}" for index in range(SOURCES)]
@@ -55,6 +58,8 @@ def run() -> list[Footprint]:
                 stage.sim.remove_cluster(cluster)
             _await(deleted, done)
             stage.client.delete(SOURCE.path(NAMESPACE)).raise_for_status()
+            if not wait_for(lambda: not stage.count(AVAILABILITY.path(NAMESPACE)), seconds=300, pause=0.5):
+                raise RuntimeError("The stretches of the deleted clusters were never pruned.")
             time.sleep(2)
             footprints.append(_footprint(operator, done))
         return footprints

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 from benchmarks.stage import NAMESPACE, Stage, cpu_seconds, memory_mib, new_stage, wait_for
-from trainingclusters.api.kinds import CLUSTER, NODE
+from trainingclusters.api.kinds import AVAILABILITY, CLUSTER, NODE
 from trainingclusters.api.names import generated_name
 from trainingclusters.api.source import DEFAULT_STALE_AFTER
 from trainingclusters.model.base import stamp
@@ -127,7 +127,9 @@ def run(case: Case, statuses: dict[int, dict[str, Any]]) -> Result:
             stored = {each["metadata"]["name"]: each["status"] for each in stage.objects(CLUSTER)}
             if not (case.big or case.defaults):
                 statuses[case.clusters] = stored
-            if case.steady:
+            if case.steady and result.first_sync:
+                # The first stretches follow the statuses, and would otherwise count as idle writes.
+                stage.await_count(AVAILABILITY, len(clusters))
                 _spread_heartbeats(stage, stored)
         if case.steady and result.first_sync:
             time.sleep(3)

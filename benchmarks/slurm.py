@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from benchmarks.plugin import PLUGIN, median_cpu
-from benchmarks.stage import Row, cpu_seconds, memory_mib, new_stage, wait_for
-from trainingclusters.api.kinds import CLUSTER
+from benchmarks.stage import Row, cpu_seconds, memory_mib, new_stage
+from trainingclusters.api.kinds import AVAILABILITY, INCIDENT
 from trainingclusters.sandbox import manifests
 from trainingclusters.sandbox.processes import LOOPBACK
 from trainingclusters.sandbox.slurm.cluster import Nodes, Slurm
@@ -63,12 +63,6 @@ def mirrored() -> Iterator[Row]:
         stage.plane.apply(manifests.secret("lab", {"token": slurm.token()}), source)
         operator = stage.operator(f"--allow-endpoint=default={slurm.url}")
 
-        def is_settled() -> bool:
-            statuses = (each["status"] for each in stage.objects(CLUSTER))
-            nodes = (node for status in statuses for node in status.get("nodesStatus", ()))
-            time.sleep(1)
-            return sum("recentFailures" in node for node in nodes) == DRAINED
-
         def counters() -> tuple[float, float, float]:
             series = (
                 'trainingclusters_provider_requests_total{api="Slurm",code="200",operation="reservations"} '
@@ -76,8 +70,8 @@ def mirrored() -> Iterator[Row]:
             polls = float(operator.get("/metrics").text.partition(series)[2].split()[0])
             return stage.writes(), cpu_seconds(operator), polls
 
-        if not wait_for(is_settled, seconds=30):
-            raise RuntimeError(f"The cluster was not mirrored: {operator.tail()}")
+        stage.await_count(INCIDENT, DRAINED, seconds=30)
+        stage.await_count(AVAILABILITY, 1, seconds=30)
         time.sleep(INTERVAL)
         before = counters()
         time.sleep(POLLS * INTERVAL)

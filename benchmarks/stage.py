@@ -6,7 +6,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -18,7 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.simulator import Simulator
 from trainingclusters.api import crds
-from trainingclusters.api.kinds import Kind
+from trainingclusters.api.kinds import ALL_KINDS, Kind
 from trainingclusters.sandbox.controlplane import ControlPlane
 from trainingclusters.sandbox.operator import OperatorProcess, confined_env
 from trainingclusters.sandbox.processes import Process
@@ -27,6 +27,8 @@ Row = tuple[str, str]
 """A figure's name, and its value."""
 
 NAMESPACE = "default"
+POD_GRACE_SECONDS = 30
+"""What Kubernetes gives a pod between TERM and KILL."""
 LEASES = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases"
 _METADATA = re.compile(
     r'"name":"([^"]+)",(?:"generateName":"[^"]*",)?"namespace":.*?"resourceVersion":"(\d+)"'
@@ -42,8 +44,8 @@ class Stage:
         self.sim = stack.enter_context(Simulator())
         self.client = stack.enter_context(self.plane.client())
 
-    def operator(self, *flags: str) -> OperatorProcess:
-        process = OperatorProcess(self.plane, self.sim, *flags)
+    def operator(self, *flags: str, program: Sequence[str] = ("-m", "trainingclusters")) -> OperatorProcess:
+        process = OperatorProcess(self.plane, self.sim, *flags, program=program)
         self._stack.callback(process.stop, grace=0)
         return process
 
@@ -75,6 +77,11 @@ class Stage:
         page = self.client.get(path, params={"limit": 1}).raise_for_status().json()
         return len(page["items"]) + int(page["metadata"].get("remainingItemCount", 0))
 
+    def await_count(self, kind: Kind[Any, Any], number: int, *, seconds: float = 600) -> None:
+        """Asks only twice a second, as each answer takes the shared cores some time."""
+        if not wait_for(lambda: self.count(kind.path(NAMESPACE)) >= number, seconds=seconds, pause=0.5):
+            raise RuntimeError(f"{number:,} {kind.plural} were not stored in {seconds:.0f} s.")
+
     def watch(self, path: str, on_change: Callable[[str, str], None]) -> None:
         """Calls back with each new version's name and text. Parsing them would slow the shared cores."""
         version = self.client.get(path, params={"limit": 1}).json()["metadata"]["resourceVersion"]
@@ -93,12 +100,13 @@ class Stage:
 
         threading.Thread(target=follow, args=[version], daemon=True).start()
 
-    def writes(self) -> float:
-        """Writes to our kinds and to events."""
+    def writes(self, *kinds: Kind[Any, Any]) -> float:
+        """Writes to these kinds, or by default to all of ours and to events."""
+        plurals = {kind.plural for kind in kinds} or {"events", *(kind.plural for kind in ALL_KINDS)}
         return self.requests(
             lambda labels: (
                 labels["verb"] in ("POST", "PUT", "PATCH", "APPLY", "DELETE")
-                and (labels["group"] == "trainingclusters.dev" or labels["resource"] == "events")
+                and labels["resource"] in plurals
             )
         )
 
@@ -120,13 +128,18 @@ def new_stage() -> Iterator[Stage]:
         yield Stage(stack)
 
 
-def wait_for(done: Callable[[], object], *, seconds: float) -> bool:
+def wait_for(done: Callable[[], object], *, seconds: float, pause: float = 0.02) -> bool:
     deadline = time.monotonic() + seconds
     while not done():
         if time.monotonic() > deadline:
             return False
-        time.sleep(0.02)
+        time.sleep(pause)
     return True
+
+
+def against(value: float, most: float, *, digits: int = 1) -> str:
+    """A figure beside its target."""
+    return f"{value:.{digits}f} (target: at most {most:g}, {'met' if value <= most else 'missed'})"
 
 
 def cpu_seconds(process: Process) -> float:

@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks import sources
-from benchmarks.stage import LEASES, Stage, memory_mib, wait_for
+from benchmarks.stage import LEASES, POD_GRACE_SECONDS, Stage, memory_mib, wait_for
 from trainingclusters.api.kinds import CLUSTER
 from trainingclusters.kube.leaderelection import RENEW_DEADLINE
 from trainingclusters.sandbox.operator import OperatorProcess
@@ -99,7 +99,7 @@ class Trial:
 
     def stop_operator(self) -> None:
         self._footprint.sample(self.operator)
-        self.operator.stop()
+        self.operator.stop(grace=POD_GRACE_SECONDS)
 
     def start_operator(self) -> None:
         """Returns as soon as it holds the Lease, or has failed to take it."""

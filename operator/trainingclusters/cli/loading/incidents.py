@@ -1,5 +1,6 @@
 """Reads the records that a command selects, and finds out whether an operator is still writing them."""
 
+import asyncio
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -48,14 +49,19 @@ async def list_incidents(kube: Kube, selection: Selection, *, for_report: bool =
     """
     namespace = EVERYWHERE if selection.all_namespaces else selection.namespace or kube.namespace
     now = datetime.now(UTC)
-    records, warnings = await _list_incidents(kube, namespace, {"labelSelector": selection.selector or ""})
     gaps: list[IncidentRecord] = []
     stretches: list[StretchRecord] = []
+    listing = _list_incidents(kube, namespace, {"labelSelector": selection.selector or ""})
     if for_report:
-        stretches, more = await list_stretches(kube, namespace, selection.selector, now)
+        # Side by side, one kind's page is parsed while the API server prepares the other's.
+        (records, warnings), (stretches, more) = await asyncio.gather(
+            listing, list_stretches(kube, namespace, selection.selector, now)
+        )
         warnings += more
         if selection.selector:
             gaps, _ = await _list_incidents(kube, namespace, {"fieldSelector": "spec.type=Unobserved"})
+    else:
+        records, warnings = await listing
     objects = await _list_cluster_identities(kube, namespace, now)
     aliases = _aliases(objects, [*records, *gaps, *stretches])
     records, gaps = _with_canonical_identities(records, aliases), _with_canonical_identities(gaps, aliases)
