@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from benchmarks.stage import NAMESPACE, Row, Stage, cpu_seconds, memory_mib, new_stage, wait_for
-from trainingclusters.api.kinds import CLUSTER, JOB
+from trainingclusters.api.kinds import CLUSTER
 from trainingclusters.api.names import RELEASED_TO_ANNOTATION
 from trainingclusters.sandbox import manifests
+from trainingclusters.sandbox.manifests import JOB
 from trainingclusters.sandbox.simulator.model import Provider
 from trainingclusters.sandbox.simulator.world import REGION, TIR_LOCATION
 

@@ -548,6 +548,73 @@ spec:
                   free:
                     description: GPUs or TPU chips that a new job could have now, where reported.
                     type: integer
+              room:
+                description: The ready nodes that spec.readiness counts, by their free accelerators. A change in
+                  those alone is written once per detailsInterval at most.
+                items:
+                  description: Nodes that are alike in their accelerators, and in how many of those are free.
+                  required:
+                  - nodes
+                  type: object
+                  properties:
+                    model:
+                      description: The short name of the accelerators, such as H100. Absent when that is not known.
+                      type: string
+                    nodes:
+                      description: How many such nodes there are.
+                      type: integer
+                    accelerators:
+                      description: The accelerators of this model in each. Absent when that is not known.
+                      type: integer
+                    free:
+                      description: How many of them a new job could have now. Absent when that cannot be seen.
+                      type: integer
+                    busy:
+                      description: True if the nodes run a job, so that no other job can have them whole.
+                      type: boolean
+                    reserved:
+                      description: True if a Slurm reservation holds the nodes.
+                      type: boolean
+                type: array
+              claims:
+                description: The recent releases of held pods to this object. Those of other objects that mirror
+                  the same remote cluster count too.
+                items:
+                  description: Accelerators that were promised to a group of released pods, and may still show as
+                    free.
+                  required:
+                  - group
+                  - podUID
+                  - accelerators
+                  - time
+                  - until
+                  type: object
+                  properties:
+                    group:
+                      description: A hash that stands for the group.
+                      type: string
+                    podUID:
+                      description: The UID of the pod that is released first.
+                      type: string
+                    accelerators:
+                      description: How many were promised.
+                      type: integer
+                    model:
+                      description: Their short name. Absent when that is not known.
+                      type: string
+                    time:
+                      description: When the claim was made.
+                      format: date-time
+                      type: string
+                    until:
+                      description: The claim counts against every read that begins before this time.
+                      format: date-time
+                      type: string
+                    endsWithPods:
+                      description: True if the provider shows free accelerators without delay. The claim then ends
+                        two minutes after the group's pods, if that is sooner.
+                      type: boolean
+                type: array
               nodesStatus:
                 description: Up to 1,000 nodes, by name. Where there are more, it keeps the login nodes, then the
                   unhealthy, the otherwise unready, the suspect and those due for maintenance.

@@ -522,3 +522,15 @@ kind: TrainingNode
 metadata: {name: a-drained-node}
 spec: {sourceRef: {name: lab}, clusterId: lab, nodeName: n1}
 status: {name: n1, state: Running, health: Unhealthy, unreadySignals: [Slurm], drain: {reason: debugging, actor: root}}
+---
+apiVersion: trainingclusters.dev/v1alpha1
+kind: TrainingCluster
+metadata: {name: with-room-and-claims}
+spec: {sourceRef: {name: lab}}
+status:
+  room:
+  - {model: H100, nodes: 3, accelerators: 8, free: 8}
+  - {model: H100, nodes: 1, accelerators: 8, free: 0, busy: true, reserved: true}
+  claims:
+  - {group: 0123456789abcdef, podUID: 6f1c2a9e-0000-4000-8000-000000000000, accelerators: 16, model: H100,
+    time: '2026-12-01T04:00:00Z', until: '2026-12-01T04:15:00Z', endsWithPods: true}

@@ -20,7 +20,7 @@ from pydantic_core import to_json
 from tests.controllers.rig import START, snapshot
 from tests.rules import check_conditions
 from trainingclusters import clock
-from trainingclusters.api.kinds import AVAILABILITY, CLUSTER, INCIDENT, JOB
+from trainingclusters.api.kinds import AVAILABILITY, CLUSTER, EVERYWHERE, INCIDENT, POD
 from trainingclusters.controllers.manager import Manager
 from trainingclusters.controllers.records.storage import Options
 from trainingclusters.controllers.watching import register_handlers
@@ -32,6 +32,10 @@ from trainingclusters.model.base import pack, stamp
 from trainingclusters.model.observation import ListedCluster, Listing
 from trainingclusters.polling.credentials import Credentials, Secrets
 from trainingclusters.sandbox import manifests
+
+
+def _merged(stored, patch):
+    return {key: value for key, value in (stored | patch).items() if value is not None}
 
 
 class FakeApiServer:
@@ -48,14 +52,23 @@ class FakeApiServer:
         self._versions, self._overtakes = map(str, itertools.count(1)), itertools.cycle([True, False])
 
     def create(self, manifest):
-        stores = {each.kind: each for each in self.cache.stores} | {JOB: self.cache.jobs}
+        stores = {each.kind: each for each in self.cache.stores} | {POD: self.cache.pods}
         kind, store = next(each for each in stores.items() if each[0].name == manifest["kind"])
-        path = kind.path("default", manifest["metadata"]["name"])
+        path = kind.path(manifest["metadata"]["namespace"], manifest["metadata"]["name"])
         version, now = next(self._versions), stamp(clock.now())
         metadata = {"uid": version, "resourceVersion": version, "generation": 1, "creationTimestamp": now}
         self.objects[path] = manifest | {"metadata": manifest["metadata"] | metadata}
         asyncio.get_running_loop().call_soon(store.upsert, self.objects[path])
         return self.objects[path]
+
+    def change_pod(self, path, **parts):
+        """As its owner or a kubelet would. Without `parts`, the pod is deleted."""
+        stored = self.objects.pop(path)
+        metadata = stored["metadata"] | parts.get("metadata", {}) | {"resourceVersion": next(self._versions)}
+        changed = stored | parts | {"metadata": metadata}
+        if parts:
+            self.objects[path] = changed
+        self.cache.pods.apply({"type": "MODIFIED" if parts else "DELETED", "object": changed})
 
     def _records(self, path):
         kinds = ((INCIDENT, self.incidents), (AVAILABILITY, self.stretches))
@@ -88,9 +101,10 @@ class FakeApiServer:
         metadata = (stored or {"metadata": sent | {"uid": version}})["metadata"] | {
             "resourceVersion": version
         }
-        merged = (stored["spec"] if stored else {}) | body["spec"]
-        spec = {key: value for key, value in merged.items() if value is not None}
-        records[name] = {"metadata": metadata, "spec": spec}
+        records[name] = {
+            "metadata": metadata,
+            "spec": _merged(stored["spec"] if stored else {}, body["spec"]),
+        }
         return records[name]
 
     async def call(self, send, *, timeout):
@@ -128,7 +142,8 @@ class FakeApiServer:
             return {"kind": "Status"}
         metadata = stored["metadata"] | {"resourceVersion": next(self._versions)}
         if method == "PATCH":
-            metadata["annotations"] = body["metadata"]["annotations"]
+            metadata["annotations"] = _merged(metadata["annotations"], body["metadata"]["annotations"])
+            body["spec"] = _merged(stored["spec"], body["spec"])
         part = "spec" if method == "PATCH" else "status"
         written = self.objects[path] = stored | {"metadata": metadata, part: body[part]}
         if part == "status":
@@ -182,7 +197,7 @@ class Controller:
     def __init__(self):
         self.api, self.provider, self.errors, self._task = FakeApiServer(), FakeProvider(), [], None
         self.retention, self.manager = timedelta(days=90), None
-        register_handlers(kopf.OperatorRegistry(), self.api.cache, lambda: self.manager, jobs=True)
+        register_handlers(kopf.OperatorRegistry(), self.api.cache, lambda: self.manager, pods=True)
 
     async def start(self, **spec):
         """With one source, whose durations are the defaults unless given."""
@@ -210,6 +225,8 @@ class Controller:
             incidents=Options(kube=api, namespaces=(), retention=self.retention),
         )
         self._task = asyncio.create_task(self.manager.run())
+        await asyncio.sleep(0)
+        self.manager.groups.start(EVERYWHERE)
         await asyncio.sleep(5)
 
     async def stop(self, *, clean=False):

@@ -57,7 +57,7 @@ async def test_after_one_watch_fails_each_runs_once_and_our_own_tasks_go_on(monk
         new_session = kube.new_session
         monkeypatch.setattr(kube, "new_session", lambda *others: new_session(*others, count_watches))
         work = asyncio.create_task(
-            watching.watch(kube, Cache(), lambda: None, ["ns"], jobs=False, on_start=lambda: starts.append(1))
+            watching.watch(kube, Cache(), lambda: None, ["ns"], pods=False, on_start=lambda: starts.append(1))
         )
         try:
             await until(lambda: watches.total() == 3)

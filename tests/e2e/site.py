@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.rules import check_conditions
-from trainingclusters.api.kinds import ALL_KINDS, CLUSTER, JOB, SOURCE
+from trainingclusters.api.kinds import ALL_KINDS, CLUSTER, SOURCE
 from trainingclusters.model.base import GROUP
 from trainingclusters.sandbox import manifests
+from trainingclusters.sandbox.manifests import JOB
 from trainingclusters.sandbox.operator import OperatorProcess
 
 # Generous, because tests share their cores. Only a failing test waits this long.

@@ -119,6 +119,43 @@ class ClusterUsage(Usage):
     """The same averages for each pool."""
 
 
+class Room(Model):
+    """Nodes that are alike in their accelerators, and in how many of those are free."""
+
+    model: ShortText | None = None
+    """The short name of the accelerators, such as H100. Absent when that is not known."""
+    nodes: Count
+    """How many such nodes there are."""
+    accelerators: Count | None = None
+    """The accelerators of this model in each. Absent when that is not known."""
+    free: Count | None = None
+    """How many of them a new job could have now. Absent when that cannot be seen."""
+    busy: bool | None = None
+    """True if the nodes run a job, so that no other job can have them whole."""
+    reserved: bool | None = None
+    """True if a Slurm reservation holds the nodes."""
+
+
+class Claim(Model):
+    """Accelerators that were promised to a group of released pods, and may still show as free."""
+
+    group: ShortText
+    """A hash that stands for the group."""
+    pod_uid: ShortText = Field(alias="podUID")
+    """The UID of the pod that is released first."""
+    accelerators: Count
+    """How many were promised."""
+    model: ShortText | None = None
+    """Their short name. Absent when that is not known."""
+    time: Time
+    """When the claim was made."""
+    until: Time
+    """The claim counts against every read that begins before this time."""
+    ends_with_pods: bool | None = None
+    """True if the provider shows free accelerators without delay. The claim then ends two minutes after the
+    group's pods, if that is sooner."""
+
+
 class Summary(Model):
     nodes: ShortText | None = None
     """Ready nodes, of the larger of desired and total."""
@@ -164,6 +201,12 @@ class ClusterStatus(CommonStatus):
     """Compute nodes only, always exact. Idle, powered-down dynamic nodes count towards max alone."""
     accelerator_counts: AcceleratorCounts | None = None
     """GPUs or TPU chips. Absent when nodes cannot be seen or a machine type is not known."""
+    room: tuple[Room, ...] | None = None
+    """The ready nodes that spec.readiness counts, by their free accelerators. A change in those alone is
+    written once per detailsInterval at most."""
+    claims: tuple[Claim, ...] | None = None
+    """The recent releases of held pods to this object. Those of other objects that mirror the same remote
+    cluster count too."""
     nodes_status: tuple[Node, ...] | None = None
     """Up to 1,000 nodes, by name. Where there are more, it keeps the login nodes, then the unhealthy,
     the otherwise unready, the suspect and those due for maintenance."""

@@ -42,7 +42,8 @@ class Resource:
     def path(self, namespace: str, name: str | None = None) -> str:
         """The URL path of one object, of a namespace's objects, or of all of them."""
         scope = f"namespaces/{namespace}/" if namespace else ""
-        return f"/apis/{self.api_version}/{scope}{self.plural}" + (f"/{name}" if name else "")
+        root = "apis" if "/" in self.api_version else "api"
+        return f"/{root}/{self.api_version}/{scope}{self.plural}" + (f"/{name}" if name else "")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -60,7 +61,7 @@ class Kind(Resource, Generic[SpecT, StatusT]):
     max_name_length: int | None = None
 
 
-JOB = Resource(name="Job", api_version="batch/v1")
+POD = Resource(name="Pod", api_version="v1")
 
 _READY = '.status.conditions[?(@.type=="Ready")]'
 _AGE = Column("Age", ".metadata.creationTimestamp", "date")

@@ -71,7 +71,7 @@ class Meta:
             namespace=metadata["namespace"],
             name=metadata["name"],
             uid=metadata["uid"],
-            generation=metadata["generation"],
+            generation=metadata.get("generation", 0),  # Pods have one only since Kubernetes 1.33.
             resource_version=metadata["resourceVersion"],
             created=datetime.fromisoformat(metadata["creationTimestamp"]),
             requested_at=metadata.get("annotations", {}).get(REFRESH_ANNOTATION),

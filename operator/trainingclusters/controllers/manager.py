@@ -21,7 +21,9 @@ from trainingclusters.controllers.source.adoption import Adoption
 from trainingclusters.controllers.source.discovery import Discovery
 from trainingclusters.controllers.source.reconciler import SourceReconciler
 from trainingclusters.controllers.workload.checks import ReadinessChecks
-from trainingclusters.controllers.workload.reconciler import JobReconciler
+from trainingclusters.controllers.workload.claims import Claims
+from trainingclusters.controllers.workload.mirrors import Mirrors
+from trainingclusters.controllers.workload.reconciler import GroupReconciler
 from trainingclusters.kube.cache import Cache, ClusterKey
 from trainingclusters.kube.writer import Writer
 from trainingclusters.polling.attempts import STUCK_SECONDS
@@ -57,8 +59,14 @@ class Manager:
             requeue_source=self._requeue_source,
             failure_counts_changed=self._failure_counts_changed,
         )
+        mirrors = Mirrors(cache.clusters)
+        self.claims = Claims(mirrors, requeue_cluster=self._requeue_cluster)
         self.checks = ReadinessChecks(
-            cache, self.pollers, requeue_cluster=self._requeue_cluster, requeue_job=self._requeue_job
+            cache,
+            self.pollers,
+            mirrors,
+            requeue_cluster=self._requeue_cluster,
+            requeue_group=self._requeue_group,
         )
         context = Context(
             cache=cache,
@@ -69,12 +77,12 @@ class Manager:
             requeue_source=self._requeue_source,
             check_clock=self._check_clock,
         )
-        self.clusters = ClusterReconciler(context, self.checks)
+        self.clusters = ClusterReconciler(context, self.checks, self.claims)
         self.nodes = NodeReconciler(context)
-        self.jobs = JobReconciler(context, self.checks)
+        self.groups = GroupReconciler(context, self.checks, self.claims)
         self.discovery, self.adoption = Discovery(context), Adoption(context)
         self.sources = SourceReconciler(context, self.discovery, self.adoption, self.nodes)
-        reconcilers = (self.sources, self.discovery, self.adoption, self.clusters, self.nodes, self.jobs)
+        reconcilers = (self.sources, self.discovery, self.adoption, self.clusters, self.nodes, self.groups)
         self._reconcile_queues = [queue for each in reconcilers for queue in each.queues]
         self._queues = [*self._reconcile_queues, *self.incidents.queues]
 
@@ -84,10 +92,10 @@ class Manager:
             self.incidents.start()
             self._cache.sources.replay()
             self._cache.clusters.replay()
-            self.jobs.start()
             while True:
                 await asyncio.sleep(CLOCK_CHECK_SECONDS)
                 self._check_clock()
+                self.claims.forget_old(clock.now())
         finally:
             self.pollers.close()
             self._writer.close()
@@ -140,12 +148,13 @@ class Manager:
         self.sources.requeue(key)
 
     def _requeue_cluster(self, key: Key) -> None:
-        """A held Job waits for this `TrainingCluster` to be checked, so it goes ahead of the others."""
+        """Held pods wait for the status of this `TrainingCluster`, so it goes ahead of the others."""
         if record := self._cache.clusters.records.get(key):
+            record.settled_on = None
             self.clusters.queue.add(record, urgent=True)
 
-    def _requeue_job(self, key: Key) -> None:
-        self.jobs.queue.add(key)
+    def _requeue_group(self, key: Key) -> None:
+        self.groups.queue.add(key)
 
     def _check_clock(self) -> None:
         """After the clock is set back, moves the stored times with it, and reads everything afresh."""
@@ -160,7 +169,7 @@ class Manager:
                     record.set_status(set_back(status, step))
         self.pollers.close()
         self._cache.sources.replay()
-        self.jobs.start()
+        self.groups.restart()
 
 
 Leader = Callable[[], Manager | None]

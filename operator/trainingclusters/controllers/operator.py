@@ -25,7 +25,7 @@ from trainingclusters.kube.cache import Cache
 from trainingclusters.kube.client import Kube
 from trainingclusters.kube.flags import ConnectionFlags
 from trainingclusters.kube.leaderelection import LeaderElector
-from trainingclusters.kube.resync import resync, resync_jobs_periodically, resync_periodically
+from trainingclusters.kube.resync import resync, resync_periodically, resync_pods_periodically
 from trainingclusters.kube.typed_client import TypedClient
 from trainingclusters.kube.writer import Writer
 from trainingclusters.model.endpoints import AllowedEndpoint
@@ -125,15 +125,13 @@ class Operator:
                     cache,
                     lambda: self._manager,
                     options.namespaces,
-                    jobs=options.release_jobs,
+                    pods=options.release_jobs,
                     on_start=self._claim_signals,
                 )
             )
             # Acting on a half-filled cache would report sources as missing and create objects twice.
             await startup.retrying(partial(resync, kube, cache, options.namespaces))
             tasks.create_task(resync_periodically(kube, cache, options.namespaces))
-            for namespace in (options.namespaces or [EVERYWHERE]) if options.release_jobs else ():
-                tasks.create_task(resync_jobs_periodically(kube, cache.jobs, namespace))
             self._ready = True
             logger.info("Serving %s.", ", ".join(options.namespaces) or "all namespaces")
             if options.leader_elect:
@@ -164,6 +162,20 @@ class Operator:
             ),
         )
         try:
-            await self._manager.run()
+            async with asyncio.TaskGroup() as tasks:
+                if self._options.release_jobs:
+                    tasks.create_task(self._follow_pods(self._manager))
+                await self._manager.run()
         finally:
             self._manager = None
+
+    async def _follow_pods(self, manager: Manager) -> None:
+        """Lets pods be released once the cache has every claim and every release of the last leader."""
+        kube, cache, namespaces = self._kube, self._cache, self._options.namespaces
+        await startup.retrying(partial(resync, kube, cache, namespaces))
+        await asyncio.gather(
+            *(
+                resync_pods_periodically(kube, cache.pods, each, on_first=manager.groups.start)
+                for each in namespaces or [EVERYWHERE]
+            )
+        )

@@ -14,7 +14,7 @@ from weakref import WeakSet
 import aiohttp
 import kopf
 
-from trainingclusters.api.kinds import JOB
+from trainingclusters.api.kinds import POD
 from trainingclusters.api.names import WAIT_FOR_LABEL
 from trainingclusters.controllers.cluster import handlers as cluster_handlers
 from trainingclusters.controllers.manager import Leader
@@ -38,7 +38,7 @@ async def watch(
     leader: Leader,
     namespaces: Sequence[str],
     *,
-    jobs: bool,
+    pods: bool,
     on_start: Callable[[], None],
 ) -> None:
     """Feeds the cache until cancelled.
@@ -48,7 +48,7 @@ async def watch(
     while True:
         requesters = _RequestingTasks()
         tasks = await kopf.spawn_tasks(
-            registry=_registry(kube, cache, leader, requesters, jobs=jobs),
+            registry=_registry(kube, cache, leader, requesters, pods=pods),
             settings=_settings(),
             standalone=True,
             clusterwide=not namespaces,
@@ -124,7 +124,7 @@ async def _flatten_replies(
 
 
 def _registry(
-    kube: Kube, cache: Cache, leader: Leader, requesters: _RequestingTasks, *, jobs: bool
+    kube: Kube, cache: Cache, leader: Leader, requesters: _RequestingTasks, *, pods: bool
 ) -> kopf.OperatorRegistry:
     registry, pauses = kopf.OperatorRegistry(), itertools.chain([0], itertools.repeat(1))
 
@@ -135,16 +135,16 @@ def _registry(
         session = kube.new_session(requesters, _flatten_replies, _retry_as_outage)
         return kopf.AiohttpSession(aiohttp_session=session, server=kube.server)
 
-    register_handlers(registry, cache, leader, jobs=jobs)
+    register_handlers(registry, cache, leader, pods=pods)
     return registry
 
 
-def register_handlers(registry: kopf.OperatorRegistry, cache: Cache, leader: Leader, *, jobs: bool) -> None:
+def register_handlers(registry: kopf.OperatorRegistry, cache: Cache, leader: Leader, *, pods: bool) -> None:
     """They use only `on.event`, because kopf's other handlers add a finalizer or an annotation to objects."""
     source_handlers.register(registry, cache, leader)
     cluster_handlers.register(registry, cache, leader)
     node_handlers.register(registry, cache, leader)
-    if jobs:
+    if pods:
         workload_handlers.register(registry, cache, leader)
 
 
@@ -177,7 +177,7 @@ def _settings() -> kopf.OperatorSettings:
     settings.watching.chunk_size = 100
     settings.queueing.idle_timeout = 0.1
     settings.queueing.exit_timeout = 0.1
-    settings.watching.label_selectors[JOB.api_version, JOB.plural] = WAIT_FOR_LABEL
+    settings.watching.label_selectors[POD.api_version, POD.plural] = WAIT_FOR_LABEL
     settings.watching.reconnect_backoff = 0.5
     # Outlive an API server outage of any length.
     settings.networking.error_backoffs = itertools.repeat(1)

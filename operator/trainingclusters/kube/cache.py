@@ -15,10 +15,10 @@ from pydantic import ValidationError
 
 from trainingclusters import clock
 from trainingclusters.api.cluster import ClusterRef
-from trainingclusters.api.job import Job
-from trainingclusters.api.kinds import CLUSTER, JOB, NODE, SOURCE, Kind, Resource, SpecT, StatusT
+from trainingclusters.api.kinds import CLUSTER, NODE, POD, SOURCE, Kind, Resource, SpecT, StatusT
 from trainingclusters.api.meta import Key, Meta, Source
 from trainingclusters.api.names import WAIT_FOR_LABEL, generated_name, node_names
+from trainingclusters.api.pod import Pod
 from trainingclusters.kube.summary import StatusSummary, summarize
 from trainingclusters.model.base import Packed, explain_spec, pack
 
@@ -83,7 +83,7 @@ class Record(Generic[SpecT, StatusT]):
         self.status, self.summary, self.settled_on = pack(status), summarize(status), None
 
 
-R = TypeVar("R", bound=Record[Any, Any] | Job)
+R = TypeVar("R", bound=Record[Any, Any] | Pod)
 
 
 class BaseStore(ABC, Generic[R]):
@@ -143,12 +143,24 @@ def _key(body: Mapping[str, Any]) -> Key:
     return body["metadata"]["namespace"], body["metadata"]["name"]
 
 
-class JobStore(BaseStore[Job]):
+class PodStore(BaseStore[Pod]):
     label = WAIT_FOR_LABEL
 
-    def _put(self, body: Mapping[str, Any], known: Job | None, *, newest: bool) -> Job:
-        job = self.records[_key(body)] = Job.from_wire(body)
-        return job
+    def __init__(self) -> None:
+        super().__init__(POD)
+        self.groups: dict[Key, dict[str, Pod]] = {}
+        """The pods by group, and then by name."""
+
+    def _put(self, body: Mapping[str, Any], known: Pod | None, *, newest: bool) -> Pod:
+        pod = Pod.from_wire(body)
+        if known and known.group != pod.group:
+            self.remove(known.meta.key, known.meta.uid)
+        self.records[pod.meta.key] = self.groups.setdefault(pod.group, {})[pod.meta.name] = pod
+        return pod
+
+    def _drop(self, record: Pod) -> None:
+        super()._drop(record)
+        _remove(self.groups, record.group, record.meta.name)
 
 
 class Store(BaseStore[Record[SpecT, StatusT]]):
@@ -258,8 +270,8 @@ class Cache:
         self.clusters = Store(CLUSTER)
         self.nodes = Store(NODE)
         self.stores: tuple[Store[Any, Any], ...] = (self.sources, self.clusters, self.nodes)
-        self.jobs = JobStore(JOB)
-        """It is not among `stores`, because mirroring must go on where Jobs cannot be listed."""
+        self.pods = PodStore()
+        """It is not among `stores`, because mirroring must go on where pods cannot be listed."""
         self.refused_namespaces: set[str] = set()
         """The namespaces that the operator is to serve, and in which it is not allowed to list."""
 

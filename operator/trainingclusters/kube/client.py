@@ -20,7 +20,7 @@ from trainingclusters.kube.connection import resolve
 from trainingclusters.kube.credentials import Credentials
 from trainingclusters.kube.flags import ConnectionFlags
 from trainingclusters.kube.nesting import flatten_managed_fields
-from trainingclusters.model.base import clip
+from trainingclusters.model.base import clip_middle
 
 with network.no_default_authorities():  # Loading them would be half of this import's time.
     import aiohttp
@@ -167,7 +167,7 @@ class Kube:
             if isinstance(document := json.loads(flatten_managed_fields(content)), dict):
                 if status < 300:
                     return document
-                message = clip(str(document.get("message", f"HTTP {status}")), 1000)
+                message = clip_middle(str(document.get("message", f"HTTP {status}")), 1000)
                 raise AdmissionDenied(message) if _DENIAL.search(content) else KubeError(status, message)
         path = response.url.path.removeprefix(URL(self.server).path.rstrip("/"))
         raise KubeError(

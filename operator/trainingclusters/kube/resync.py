@@ -2,14 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from trainingclusters import clock
 from trainingclusters.api.kinds import EVERYWHERE
 from trainingclusters.api.meta import Key, Meta
 from trainingclusters.errors import KubeError
-from trainingclusters.kube.cache import BaseStore, Cache, JobStore
+from trainingclusters.kube.cache import BaseStore, Cache, PodStore
 from trainingclusters.kube.client import METADATA_LIST, Kube
 from trainingclusters.logs import warn_throttled
 
@@ -128,16 +128,26 @@ async def resync_periodically(kube: Kube, cache: Cache, namespaces: Sequence[str
             warn_throttled(logger, f"Cannot list the objects: {error}", error.status)
 
 
-async def resync_jobs_periodically(kube: Kube, jobs: JobStore, namespace: str) -> None:
-    """This also reports a missing right, which the watch would only retry in silence."""
+async def resync_pods_periodically(
+    kube: Kube, pods: PodStore, namespace: str, *, on_first: Callable[[str], None]
+) -> None:
+    """Calls `on_first` with the namespace, once the store has all its labelled pods.
+
+    This also reports a missing right, which the watch would only retry in silence.
+    """
+    listed = False
     while True:
-        held = {key: job.meta for key, job in jobs.records.items() if namespace in (EVERYWHERE, key[0])}
+        held = {key: pod.meta for key, pod in pods.records.items() if namespace in (EVERYWHERE, key[0])}
         try:
-            await _apply_listing(kube, jobs, held, await _versions(kube, jobs, namespace))
+            await _apply_listing(kube, pods, held, await _versions(kube, pods, namespace))
         except KubeError as error:
-            fix = "Grant the operator get, list, watch and patch on jobs, as jobRelease.enabled does."
+            fix = "Grant the operator get, list, watch and patch on pods, as jobRelease.enabled does."
             advice = f" {fix}" if error.status == 403 else ""
             warn_throttled(
-                logger, f"Cannot list the Jobs to release: {error}.{advice}", ("jobs", error.status)
+                logger, f"Cannot list the pods to release: {error}.{advice}", ("pods", error.status)
             )
-        await asyncio.sleep(RESYNC_SECONDS)
+        else:
+            if not listed:
+                on_first(namespace)
+            listed = True
+        await asyncio.sleep(RESYNC_SECONDS if listed else RETRY_SECONDS)

@@ -1,11 +1,11 @@
-"""The few values of a stored status that metrics and a source's status need, so as not to unpack it."""
+"""The few values of a stored status that are needed often, as by metrics, so as not to unpack it."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
 from sys import intern
 from typing import NamedTuple
 
-from trainingclusters.api.cluster import ClusterStatus
+from trainingclusters.api.cluster import Claim, ClusterStatus
 from trainingclusters.api.conditions import CommonStatus
 from trainingclusters.model.base import Model, earliest
 from trainingclusters.model.facts import Detail, Health, Placement, State, missing_nodes
@@ -53,6 +53,7 @@ class StatusSummary:
     has_recent_failures: bool = False
     maintenance_nodes: int | None = None
     next_maintenance: datetime | None = None
+    claims: tuple[Claim, ...] = ()
 
     def has_expired(self, now: datetime) -> bool:
         return self.valid_until is not None and self.valid_until <= now
@@ -116,6 +117,7 @@ def summarize(status: Model) -> StatusSummary:
         maintenance_nodes=None if windows is None else sum(window.nodes for window in windows),
         # Unknown if any window lacks a time, because that one may be the first.
         next_maintenance=None if None in starts else earliest(*starts),
+        claims=status.claims or (),
     )
 
 

@@ -5,7 +5,7 @@ the proxy and TLS. Each call uses the library's `..._without_preload_content` va
 gets the raw response, and decodes it and reports errors as it does for any other request.
 
 Only the operator may import this module, because the library would slow the start of every plugin command.
-Events and Secrets do not go through it, because importing `CoreV1Api` takes over 20 MiB.
+Events, pods and Secrets do not go through it, because importing `CoreV1Api` takes over 20 MiB.
 """
 
 from collections.abc import Awaitable, Callable, Mapping
@@ -71,10 +71,7 @@ class _ApiClient(ApiClient):
 
 
 class TypedClient:
-    """`CustomObjectsApi` serves any kind outside the core group, so it patches Jobs too.
-
-    `accept` is the media type of the reply: the whole object, or only its metadata.
-    """
+    """`accept` is the media type of the reply: the whole object, or only its metadata."""
 
     def __init__(self, kube: Kube) -> None:
         self.kube = kube

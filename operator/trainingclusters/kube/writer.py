@@ -14,10 +14,10 @@ from functools import partial
 from typing import Any
 
 from trainingclusters.api.conditions import Event
-from trainingclusters.api.kinds import JOB, Resource, SpecT, StatusT
+from trainingclusters.api.kinds import POD, Resource, SpecT, StatusT
 from trainingclusters.api.meta import Key, Meta
 from trainingclusters.errors import KubeError, NotLeader
-from trainingclusters.kube.cache import BaseStore, JobStore, Record, Store
+from trainingclusters.kube.cache import BaseStore, PodStore, Record, Store
 from trainingclusters.kube.client import METADATA, JsonObject
 from trainingclusters.kube.events import EventRecorder
 from trainingclusters.kube.resync import refetch
@@ -127,11 +127,11 @@ class Writer:
             store.remove(meta.key, meta.uid)
         return reply is not None
 
-    async def patch_job(self, jobs: JobStore, meta: Meta, patch: Mapping[str, Any]) -> bool:
-        """Returns False if the Job has gone or has changed since `meta`."""
+    async def patch_pod(self, pods: PodStore, meta: Meta, patch: Mapping[str, Any]) -> bool:
+        """Returns False if the pod has gone or has changed since `meta`."""
         body = {**patch, "metadata": patch["metadata"] | _version(meta)}
-        write = self.patch_object(JOB, meta.key, body, accept=WHOLE_OBJECT)
-        return await self._store_reply(jobs, meta.key, write) is not None
+        write = self._write_core(POD.name, "PATCH", POD.path(*meta.key), body, accept=WHOLE_OBJECT)
+        return await self._store_reply(pods, meta.key, write) is not None
 
     async def _store_reply(
         self,
@@ -178,9 +178,15 @@ class Writer:
             return await self._client.delete(kind, key, uid=uid, resource_version=resource_version)
 
     async def _create_event(self, path: str, manifest: JsonObject) -> None:
+        await self._write_core("Event", "POST", path, manifest, accept=METADATA)
+
+    async def _write_core(
+        self, kind: str, method: str, path: str, body: JsonObject, *, accept: str
+    ) -> JsonObject:
+        """Writes an object of the core group, which `TypedClient` does not serve."""
         params = {"fieldValidation": FIELD_VALIDATION, "timeout": SERVER_TIMEOUT}
-        with self._writing("Event", "POST", path):
-            await self._kube.request("POST", path, body=manifest, params=params, accept=METADATA)
+        with self._writing(kind, method, path):
+            return await self._kube.request(method, path, body=body, params=params, accept=accept)
 
     @contextmanager
     def _writing(self, kind: str, method: str, path: str) -> Iterator[None]:

@@ -203,6 +203,12 @@ def clip(text: str, limit: int) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
+def clip_middle(text: str, limit: int) -> str:
+    """Like `clip`, for a refusal. It begins with who refused, and the reason often follows a long quote."""
+    head = limit // 3
+    return clip(text if len(text) <= limit else f"{text[:head]}…{text[head + 1 - limit :]}", limit)
+
+
 @dataclass(frozen=True)
 class _Clipped:
     """`Annotated` metadata that passes a string through `clip`, where a length limit would refuse it."""

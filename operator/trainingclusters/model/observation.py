@@ -87,6 +87,8 @@ class Snapshot(Model):
     """A compute node has failed, and is not in `nodes` because it has no name."""
     busy: ByNode[bool] = {}
     """For each node that Slurm has as usable in this read, whether it runs a job or is reserved for one."""
+    reserved: tuple[ShortText, ...] = ()
+    """The names of those of them that a Slurm reservation holds, in order."""
     desired_from_nodes: bool = False
     """Each pool's desired count was made by counting its nodes, so a node that goes is never missing."""
     powered_down: tuple[ShortText, ...] = ()
@@ -151,6 +153,8 @@ class SlurmState(Model):
     state: NodeState = NodeState.RUNNING
     unhealthy: bool = False
     busy: bool = False
+    reserved: bool = False
+    """A reservation holds the node, which makes it `busy` too."""
     unrecognised: bool = False
     """The node is unusable only because its state word is missing, or is one that we do not know."""
     detail: LineText | None = None

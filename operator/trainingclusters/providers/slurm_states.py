@@ -12,8 +12,9 @@ from trainingclusters.model.facts import Drain, NodeState
 from trainingclusters.model.observation import POWER_STATES, SlurmState
 
 _BUSY = {"ALLOC", "ALLOCATED", "MIX", "MIXED", "COMP", "COMPLETING"}
+_IN_RESERVATION = {"RESV", "RESERVED"}
 # The node works, but is held for a reservation, for a waiting job, or for the job that has its whole block.
-_RESERVED = {"PLND", "PLANNED", "RESV", "RESERVED", "BLOCK", "BLOCKED"}
+_RESERVED = {"PLND", "PLANNED", "BLOCK", "BLOCKED", *_IN_RESERVATION}
 _USABLE = _BUSY | _RESERVED | {"IDLE"}
 _ACCEPTING = {"IDLE", "MIX", "MIXED"}
 # These change nothing about a usable node. A requested power-down or reboot waits for the node's jobs.
@@ -89,7 +90,7 @@ def parse(raw: str, reason: str | None = None) -> SlurmState | None:
         return SlurmState(state=state, unhealthy=unhealthy, detail=detail, drain=drain)
     busy = bool(flags & (_BUSY | _RESERVED))
     if flags & _USABLE and flags <= _KNOWN:
-        return SlurmState(busy=busy)
+        return SlurmState(busy=busy, reserved=bool(flags & _IN_RESERVATION))
     detail = f"Slurm has it as {shown}, which this release does not know to be usable"
     return SlurmState(state=NodeState.UNKNOWN, busy=busy, unrecognised=True, detail=detail)
 

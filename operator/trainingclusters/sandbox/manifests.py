@@ -1,15 +1,22 @@
 """Builds the Kubernetes objects that point the operator at the simulator."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from trainingclusters.api.kinds import CLUSTER, JOB, SOURCE
-from trainingclusters.api.names import FALLBACKS_ANNOTATION, WAIT_FOR_LABEL
+from trainingclusters.api.kinds import CLUSTER, SOURCE, Resource
+from trainingclusters.api.names import (
+    ACCELERATORS_ANNOTATION,
+    FALLBACKS_ANNOTATION,
+    READY_GATE,
+    WAIT_FOR_LABEL,
+)
 from trainingclusters.model.base import API_VERSION
 from trainingclusters.sandbox.simulator.world import PROJECT, REGION, TIR_LOCATION
 
 Document = dict[str, Any]
+
+JOB = Resource(name="Job", api_version="batch/v1")
 
 
 def secret(name: str, key: Mapping[str, str], *, namespace: str = "default") -> Document:
@@ -48,17 +55,37 @@ def cluster(
     return _object(CLUSTER.name, name, namespace, spec | {"readiness": readiness or None})
 
 
-def job(name: str, cluster: str, *fallbacks: str, namespace: str = "default") -> Document:
-    """A held Job."""
-    metadata = {
-        "name": name,
-        "namespace": namespace,
-        "labels": {WAIT_FOR_LABEL: cluster},
-        "annotations": {FALLBACKS_ANNOTATION: ", ".join(fallbacks)} if fallbacks else {},
+def pod(
+    name: str, cluster: str, *fallbacks: str, namespace: str = "default", accelerators: object = None
+) -> Document:
+    """A held pod."""
+    metadata = {"name": name, "namespace": namespace}
+    template = _pod_template(cluster, fallbacks, accelerators)
+    return {"apiVersion": "v1", "kind": "Pod", **template, "metadata": metadata | template["metadata"]}
+
+
+def job(
+    name: str, cluster: str, *fallbacks: str, namespace: str = "default", accelerators: object = None
+) -> Document:
+    """A Job whose pods are held."""
+    return {
+        "apiVersion": JOB.api_version,
+        "kind": JOB.name,
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": {"template": _pod_template(cluster, fallbacks, accelerators)},
     }
-    pod = {"restartPolicy": "Never", "containers": [{"name": "submit", "image": "busybox"}]}
-    spec = {"suspend": True, "template": {"spec": pod}}
-    return {"apiVersion": JOB.api_version, "kind": JOB.name, "metadata": metadata, "spec": spec}
+
+
+def _pod_template(cluster: str, fallbacks: Sequence[str], accelerators: object) -> Document:
+    annotations = {FALLBACKS_ANNOTATION: ", ".join(fallbacks)} if fallbacks else {}
+    if accelerators is not None:
+        annotations[ACCELERATORS_ANNOTATION] = str(accelerators)
+    spec = {
+        "restartPolicy": "Never",
+        "schedulingGates": [{"name": READY_GATE}],
+        "containers": [{"name": "submit", "image": "busybox"}],
+    }
+    return {"metadata": {"labels": {WAIT_FOR_LABEL: cluster}, "annotations": annotations}, "spec": spec}
 
 
 def _object(kind: str, name: str, namespace: str, spec: Mapping[str, Any]) -> Document:

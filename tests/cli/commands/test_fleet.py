@@ -37,6 +37,10 @@ def pool(model="H100", ready=4, idle=None, **fields):
     } | fields
 
 
+def room(model, *free):
+    return [{"model": model, "nodes": 1, "accelerators": 8, "free": each} for each in free]
+
+
 def cluster(name, *pools, of=None, **changes):
     """An object of the remote cluster `of`."""
     pools = pools or [pool()]
@@ -145,8 +149,8 @@ def test_pick_passes_over_what_wait_would_not_pass():
 def test_pick_counts_only_the_models_and_the_idle_nodes_that_are_asked_for():
     clusters = (
         cluster("a", pool(), pool("B200", ready=1)),
-        cluster("b", pool("B200", idle=1)),
-        cluster("c", pool("B200", idle=4)),
+        cluster("b", pool("B200", idle=1), room=room("B200", 8, 0, 0, 0)),
+        cluster("c", pool("B200", idle=4), room=room("B200", 8, 8, 8, 8)),
     )
     assert pick(*clusters, accelerators=40).cluster.name == "a"
     assert pick(*clusters, models=["b200"]).cluster.name == "b"
@@ -154,6 +158,29 @@ def test_pick_counts_only_the_models_and_the_idle_nodes_that_are_asked_for():
     assert [each.reason for each in pick(*clusters, models=["H10", "H100"]).warnings] == ["UnknownModel"]
     with pytest.raises(Fatal, match=r"model H10\. They have: B200, H100"):
         pick(*clusters, models=["H10"])
+
+
+def test_pick_idle_asks_what_a_held_pod_would():
+    def most(*clusters):
+        with pytest.raises(Fatal) as refusal:
+            pick(*clusters, accelerators=33, idle=True)
+        return int(str(refusal.value).partition(" a has ")[2].split(";")[0].rstrip("."))
+
+    claim = {"group": "g", "podUID": "p", "accelerators": 9, "time": at(), "until": at(minutes=5)}
+    idle = cluster("a", pool(idle=4), room=room("H100", 8, 8, 8, 8))
+    assert most(idle) == 32
+    assert most(idle, cluster("b", pool(idle=4), of="a", claims=[claim])) == 16
+    assert (
+        most(cluster("a", pool(idle=4), pool("B200", idle=1), room=room("H100", 8, 8) + room("B200", 8)))
+        == 16
+    )
+    counts = {"total": 32, "ready": 32, "free": 9}
+    assert most(cluster("a", pool(idle=0), room=room("H100", 5, 4, 0, 0), acceleratorCounts=counts)) == 5
+
+
+def test_pick_counts_only_the_nodes_that_readiness_counts():
+    with pytest.raises(Fatal, match="a has 16"):
+        pick(cluster("a", room=room("H100", 8, 0)))
 
 
 def test_pick_does_not_believe_a_mirror_that_misses_a_drain():

@@ -5,99 +5,129 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.controllers.rig import START
-from trainingclusters.api.job import Hold, Job
+from trainingclusters.api.pod import Pod
 from trainingclusters.controllers.common.result import ReadinessCheck
-from trainingclusters.controllers.workload.decide import (
+from trainingclusters.controllers.workload.decide.groups import group_of, held_groups
+from trainingclusters.controllers.workload.decide.release import (
     FALLBACK_TIMEOUT,
     Candidate,
     FirstReady,
+    Release,
     Wait,
-    decide_job,
+    decide_group,
     not_held_event,
     release_patch,
 )
 from trainingclusters.model.identity import Identity
 from trainingclusters.sandbox import manifests
 
-QUEUE = {"kueue.x-k8s.io/queue-name": "q"}
-GATES, FALLBACKS = "kueue.x-k8s.io/admission-gated-by", "trainingclusters.dev/fallbacks"
-GATED, RELEASED = {GATES: "trainingclusters.dev/ready"}, {"trainingclusters.dev/released-to": "a"}
+OURS, FALLBACKS = "trainingclusters.dev/ready", "trainingclusters.dev/fallbacks"
+ACCELERATORS, RELEASED = "trainingclusters.dev/accelerators", {"trainingclusters.dev/released-to": "a"}
 
 
-def job(*, labels=(), annotations=(), suspend=True, metadata=(), **status):
-    body = manifests.job("j", "a") | {"status": status}
-    body["spec"]["suspend"] = suspend
+def pod(name="p", *, labels=(), annotations=(), gates=(OURS,), owner=None, phase="Pending", **metadata):
+    body = manifests.pod(name, "a") | {"status": {"phase": phase}}
+    body["spec"]["schedulingGates"] = [{"name": each} for each in gates]
     body["metadata"]["labels"] |= labels
+    owners = [{"apiVersion": "batch/v1", "kind": "Job", "name": owner, "uid": owner, "controller": True}]
     body["metadata"] |= {
-        "uid": "u",
-        "generation": 1,
+        "uid": name,
         "resourceVersion": "1",
+        "creationTimestamp": START.isoformat(),
         "annotations": dict(annotations),
+        "ownerReferences": owners if owner else [],
+        **metadata,
     }
-    body["metadata"] |= {"creationTimestamp": START.isoformat(), **dict(metadata)}
-    return Job.from_wire(body)
+    return Pod.from_wire(body)
 
 
 @pytest.mark.parametrize(
-    ("fields", "hold"),
+    ("fields", "held", "released_to", "warned"),
     [
-        ({}, Hold.HELD),
-        ({"conditions": [{"type": "Suspended", "status": "True"}], "terminating": 0}, Hold.HELD),
-        ({"suspend": False}, Hold.STARTED),
-        ({"startTime": "2026-01-01T00:00:00Z"}, Hold.STARTED),
-        ({"failed": 1}, Hold.STARTED),
-        ({"conditions": [{"type": "Suspended", "status": "False"}]}, Hold.STARTED),
-        ({"conditions": [{"type": "Complete", "status": "True"}]}, Hold.STARTED),
-        ({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}, Hold.OVER),
-        ({"annotations": RELEASED, "suspend": False}, Hold.OVER),
-        ({"annotations": RELEASED, "startTime": "2026-01-01T00:00:00Z"}, Hold.OVER),
-        ({"annotations": RELEASED}, Hold.MARKED),
-        ({"labels": QUEUE, "annotations": GATED}, Hold.HELD),
-        ({"labels": QUEUE, "annotations": GATED, "suspend": False}, Hold.STARTED),
-        ({"labels": QUEUE, "annotations": {GATES: "trainingclusters.dev/ready-not"}}, Hold.UNGATED),
-        ({"labels": QUEUE, "annotations": RELEASED}, Hold.OVER),
+        ({}, True, None, False),
+        ({"gates": ["x.io/a", OURS]}, True, None, False),
+        ({"annotations": RELEASED}, True, None, False),
+        ({"deletionTimestamp": "2026-01-01T00:00:00Z"}, False, None, False),
+        ({"phase": "Failed"}, False, None, False),
+        ({"gates": ["x.io/a"], "annotations": RELEASED}, False, "a", False),
+        ({"gates": []}, False, None, True),
+        ({"gates": [f"{OURS}-not"]}, False, None, True),
     ],
 )
-def test_what_is_held(fields, hold):
-    assert job(**fields).hold is hold
-    assert bool(not_held_event(job(**fields), START)) == (hold not in (Hold.HELD, Hold.OVER))
+def test_what_is_held(fields, held, released_to, warned):
+    found = pod(**fields)
+    assert (found.is_held, found.released_to, bool(not_held_event(found, START))) == (
+        held,
+        released_to,
+        warned,
+    )
 
 
-def test_a_job_that_finished_long_ago_gets_no_warning():
-    done = job(conditions=[{"type": "Complete", "status": "True"}])
-    assert not_held_event(done, START + timedelta(hours=2)) is None
+def test_an_old_pod_gets_no_warning():
+    assert not_held_event(pod(gates=[]), START + timedelta(hours=2)) is None
+
+
+def test_what_makes_a_group():
+    jobset, label = {"jobset.sigs.k8s.io/jobset-name": "set"}, {"trainingclusters.dev/group": "g"}
+    pods = [
+        *(pod(name) for name in ("a1", "a2")),
+        *(pod(name, owner="job") for name in ("b1", "b2")),
+        pod("c1", owner="job", labels={"trainingclusters.dev/wait-for": "other"}),
+        pod("d1", owner="job", namespace="other"),
+        *(pod(name, owner=name, labels=jobset) for name in ("e1", "e2")),
+        pod("f1", owner="job", labels=label),
+        pod("f2", labels=label | jobset),
+    ]
+    assert [
+        (group.held[0].group_name[0], *(p.meta.name for p in group.held)) for group in held_groups(pods)
+    ] == [
+        *(("Pod", "a1"), ("Pod", "a2"), ("Job", "b1", "b2"), ("Job", "c1"), ("Job", "d1")),
+        *(("JobSet", "e1", "e2"), ("Group", "f1", "f2")),
+    ]
 
 
 @pytest.mark.parametrize("text", ["b,c", "b, c", " B ,\r\n c,\n", "b c", "a, b, b, c"])
 def test_fallbacks_as_people_type_them(text):
-    assert job(annotations={FALLBACKS: text}).clusters == ("a", "b", "c")
+    assert pod(annotations={FALLBACKS: text}).request.clusters == ("a", "b", "c")
 
 
-@given(st.text())
-def test_any_fallbacks_make_a_printable_event(text):
-    held = job(annotations={FALLBACKS: text})
-    candidates = [Candidate(name=name, exists=False) for name in held.clusters]
-    assert decide_job(held, Wait(START), candidates, START).event.message.isprintable()
+@pytest.mark.parametrize("text", ["64", " 64\r\n", "064"])
+def test_accelerators_as_people_type_them(text):
+    assert pod(annotations={ACCELERATORS: text}).request == (("a",), 64, None)
+
+
+@pytest.mark.parametrize("text", ["", "0", "-8", "1.5", "8x", "1e3", "1_000", "6 4", "\u0668", "9" * 5000])
+def test_accelerators_that_are_no_positive_number_hold_the_group(text):
+    decision = decide_group(group_of([pod(annotations={ACCELERATORS: text})]), Wait(START), [], START)
+    assert decision.event.warning and "must be a whole number from 1" in decision.event.message
+
+
+@given(st.text(), st.none() | st.text())
+def test_any_annotations_make_a_printable_event(fallbacks, accelerators):
+    group = group_of(
+        [pod(annotations={FALLBACKS: fallbacks} | ({ACCELERATORS: accelerators} if accelerators else {}))]
+    )
+    check = ReadinessCheck(reason="Creating", read=START)
+    candidates = [
+        Candidate(name=name, exists=name == "a", check=check, current=True) for name in group.clusters
+    ]
+    assert decide_group(group, Wait(START), candidates, START).event.message.isprintable()
 
 
 @pytest.mark.parametrize(("number", "refused"), [(16, False), (17, True)])
 def test_the_limit_of_fallbacks(number, refused):
-    held = job(annotations={FALLBACKS: ",".join(f"c{n}" for n in range(number))})
+    group = group_of([pod(annotations={FALLBACKS: ",".join(f"c{n}" for n in range(number))})])
     ready = Candidate(name="a", check=ReadinessCheck(reason=None, read=START), current=True)
-    decision = decide_job(held, Wait(START), [ready], START)
-    assert "the limit is 16" in decision.event.message if refused else decision.release_to == "a"
+    decision = decide_group(group, Wait(START), [ready], START)
+    assert "the limit is 16" in decision.event.message if refused else decision.release.cluster == "a"
 
 
-@pytest.mark.parametrize(
-    ("gates", "left"),
-    [("trainingclusters.dev/ready", None), ("x.io/a, trainingclusters.dev/ready,x.io/b", "x.io/a,x.io/b")],
-)
-def test_in_a_queue_only_our_gate_goes(gates, left):
+@pytest.mark.parametrize(("gates", "left"), [([OURS], None), (["x.io/a", OURS], [{"name": "x.io/a"}])])
+def test_only_our_gate_goes(gates, left):
     patch = release_patch(
-        job(labels=QUEUE, annotations={GATES: gates}), "a", Identity("TIR", None, "Delhi", "42"), None
+        pod(gates=gates), Release("a", None, START), Identity("TIR", None, "Delhi", "42"), None
     )
-    assert patch["metadata"]["annotations"] == RELEASED | {GATES: left}
-    assert "suspend" not in patch["spec"]
+    assert patch["spec"] == {"schedulingGates": left}
 
 
 TIMES = st.integers(-20, 20).map(lambda seconds: START + timedelta(seconds=seconds))
@@ -107,23 +137,28 @@ FACTS = st.fixed_dictionaries(
 ) | st.just({"exists": False})
 
 
-@given(st.lists(FACTS, max_size=4), st.none() | st.builds(FirstReady, TIMES, TIMES), st.integers(20, 60))
+@given(
+    st.lists(FACTS, min_size=1, max_size=4),
+    st.none() | st.builds(FirstReady, TIMES, TIMES),
+    st.integers(20, 60),
+)
 def test_a_release_is_to_the_first_cluster_with_a_fresh_ready_and_no_wait_is_forgotten(
     facts, first_ready, seconds
 ):
     now, stale_after = START + timedelta(seconds=seconds), timedelta(seconds=30)
     candidates = [Candidate(name=str(n), stale_after=stale_after, **each) for n, each in enumerate(facts)]
-    decision = decide_job(job(), Wait(START, first_ready), candidates, now)
+    decision = decide_group(group_of([pod()]), Wait(START, first_ready), candidates, now)
     ready = [
         each
         for each in candidates
-        if each.current
+        if candidates[0].exists
+        and each.current
         and each.check
         and not each.check.reason
         and (each.check.read or START - FALLBACK_TIMEOUT) >= START
     ]
-    if decision.release_to:
-        assert decision.release_to == ready[0].name
+    if decision.release:
+        assert decision.release.cluster == ready[0].name
         assert now - ready[0].check.read <= stale_after
     elif ready:
         assert decision.reads

@@ -5,7 +5,7 @@ import pytest
 
 from tests.controllers.rig import snapshot
 from trainingclusters import clock
-from trainingclusters.api.kinds import CLUSTER, JOB
+from trainingclusters.api.kinds import CLUSTER, POD
 from trainingclusters.errors import AdmissionDenied, KubeError
 from trainingclusters.model.base import pack, stamp
 from trainingclusters.model.observation import DetailData
@@ -18,46 +18,12 @@ UP, CREATING = snapshot(), snapshot(state="Creating")
 STATUS = CLUSTER.path("default", "a") + "/status"
 
 
-class Scene:
-    """The clusters a and b, which are polled once an hour unless a test says otherwise."""
-
-    def __init__(self, controller):
-        self.controller, self.api, self.provider = controller, controller.api, controller.provider
-        self.api.latency = 0.02
-        self.remote = self.provider.clusters = {"a": UP, "b": UP}
-
-    async def start(self, readiness=(), **spec):
-        await self.controller.start(**{"interval": "1h", "discovery": {"enabled": False}} | spec)
-        for name in self.remote:
-            self.api.create(manifests.cluster(name, "s", name, **dict(readiness)))
-        await sleep(10)
-        self.api.writes.clear()
-        self.provider.listings.clear()
-
-    async def submit(self, *clusters, name="job", wait=2):
-        self.api.create(manifests.job(name, *clusters))
-        await sleep(wait)
-        return self.released(name)
-
-    def released(self, name="job"):
-        annotations = self.api.objects[JOB.path("default", name)]["metadata"]["annotations"]
-        return annotations.get("trainingclusters.dev/released-to")
-
-    def messages(self, reason="Held"):
-        return [each["message"] for each in self.api.posted.values() if each["reason"] == reason]
-
-
-@pytest.fixture
-def scene(controller):
-    return Scene(controller)
-
-
-async def test_a_job_is_released_after_a_read_and_a_status_of_its_own(scene):
+async def test_a_pod_is_released_after_a_read_and_a_status_of_its_own(scene):
     await scene.start()
     seen = stamp(clock.now())
     assert await scene.submit("a", "b") == "a"
     writes = [each for each in scene.api.writes if "/b/" not in each[1]]
-    assert writes == [("PUT", STATUS), ("PATCH", JOB.path("default", "job"))]
+    assert writes == [("PUT", STATUS), ("PATCH", POD.path("default", "job"))]
     assert scene.controller.status("a")["lastSyncTime"] >= seen
     assert (scene.messages(), scene.messages("Released")) == (
         [],
@@ -100,7 +66,7 @@ async def test_health_is_read_again_where_ready_rests_on_it(scene, news):
     assert len(scene.messages()) == bool(news)
 
 
-async def test_a_waiting_job_follows_the_status_that_turns_ready(scene):
+async def test_a_waiting_pod_follows_the_status_that_turns_ready(scene):
     scene.remote["a"] = CREATING
     await scene.start(readiness={"stableFor": "5m"}, interval="30s")
     await scene.submit("a")
@@ -140,14 +106,21 @@ async def test_a_preferred_cluster_of_another_source_is_read_before_a_fallback_i
     assert scene.released() == "a"
 
 
-async def test_a_name_that_matches_nothing_is_passed_over_until_it_does(scene):
+async def test_a_typing_error_in_the_label_starts_nothing_on_a_fallback(scene):
     await scene.start()
-    assert await scene.submit("typo", "other/a", "B") == "b"
-    assert (
-        "typo: no such TrainingCluster in this namespace; other/a: no such" in scene.messages("Released")[0]
-    )
+    assert await scene.submit("typo", "b", wait=60) is None
+    (event,) = [each for each in scene.api.posted.values() if each["reason"] == "Held"]
+    assert (event["type"], scene.provider.listings) == ("Warning", [])
+    assert "there is no TrainingCluster typo in this namespace" in event["message"]
+
+
+async def test_a_fallback_that_matches_nothing_is_passed_over_and_a_name_may_come_later(scene):
+    scene.remote["a"] = CREATING
+    await scene.start()
+    assert await scene.submit("A", "other/a", "B") == "b"
+    assert "a: Creating; other/a: no such TrainingCluster" in scene.messages("Released")[0]
     assert await scene.submit("later", name="early") is None
-    scene.api.create(manifests.cluster("later", "s", "a"))
+    scene.api.create(manifests.cluster("later", "s", "b"))
     await sleep(3)
     assert scene.released("early") == "later"
 
@@ -169,7 +142,7 @@ async def test_a_check_that_cannot_be_stored_releases_nothing(scene, error):
 @pytest.mark.parametrize("error", [AdmissionDenied("Not today"), KubeError(500, "Not today")])
 async def test_a_failed_release_is_told_once_and_tried_again_on_a_new_read(scene, error, seconds):
     await scene.start()
-    scene.provider.slow["a"], scene.api.failing[JOB.path("default", "job")] = seconds, error
+    scene.provider.slow["a"], scene.api.failing[POD.path("default", "job")] = seconds, error
     await scene.submit("a", wait=300)
     (messages,) = scene.messages()[bool(seconds) :]
     assert messages.endswith("does not take the release: Not today")
@@ -180,11 +153,11 @@ async def test_a_failed_release_is_told_once_and_tried_again_on_a_new_read(scene
     assert scene.released() is None
 
 
-async def test_held_jobs_share_their_reads_and_are_silent_while_nothing_changes(scene):
+async def test_held_pods_share_their_reads_and_are_silent_while_nothing_changes(scene):
     scene.remote["a"] = CREATING
     await scene.start(interval="30s")
     for number in range(200):
-        await scene.submit("a", name=f"j{number}", wait=0.01)
+        await scene.submit("a", name=f"j{number:03}", wait=0.01)
     await sleep(5)
     assert len(scene.provider.listings) <= 4
     await scene.controller.restart()
@@ -196,11 +169,11 @@ async def test_held_jobs_share_their_reads_and_are_silent_while_nothing_changes(
     await sleep(31)
     assert scene.api.writes.count(("PUT", STATUS)) == 1
     assert [path for method, path in scene.api.writes if method == "PATCH"] == [
-        JOB.path("default", f"j{number}") for number in range(200)
+        POD.path("default", f"j{number:03}") for number in range(200)
     ]
 
 
-async def test_a_stream_of_jobs_starves_none(scene):
+async def test_a_stream_of_pods_starves_none(scene):
     scene.provider.slow["a"] = 0.7
     await scene.start()
     for number in range(100):
@@ -208,17 +181,17 @@ async def test_a_stream_of_jobs_starves_none(scene):
         assert number < 30 or scene.released(f"j{number - 30}")
 
 
-async def test_a_job_that_is_not_held_gets_one_warning_whatever_the_restarts(scene):
+async def test_a_pod_that_is_not_held_gets_one_warning_whatever_the_restarts(scene):
     await scene.start()
-    job = manifests.job("job", "a")
-    job["spec"]["suspend"] = False
-    scene.api.create(job)
+    pod = manifests.pod("job", "a")
+    del pod["spec"]["schedulingGates"]
+    scene.api.create(pod)
     await sleep(5)
     await scene.controller.restart()
     assert (scene.api.events, scene.api.writes) == (["NotHeld"], [])
 
 
-async def test_a_clock_that_is_set_back_holds_no_job_up(scene, monkeypatch):
+async def test_a_clock_that_is_set_back_holds_no_pod_up(scene, monkeypatch):
     scene.remote["a"] = CREATING
     await scene.start(interval="30s")
     await scene.submit("a")
@@ -230,7 +203,7 @@ async def test_a_clock_that_is_set_back_holds_no_job_up(scene, monkeypatch):
 
 
 @pytest.mark.parametrize("gap", [0.005, 0.015, 0.03])
-async def test_a_job_that_comes_while_a_status_is_being_written_gets_its_own_read(scene, gap):
+async def test_a_pod_that_comes_while_a_status_is_being_written_gets_its_own_read(scene, gap):
     await scene.start()
     await scene.submit("a", name="first", wait=gap)
     assert await scene.submit("a", wait=3) == "a"
@@ -267,10 +240,32 @@ async def test_a_release_whose_reply_is_lost_is_told_all_the_same(scene):
         reply = await honest(method, path, **options)
         if method != "PATCH":
             return reply
-        scene.api.cache.jobs.upsert(reply)
+        scene.api.cache.pods.upsert(reply)
         raise KubeError(0, "No answer in time")
 
     await scene.start()
     honest, scene.api.request = scene.api.request, lossy
     await scene.submit("a", wait=5)
     assert scene.api.events.count("Released") == 1
+
+
+@pytest.mark.parametrize("error", [AdmissionDenied("Frozen"), KubeError(0, "No answer in time")])
+@pytest.mark.parametrize("fails", [True, False])
+async def test_a_read_from_before_statuses_were_refused_releases_nothing(scene, error, fails):
+    await scene.start()
+    scene.api.failing[STATUS] = error
+    await scene.submit("a", wait=40)
+    scene.remote["a"] = snapshot(state="Error") if fails else UP
+    scene.api.failing.clear()
+    await sleep(15)
+    assert (scene.released(), len(scene.provider.listings)) == (None if fails else "a", 2)
+    scene.controller.errors.clear()
+
+
+async def test_the_reason_at_the_end_of_a_long_refusal_is_shown(scene):
+    await scene.start()
+    refusal = f'admission webhook "guard" denied the request: {"spec " * 190}: pods may not change'
+    scene.api.failing[POD.path("default", "job")] = AdmissionDenied(refusal)
+    await scene.submit("a")
+    (message,) = scene.messages()
+    assert '"guard"' in message and message.endswith("pods may not change")

@@ -5,8 +5,9 @@ import pytest
 from tests.e2e.cli.plugin import Plugin
 from tests.e2e.site import eventually
 from tests.programs import EXAMPLES, argocd_ignored, example
-from trainingclusters.api.kinds import ALL_KINDS, CLUSTER, JOB
+from trainingclusters.api.kinds import ALL_KINDS, CLUSTER
 from trainingclusters.sandbox import manifests
+from trainingclusters.sandbox.manifests import JOB
 
 RELEASED_TO = "trainingclusters.dev/released-to"
 

@@ -9,8 +9,9 @@ import pytest
 from tests.e2e.cli.plugin import Plugin
 from tests.e2e.site import eventually
 from tests.programs import ROOT
-from trainingclusters.api.kinds import JOB, SOURCE
+from trainingclusters.api.kinds import SOURCE
 from trainingclusters.sandbox import manifests
+from trainingclusters.sandbox.manifests import JOB
 from trainingclusters.sandbox.simulator.model import Pool
 from trainingclusters.sandbox.tools import tool
 

@@ -10,8 +10,9 @@ from tests import servers
 from tests.e2e.cli.plugin import Plugin
 from tests.e2e.site import eventually
 from tests.programs import example
-from trainingclusters.api.kinds import CLUSTER, INCIDENT, JOB, NODE, SOURCE
+from trainingclusters.api.kinds import CLUSTER, INCIDENT, NODE, SOURCE
 from trainingclusters.sandbox import manifests
+from trainingclusters.sandbox.manifests import JOB
 
 PRIVATE = "only-in-the-script"
 

@@ -21,6 +21,7 @@ from trainingclusters.cli.output.tables import table
 from trainingclusters.cli.output.text import format_count, line, object_name
 from trainingclusters.cli.output.views import Block, Screen
 from trainingclusters.cli.sorting import natural_key
+from trainingclusters.controllers.workload.decide.fit import most_that_fit
 from trainingclusters.errors import Fatal
 from trainingclusters.model.facts import State, is_model
 from trainingclusters.wording import join_truncated, sentences
@@ -47,7 +48,9 @@ def pick(
             help="Count only these, such as H100; repeatable.",
         ),
     ] = None,
-    idle: Annotated[bool, typer.Option("--idle", help="Count only nodes that run no job.")] = False,
+    idle: Annotated[
+        bool, typer.Option("--idle", help="They must be free and of one model, as for held pods.")
+    ] = False,
 ) -> None:
     """Name the first Ready cluster that has enough accelerators.
 
@@ -139,16 +142,16 @@ def _candidates(remote: RemoteCluster, wanted: Collection[str], *, idle: bool) -
 
     No candidate counts more accelerators than any current object of that cluster reports.
     """
-    candidates = []
+    candidates, limits = [], []
     for cluster in remote.objects:
         parts = accelerators_by_model(cluster.status)
         if parts := {model: each for model, each in parts.items() if not wanted or is_model(model, wanted)}:
             counts = sum_accelerators(parts.values())
-            candidates.append(
-                _Candidate(cluster, tuple(filter(None, parts)), counts, counts.idle if idle else counts.ready)
-            )
-    seen = [each.accelerators for each in candidates if each.cluster.current]
-    limits = [n for each in seen for n in (each.ready, each.idle if idle else None) if n is not None]
+            usable = _usable(remote, cluster, counts, wanted, idle=idle)
+            candidates.append(_Candidate(cluster, tuple(filter(None, parts)), counts, usable))
+            free = cluster.status.accelerator_counts.free if cluster.status.accelerator_counts else None
+            seen = counts.ready, (counts.idle if free is None else free) if idle else None
+            limits += [each for each in seen if each is not None and cluster.current]
     states = {each.status.state for each in remote.objects if each.current} - {State.RUNNING}
     for candidate in candidates:
         if states - {candidate.cluster.status.state}:  # Another object has seen it go, fail or change.
@@ -159,12 +162,28 @@ def _candidates(remote: RemoteCluster, wanted: Collection[str], *, idle: bool) -
             yield candidate._replace(usable=min([candidate.usable, *limits]))
 
 
+def _usable(
+    remote: RemoteCluster,
+    cluster: ClusterObject,
+    counts: Accelerators,
+    wanted: Collection[str],
+    *,
+    idle: bool,
+) -> int | None:
+    """The accelerators that count, on the nodes that the object's spec.readiness counts."""
+    if cluster.status.room is None:
+        return None if idle else counts.ready
+    room = [each for each in cluster.status.room if not wanted or is_model(each.model, wanted)]
+    if not idle:
+        return counts.ready and min(counts.ready, sum(each.nodes * (each.accelerators or 0) for each in room))
+    unseen = room and all(each.free is None for each in room)
+    return None if unseen else most_that_fit(room, remote.claims_against(cluster))
+
+
 def _why_not(candidate: _Candidate) -> str:
-    cluster, ready = candidate.cluster, candidate.cluster.status.condition("Ready")
-    if cluster.condition_holds("Ready"):
-        return "does not show how many" if candidate.usable is None else f"has {candidate.usable}"
-    outdated = next((each.reason for each in cluster.outdated_warnings() if each.reason != "NotSynced"), None)
-    return f"is not Ready ({outdated or (ready.reason if ready else 'NotObserved')})"
+    if reason := candidate.cluster.why_not_ready:
+        return f"is not Ready ({reason})"
+    return "does not show how many" if candidate.usable is None else f"has {candidate.usable}"
 
 
 # The view.

@@ -91,7 +91,7 @@ def run(
         bool,
         operator_option(
             "release-jobs",
-            "Start each suspended Job labelled trainingclusters.dev/wait-for once its cluster is Ready.",
+            "Release each gated pod labelled trainingclusters.dev/wait-for once its cluster is Ready.",
             negatable=True,
         ),
     ] = False,

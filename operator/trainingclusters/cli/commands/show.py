@@ -11,8 +11,8 @@ from trainingclusters.api.cluster import (
     Summary,
 )
 from trainingclusters.api.conditions import Condition
-from trainingclusters.api.job import Hold, Job
 from trainingclusters.api.kinds import CLUSTER
+from trainingclusters.api.pod import Pod
 from trainingclusters.cli.documents import ClusterDocument
 from trainingclusters.cli.flags import DirectReadFlags, OutputFlags, SelectionFlags
 from trainingclusters.cli.loading.clusters import ClusterObject
@@ -38,6 +38,7 @@ from trainingclusters.cli.output.views import (
     shell_command,
 )
 from trainingclusters.cli.sorting import natural_key
+from trainingclusters.controllers.workload.decide.groups import held_groups
 from trainingclusters.model.base import Model, Time, stamp
 from trainingclusters.model.facts import (
     BATCH_JOB,
@@ -58,10 +59,10 @@ def show(selection: SelectionFlags, direct: DirectReadFlags, output: OutputFlags
     """Show a cluster's overview, and how to log in."""
     from trainingclusters.cli.loading.load import load_clusters
 
-    loaded = load_clusters(selection, direct, single=True, details=list(Detail), with_jobs=True)
+    loaded = load_clusters(selection, direct, single=True, details=list(Detail), with_pods=True)
     remote = loaded.only()
     print_document(
-        loaded.add_warnings_to(build_overview(remote.cluster, remote.jobs)), render, output, names=names
+        loaded.add_warnings_to(build_overview(remote.cluster, remote.pods)), render, output, names=names
     )
 
 
@@ -75,24 +76,27 @@ class Login(Model):
 
 
 class HeldJob(Model):
+    """A group of held pods."""
+
+    kind: str
     name: str
     created: Time
+    pods: int
+    accelerators: int | None
     clusters: tuple[str, ...]
-    """All the clusters that the Job names, in order of preference."""
-    queued: bool
-    """Whether the Job is in a Kueue queue."""
+    """All the clusters that it may go to, in order of preference."""
 
 
 class Overview(ClusterDocument):
     kind: str = "Overview"
     logins: tuple[Login, ...]
     held_jobs: tuple[HeldJob, ...] | None = None
-    """The held Jobs that name this object, the oldest first. It is absent if Jobs were not listed."""
+    """The held work that may go to this object, the oldest first. It is absent if pods were not listed."""
     spec: ClusterSpec
     status: ClusterStatus
 
 
-def build_overview(cluster: ClusterObject, jobs: Iterable[Job] | None = None) -> Overview:
+def build_overview(cluster: ClusterObject, pods: Iterable[Pod] | None = None) -> Overview:
     status = cluster.status
     return Overview(
         cluster=cluster.summary(),
@@ -103,17 +107,24 @@ def build_overview(cluster: ClusterObject, jobs: Iterable[Job] | None = None) ->
             for node in status.nodes_status or ()
             if not node.computes
         ),
-        held_jobs=None if jobs is None else _held_jobs(jobs, cluster.meta.name),
+        held_jobs=None if pods is None else _held_jobs(pods, cluster.meta.name),
         spec=cluster.spec,
         status=status,
     )
 
 
-def _held_jobs(jobs: Iterable[Job], name: str) -> tuple[HeldJob, ...]:
+def _held_jobs(pods: Iterable[Pod], name: str) -> tuple[HeldJob, ...]:
     return tuple(
-        HeldJob(name=job.meta.name, created=job.meta.created, clusters=job.clusters, queued=job.queued)
-        for job in sorted(jobs, key=lambda each: each.meta.created)
-        if job.hold is Hold.HELD and name in job.clusters
+        HeldJob(
+            kind=(first := group.held[0]).group_name[0],
+            name=first.group_name[1],
+            created=first.meta.created,
+            pods=len(group.held),
+            accelerators=first.request.accelerators,
+            clusters=group.clusters,
+        )
+        for group in held_groups(pods)
+        if name in group.clusters
     )
 
 
@@ -163,11 +174,19 @@ def render(document: Overview, screen: Screen) -> Iterator[Block]:
     yield from facts("Status", _status_facts(document))
     conditions = [_condition_cells(each, now) for each in status.conditions]
     yield from section("Conditions", ("TYPE", "STATUS", "REASON", "AGE", "MESSAGE"), conditions)
-    jobs = [
-        (j.name, format_duration((now - j.created).total_seconds()), join_present(*j.clusters))
-        for j in document.held_jobs or ()
+    held = [
+        (
+            f"{each.kind.lower()}/{each.name}",
+            str(each.pods),
+            str(each.accelerators or "-"),
+            format_duration((now - each.created).total_seconds()),
+            join_present(*each.clusters),
+        )
+        for each in document.held_jobs or ()
     ]
-    yield from section("Held Jobs", ("JOB", "AGE", "WAITS FOR"), jobs, most=MAX_SECTION_ROWS)
+    yield from section(
+        "Held work", ("NAME", "PODS", "ACCEL", "AGE", "WAITS FOR"), held, most=MAX_SECTION_ROWS
+    )
     yield from facts("Identity", _identity_facts(document))
     pools = [(p.id, p.node_counts.ratio, p.zone, p.machine_type, _pool_details(p)) for p in status.pools]
     yield from section("Pools", ("POOL", "READY", "ZONE", "MACHINE TYPE", "DETAILS"), pools)

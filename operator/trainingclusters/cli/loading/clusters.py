@@ -12,10 +12,10 @@ from typing import Any, Self, TypeVar
 
 from pydantic import ValidationError
 
-from trainingclusters.api.cluster import ClusterSpec, ClusterStatus
+from trainingclusters.api.cluster import Claim, ClusterSpec, ClusterStatus
 from trainingclusters.api.conditions import HEALTH_OBSERVED
-from trainingclusters.api.job import Job
 from trainingclusters.api.meta import Meta
+from trainingclusters.api.pod import Pod
 from trainingclusters.cli.documents import ClusterSummary, Document, DocumentWarning
 from trainingclusters.cli.loading.records import IncidentRecord
 from trainingclusters.cli.loading.sources import LocalSource
@@ -84,6 +84,14 @@ class ClusterObject:
             and self.status.observed_generation == generation
             and not self.expired
         )
+
+    @property
+    def why_not_ready(self) -> str | None:
+        """One word for why `wait` would not pass, or None if it would."""
+        if self.condition_holds("Ready"):
+            return None
+        outdated = (each.reason for each in self.outdated_warnings() if each.reason != "NotSynced")
+        return next(outdated, ready.reason if (ready := self.status.condition("Ready")) else "NotObserved")
 
     def describe_condition(self, type_: str) -> str:
         condition = self.status.condition(type_)
@@ -166,13 +174,18 @@ class RemoteCluster:
     extra_nodes_error: str | None = None
     """Why the `extra_nodes` could not be listed."""
     source: LocalSource | None = None
-    jobs: Sequence[Job] | None = None
+    pods: Sequence[Pod] | None = None
     incidents: Sequence[IncidentRecord] | None = None
 
     @property
     def cluster(self) -> ClusterObject:
         """The object whose status is shown for this remote cluster."""
         return self.objects[0]
+
+    def claims_against(self, cluster: ClusterObject) -> list[Claim]:
+        """The claims in all the objects that the status of one of them may not show yet."""
+        read = cluster.status.last_sync_time or cluster.now
+        return [claim for each in self.objects for claim in each.status.claims or () if claim.until > read]
 
     def node(self, name: str) -> Node | None:
         every = (*(self.cluster.status.nodes_status or ()), *self.extra_nodes)

@@ -21,7 +21,7 @@ def load_clusters(
     single: bool = False,
     details: Collection[Detail] = _USUAL_DETAILS,
     with_nodes: bool = False,
-    with_jobs: bool = False,
+    with_pods: bool = False,
     with_source: bool = False,
     with_incidents_of: str | None = None,
 ) -> LoadedClusters:
@@ -50,8 +50,8 @@ def load_clusters(
         for remote in loaded.remotes:
             if with_nodes:
                 await stored.add_extra_nodes(kube, remote)
-            if with_jobs:
-                remote.jobs = await stored.list_jobs(kube, remote.cluster)
+            if with_pods:
+                remote.pods = await stored.list_pods_if_allowed(kube, remote.cluster.meta.namespace)
             if with_source:
                 remote.source = await stored.get_source_for_direct_read(kube, remote.cluster)
             # A cluster that is named may have incidents of a node that it has since lost.

@@ -9,9 +9,9 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from trainingclusters.api import names
-from trainingclusters.api.job import Job
-from trainingclusters.api.kinds import CLUSTER, EVERYWHERE, JOB, NODE, SOURCE
+from trainingclusters.api.kinds import CLUSTER, EVERYWHERE, NODE, POD, SOURCE
 from trainingclusters.api.meta import Meta
+from trainingclusters.api.pod import Pod
 from trainingclusters.api.source import SourceSpec
 from trainingclusters.cli.documents import DocumentWarning
 from trainingclusters.cli.loading.clusters import (
@@ -149,10 +149,19 @@ async def get_source_for_direct_read(kube: Kube, cluster: ClusterObject) -> Loca
     return LocalSource(name=name, namespace=cluster.meta.namespace, spec=spec, secret=None)
 
 
-async def list_jobs(kube: Kube, cluster: ClusterObject) -> list[Job] | None:
-    """Returns the Jobs of the cluster's namespace that have the wait-for label, or None without access."""
-    bodies = await list_if_allowed(kube, JOB.path(cluster.meta.namespace), labelSelector=names.WAIT_FOR_LABEL)
-    return None if bodies is None else list(map(Job.from_wire, bodies))
+async def list_pods(kube: Kube, namespace: str) -> list[Pod]:
+    """Returns the pods that have the wait-for label."""
+    bodies = kube.items(POD.path(namespace), params={"labelSelector": names.WAIT_FOR_LABEL})
+    return [Pod.from_wire(each) async for each in bodies]
+
+
+async def list_pods_if_allowed(kube: Kube, namespace: str) -> list[Pod] | None:
+    try:
+        return await list_pods(kube, namespace)
+    except KubeError as error:
+        if error.status != 403:
+            raise
+        return None
 
 
 async def list_if_allowed(kube: Kube, path: str, **params: str) -> list[JsonObject] | None:

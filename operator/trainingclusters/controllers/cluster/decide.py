@@ -4,11 +4,12 @@
 `status` does the evaluating, and `common.freshness` has the rules on staleness and heartbeats.
 """
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from trainingclusters.api.cluster import ClusterSpec, ClusterStatus, ClusterUsage
+from trainingclusters.api.cluster import Claim, ClusterSpec, ClusterStatus, ClusterUsage, Room
 from trainingclusters.api.conditions import HEALTH_OBSERVED
 from trainingclusters.api.meta import Meta, Source
 from trainingclusters.api.readiness import Readiness
@@ -44,14 +45,16 @@ def decide_cluster(
     now: datetime,
     minimums_lapsed: bool = False,
     confirm_from: datetime | None = None,
+    claims: tuple[Claim, ...] = (),
 ) -> Result[ClusterStatus]:
     """Computes a cluster's status from the stored one (`previous`) and the poller's `observation`.
 
     - `read_requested_at` is when a change of the spec or the source, or a refresh, last called for a read.
     - `usage_due` is the time before which a change in usage or idle nodes alone is not written.
     - `minimums_lapsed` says that the minimums were unmet since `previous`, in a status that was not stored.
-    - `confirm_from` is set while held Jobs wait. A Ready status whose reads began then or later is written
-      even if it is unchanged, because a Job is released only on a read that has been stored.
+    - `confirm_from` is set while held pods wait. A Ready status whose reads began then or later is written
+      even if it is unchanged, because a pod is released only on a read that has been stored.
+    - `claims` are those of the pods that were released to this object, or are about to be.
     """
     cluster = _Cluster(meta, spec, previous, source, read_requested_at)
     known = _known_status(cluster, minimums_lapsed=minimums_lapsed)
@@ -61,9 +64,9 @@ def decide_cluster(
 
     evaluated, fresh = _evaluate(cluster, known, observation, now)
     ready = fresh.ready_override or evaluated.ready  # Stale facts never make a cluster Ready.
-    check = _readiness_check(cluster, ready, observation, evaluated.details, now)
+    check = _readiness_check(cluster, ready, observation, evaluated, now)
     oldest_read = check.read if observation.attempted else None
-    status = _build_status(cluster, evaluated, fresh, ready, oldest_read, now)
+    status = _build_status(cluster, evaluated, fresh, ready, oldest_read, now).replace(claims=claims or None)
     write = _plan_write(cluster, status, force=_confirms(check, confirm_from), usage_due=usage_due, now=now)
 
     unread, refreshing = cluster.is_unread(observation), cluster.awaits_refresh(status)
@@ -80,7 +83,7 @@ def decide_cluster(
         requeue_at=earliest(write.next_at, fresh.stale_at, evaluated.requeue_at),
         settled=evaluated.can_settle
         and fresh.synced.status == "True"
-        and not (write.changed or unread or refreshing or minimums_lapsed),
+        and not (write.changed or unread or refreshing or minimums_lapsed or claims),
         readiness_check=check,
     )
 
@@ -237,10 +240,10 @@ def _readiness_check(
     cluster: _Cluster,
     ready: ConditionValue,
     observation: Observation,
-    details: tuple[Detail, ...],
+    evaluated: Evaluation,
     now: datetime,
 ) -> ReadinessCheck:
-    """The answer for held Jobs. It passes only if the cluster is Ready and no read behind that is failing."""
+    """The answer for held pods. It passes only if the cluster is Ready and no read behind that is failing."""
     # A cluster that is not polled will get no read, so its answer is final at once.
     attempted = observation.attempted if cluster.is_polled else now
     reason = None if ready.status == "True" else ready.reason
@@ -248,11 +251,15 @@ def _readiness_check(
         return ReadinessCheck(
             reason=observation.fault.reason if observation.fault else reason, read=attempted
         )
-    reads = [observation.details.get(each, DetailObservation()) for each in details]
+    reads = [observation.details.get(each, DetailObservation()) for each in evaluated.details]
     times = [attempted, *(each.attempted for each in reads)]
     failing = next((each.fault.reason for each in reads if each.fault), None)
     return ReadinessCheck(
-        reason=reason or failing, read=None if None in times else earliest(*times), details=details
+        reason=reason or failing,
+        read=None if None in times else earliest(*times),
+        details=evaluated.details,
+        room=evaluated.facts.room,
+        free_without_delay=evaluated.free_without_delay,
     )
 
 
@@ -297,7 +304,7 @@ def _build_status(
 
 
 def _confirms(check: ReadinessCheck, confirm_from: datetime | None) -> bool:
-    """Whether the check has passed, on reads that are new enough to release a held Job."""
+    """Whether the check has passed, on reads that are new enough to release a held pod."""
     return bool(not check.reason and check.read and confirm_from and check.read >= confirm_from)
 
 
@@ -329,9 +336,16 @@ def _only_usage_differs(status: ClusterStatus, previous: ClusterStatus) -> bool:
     def without_idle(counts: NodeCounts) -> NodeCounts:
         return counts.replace(idle=counts.idle and 0)
 
+    def without_free(room: tuple[Room, ...]) -> tuple[Room, ...]:
+        nodes: Counter[Room] = Counter()
+        for each in room:
+            nodes[each.replace(nodes=0, free=each.free and 0, busy=None, reserved=None)] += each.nodes
+        return tuple(sorted((each.replace(nodes=number) for each, number in nodes.items()), key=Room.to_json))
+
     def without_usage(each: ClusterStatus) -> ClusterStatus:
         return each.replace(
             usage=each.usage and ClusterUsage(),
+            room=each.room and without_free(each.room),
             node_counts=each.node_counts and without_idle(each.node_counts),
             pools=tuple(pool.replace(node_counts=without_idle(pool.node_counts)) for pool in each.pools),
             nodes_status=each.nodes_status and tuple(node.replace(usage=None) for node in each.nodes_status),

@@ -19,6 +19,7 @@ def register(registry: kopf.OperatorRegistry, cache: Cache, leader: Leader) -> N
 
     def on_change(cluster: Record[Any, Any]) -> None:
         if manager := leader():
+            manager.claims.cluster_changed(cluster)
             manager.checks.cluster_changed(cluster)
             manager.clusters.queue.add(cluster)  # Runs ClusterReconciler.reconcile.
             manager.discovery.recreate_if_deleted(cluster)

@@ -25,6 +25,7 @@ from trainingclusters.controllers.common.unknown_status import (
     decide_invalid,
 )
 from trainingclusters.controllers.workload.checks import PendingCheck, ReadinessChecks
+from trainingclusters.controllers.workload.claims import Claims
 from trainingclusters.errors import KubeError, NotLeader
 from trainingclusters.kube.cache import ClusterKey, Record
 from trainingclusters.kube.workqueue import WorkQueue
@@ -52,15 +53,15 @@ class _Inputs:
     poller: Poller | None
     """None if the source is missing or suspended, or does not list the cluster's location."""
     observation: Observation
-    held_jobs: PendingCheck | None
-    """What the held Jobs that name this object want to know, if there are any."""
+    held_pods: PendingCheck | None
+    """What the held pods that name this object want to know, if there are any."""
     now: datetime
 
 
 class ClusterReconciler(Reconciler):
-    def __init__(self, context: Context, checks: ReadinessChecks) -> None:
+    def __init__(self, context: Context, checks: ReadinessChecks, claims: Claims) -> None:
         super().__init__(context)
-        self._store, self._checks = self._cache.clusters, checks
+        self._store, self._checks, self._claims = self._cache.clusters, checks, claims
         self.queue = WorkQueue(self.reconcile, workers=WORKERS, flow=_flow, seats=self._seats)
         self.queues = (self.queue,)
 
@@ -83,11 +84,13 @@ class ClusterReconciler(Reconciler):
             except NotLeader:
                 raise
             except KubeError as error:
+                self._checks.write_failed(record)
                 if error.refused:
                     self._fail_check(record, Reason.RECONCILE_FAILED)
                     await self._write_unknown_after_refusal(record)
                 raise
             except Exception:
+                self._checks.write_failed(record)
                 self._fail_check(record, Reason.RECONCILE_FAILED)
                 with suppress(KubeError):
                     await self._write_unknown_after_bug(record)
@@ -137,7 +140,7 @@ class ClusterReconciler(Reconciler):
             source=self._cache.source(cluster.source),
             poller=poller,
             observation=observation,
-            held_jobs=self._checks.begin(record),
+            held_pods=self._checks.begin(record),
             now=now,
         )
 
@@ -147,7 +150,7 @@ class ClusterReconciler(Reconciler):
         Otherwise this returns False without waiting for anything, so the inputs are still current.
         """
         record, source, observation = inputs.record, inputs.source, inputs.observation
-        if source is None or inputs.held_jobs or record.settled_on != fingerprint_inputs(source, observation):
+        if source is None or inputs.held_pods or record.settled_on != fingerprint_inputs(source, observation):
             return False
         if (
             due := plan_heartbeat(record.meta, record.summary, observation, source.spec, clock.now())
@@ -171,7 +174,8 @@ class ClusterReconciler(Reconciler):
             usage_due=record.written + duration(source.spec.details_interval) if source else now,
             now=now,
             minimums_lapsed=record.minimums_lapsed,
-            confirm_from=inputs.held_jobs.confirm_from if inputs.held_jobs else None,
+            confirm_from=inputs.held_pods.confirm_from if inputs.held_pods else None,
+            claims=self._claims.to_store(record, now),
         )
         record.settled_on = (
             fingerprint_inputs(source, inputs.observation) if source and result.settled else None
@@ -179,18 +183,18 @@ class ClusterReconciler(Reconciler):
         return result
 
     def _request_reads(self, inputs: _Inputs, previous: ClusterStatus, result: Result[ClusterStatus]) -> None:
-        """Asks the poller for the reads that the status, a refresh or a held Job is waiting for."""
+        """Asks the poller for the reads that the status, a refresh or a held pod is waiting for."""
         if (poller := inputs.poller) is None:
             return
         cluster_id, attempted = inputs.cluster.cluster_id, inputs.observation.attempted
-        jobs_since = inputs.held_jobs.since if inputs.held_jobs else None
+        pods_since = inputs.held_pods.since if inputs.held_pods else None
         if result.read_since:
             poller.request(result.read_since, cluster_id)
         if awaits_refresh(previous, inputs.record.meta):
             poller.details.refresh(inputs.record.read_requested_at, cluster_id)
-        if jobs_since and (attempted is None or attempted < jobs_since):
-            poller.request(jobs_since, cluster_id)
-        for since in filter(None, (result.details_since, jobs_since)):
+        if pods_since and (attempted is None or attempted < pods_since):
+            poller.request(pods_since, cluster_id)
+        for since in filter(None, (result.details_since, pods_since)):
             for detail in result.readiness_check.details if result.readiness_check else ():
                 poller.details.request(detail, cluster_id, since)
 
@@ -208,22 +212,22 @@ class ClusterReconciler(Reconciler):
         return True
 
     async def _write_status(self, inputs: _Inputs, result: Result[ClusterStatus]) -> None:
-        """Writes the status, and only then tells the held Jobs and the source."""
-        record, jobs = inputs.record, inputs.held_jobs
+        """Writes the status, and only then tells the held pods and the source."""
+        record, pending, check = inputs.record, inputs.held_pods, result.readiness_check
         before = record.summary.ready, record.summary.state
         # Noted before the write, so that stableFor starts again even if the write fails.
         record.minimums_lapsed |= result.status is not None and result.status.minimums_met_since is None
-        if jobs:
-            jobs.invalidate_if_failing(result.readiness_check)
-        if await self._write(self._store, self.queue, record, result) and jobs and result.readiness_check:
-            self._checks.finish(jobs, result.readiness_check)
+        if pending:
+            pending.invalidate_if_failing(check)
+        if await self._write(self._store, self.queue, record, result) and pending and check:
+            self._checks.finish(pending, check)
         if before != (record.summary.ready, record.summary.state):
             self._context.requeue_source(inputs.cluster.source)
 
     def _fail_check(self, record: ClusterRecord, reason: Reason) -> None:
-        """Tells the held Jobs that they cannot be released to this cluster."""
-        if jobs := self._checks.begin(record):
-            self._checks.finish(jobs, ReadinessCheck(reason=reason, read=clock.now()))
+        """Tells the held pods that they cannot be released to this cluster."""
+        if pending := self._checks.begin(record):
+            self._checks.finish(pending, ReadinessCheck(reason=reason, read=clock.now()))
 
     async def _write_unknown_after_bug(self, record: ClusterRecord) -> None:
         result = decide_after_bug(record.meta, record.status.unpack(), self._stale_after(record), clock.now())

@@ -47,7 +47,15 @@ def decide_after_refusal(
     The API server may have refused the status for its content, so a smaller one may get through.
     """
     message = "The API server refuses this cluster's status. The source's Degraded condition says why."
-    names = ("provider", "project", "endpoint", "source_uid", "last_sync_time", "last_handled_reconcile_at")
+    names = (
+        "provider",
+        "project",
+        "endpoint",
+        "source_uid",
+        "last_sync_time",
+        "last_handled_reconcile_at",
+        "claims",
+    )
     bare = ClusterStatus().replace(**{name: getattr(previous, name) for name in names})
     for facts in (previous, bare.replace(history=previous.history), bare):
         yield _withdraw_ready(facts, message, meta, previous, stale_after, now)

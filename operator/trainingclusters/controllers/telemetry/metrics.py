@@ -13,7 +13,7 @@ from trainingclusters.api.cluster import ClusterSpec, ClusterStatus
 from trainingclusters.api.kinds import KINDS
 from trainingclusters.api.source import DEFAULT_STALE_AFTER
 from trainingclusters.controllers.manager import Manager
-from trainingclusters.controllers.telemetry import incidents, jobs
+from trainingclusters.controllers.telemetry import held, incidents
 from trainingclusters.controllers.telemetry.series import PREFIX, Row, exposition, remote_labels
 from trainingclusters.kube.cache import Cache, ClusterKey, Record
 from trainingclusters.model.identity import Aliases, Identity
@@ -110,7 +110,7 @@ class Metrics:
             [own],
             exposition(sources=sources, clusters=clusters),
             incidents.exposition(manager.incidents, aliases),
-            jobs.exposition(list(cache.jobs.records.values()), now),
+            held.exposition(list(cache.pods.records.values()), now),
         )
 
 

@@ -1,1 +1,5 @@
-"""The controller that holds a Job until its cluster is Ready."""
+"""Releases each group of gated pods to a cluster that is Ready and has room.
+
+`reconciler` has the steps. It learns from `checks` whether a cluster is Ready and whose turn it is, and from
+`claims` what has been promised there already.
+"""

@@ -1,41 +1,63 @@
-"""Passes readiness checks between held Jobs and the reconciler of their clusters.
+"""Passes readiness checks between held groups and the reconciler of their clusters, and keeps their queues.
 
-A Job is not released on a stored Ready, which may be minutes old. It `request`s a check that is based on
-reads begun at some time or later, and the cluster is queued. The cluster's reconciler calls `begin`, asks the
-poller for those reads, stores the status and calls `finish`, which queues the Jobs. The poller queues the
-cluster again when a read ends, so an unanswered request needs no retry, unless it came during a reconcile.
+Pods are not released on a stored Ready, which may be minutes old. Their group `request`s a check that is
+based on reads begun at some time or later, and the cluster is queued. The cluster's reconciler calls `begin`,
+asks the poller for those reads, stores the status and calls `finish`, which queues the groups. The poller
+queues the cluster again when a read ends, so an unanswered request needs no retry, unless it came during a
+reconcile.
 """
 
+from bisect import bisect_left, insort
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from trainingclusters import clock
 from trainingclusters.api.meta import Key
 from trainingclusters.api.source import DEFAULT_STALE_AFTER
 from trainingclusters.controllers.cluster.heartbeat import InputFingerprint, fingerprint_inputs
 from trainingclusters.controllers.common.result import ReadinessCheck
-from trainingclusters.controllers.workload.decide import Candidate
+from trainingclusters.controllers.workload.decide.fit import capacity
+from trainingclusters.controllers.workload.decide.groups import Place
+from trainingclusters.controllers.workload.decide.release import Candidate
+from trainingclusters.controllers.workload.mirrors import Mirrors
 from trainingclusters.kube.cache import Cache, Record
 from trainingclusters.model.observation import Observation
 from trainingclusters.polling.manager import PollerManager
 
 
 @dataclass(slots=True)
-class _HeldJobs:
-    """The held Jobs that name one TrainingCluster, what they have requested, and its latest check."""
+class _Waiting:
+    """The held groups that name one TrainingCluster, what they have requested, and its latest check."""
 
-    jobs: dict[Key, None] = field(default_factory=dict)
-    """The Jobs, as a set that keeps the order in which they came."""
+    groups: dict[Key, Place | None] = field(default_factory=dict)
+    """The groups in the order in which they came, each with its place if it needs room."""
+    queue: list[Place] = field(default_factory=list)
+    """Those places, the oldest first."""
     awaiting_next: set[Key] = field(default_factory=set)
-    """The Jobs to queue after the next check, even if its reason is unchanged."""
+    """The groups to queue after the next check, even if its reason is unchanged."""
     earliest_since: datetime | None = None
-    """The earliest time in any request. A read that began before it is of no use to any Job."""
+    """The earliest time in any request. A read that began before it is of no use to any group."""
     latest_since: datetime | None = None
     """The latest time in any request. A read that began then or later answers all of them."""
     check: ReadinessCheck | None = None
     fingerprint: InputFingerprint | None = None
     """The inputs that `check` was computed from, or None once it has been invalidated."""
+    write_failed: bool = False
+    """Whether a write of the status has failed. The next one to succeed may be of a read from long ago."""
+    not_before: datetime | None = None
+    """When writes began to succeed again. No check of an earlier read may pass."""
+
+    @property
+    def models(self) -> set[str | None]:
+        return {each.model for each in self.check.room or ()} if self.check else set()
+
+    @property
+    def next_up(self) -> Place | None:
+        """The oldest group that would fit, once the cluster were idle. It blocks all younger ones."""
+        most = capacity(self.check.room) if self.queue and self.check and not self.check.reason else 0
+        return next((each for each in self.queue if each.accelerators <= most), None) if most else None
 
     @property
     def unanswered(self) -> bool:
@@ -43,7 +65,7 @@ class _HeldJobs:
         return self.latest_since is not None and (read is None or read < self.latest_since)
 
     def confirm_from(self, present: InputFingerprint) -> datetime | None:
-        """The `confirm_from` for `decide_cluster`, or None if a stored check already answers every Job."""
+        """The `confirm_from` for `decide_cluster`, or None if a stored check already answers every group."""
         check = self.check
         confirmed = check.read if check and not check.reason and self.fingerprint == present else None
         if confirmed is None or self.earliest_since is None:
@@ -57,17 +79,17 @@ class PendingCheck:
     """A check that one reconcile of a cluster is making, between `begin` and `finish`."""
 
     record: Record[Any, Any]
-    held: _HeldJobs
+    held: _Waiting
     fingerprint: InputFingerprint
     since: datetime | None
-    """The Jobs need reads that begin at this time or later."""
+    """The groups need reads that begin at this time or later."""
     confirm_from: datetime | None
 
     def invalidate_if_failing(self, check: ReadinessCheck | None) -> None:
-        """Stops Jobs from using the last check, if it passed and the new one does not.
+        """Stops groups from using the last check, if it passed and the new one does not.
 
         Call this before the status is written. Ready can lapse by time alone, with no change in the
-        fingerprint, and a Job must not be released while that write is under way.
+        fingerprint, and a pod must not be released while that write is under way.
         """
         old = self.held.check
         if check is None or (check.reason and old and not old.reason):
@@ -75,44 +97,71 @@ class PendingCheck:
 
 
 class ReadinessChecks:
-    """The held Jobs and the latest check of each cluster. A cluster that no held Job names has no entry."""
+    """The held groups and the latest check of each cluster. A cluster that none names has no entry."""
 
     def __init__(
         self,
         cache: Cache,
         pollers: PollerManager,
+        mirrors: Mirrors,
         *,
         requeue_cluster: Callable[[Key], None],
-        requeue_job: Callable[[Key], None],
+        requeue_group: Callable[[Key], None],
     ) -> None:
-        self._cache, self._pollers = cache, pollers
-        self._held: dict[Key, _HeldJobs] = {}
-        self._requeue_cluster, self._requeue_job = requeue_cluster, requeue_job
+        self._cache, self._pollers, self._mirrors = cache, pollers, mirrors
+        self._held: dict[Key, _Waiting] = {}
+        self._requeue_cluster, self._requeue_group = requeue_cluster, requeue_group
 
-    # For the Jobs' reconciler.
+    # For the groups' reconciler.
 
-    def register(self, job: Key, cluster: Key) -> None:
-        self._held.setdefault(cluster, _HeldJobs()).jobs[job] = None
+    def register(self, group: Key, cluster: Key, place: Place | None) -> None:
+        """Notes that a group waits for a cluster, or that its place in the queue has changed."""
+        held = self._held.setdefault(cluster, _Waiting())
+        before, held.groups[group] = held.groups.get(group), place
+        if before != place:
+            if place:
+                insort(held.queue, place)
+            if before:
+                del held.queue[bisect_left(held.queue, before)]
+                self.requeue_next_up(cluster)
 
-    def unregister(self, job: Key, cluster: Key) -> None:
+    def unregister(self, group: Key, cluster: Key) -> None:
+        self.register(group, cluster, None)
         held = self._held[cluster]
-        del held.jobs[job]
-        held.awaiting_next.discard(job)
-        if not held.jobs:
+        del held.groups[group]
+        held.awaiting_next.discard(group)
+        if not held.groups:
             del self._held[cluster]
 
-    def request(self, job: Key, cluster: Key, since: datetime) -> None:
+    def is_behind(self, place: Place, cluster: Key) -> bool:
+        """Whether an older group of the namespace is next up for the same models, through any object."""
+        models = self._held[cluster].models
+        return any(
+            older < place and older.group[0] == cluster[0] and held.models & models
+            for older, held in self._next_up(cluster)
+        )
+
+    def requeue_next_up(self, cluster: Key) -> None:
+        """Queues the groups that could use new room on this remote cluster, in every namespace."""
+        for place in sorted(place for place, _ in self._next_up(cluster)):
+            self._requeue_group(place.group)
+
+    def _next_up(self, cluster: Key) -> list[tuple[Place, _Waiting]]:
+        mirrors = (self._held.get(each) for each in self._mirrors.of(cluster))
+        return [(place, held) for held in mirrors if held and (place := held.next_up)]
+
+    def request(self, group: Key, cluster: Key, since: datetime) -> None:
         """Asks for a check of the cluster that is based on reads begun at `since` or later."""
         held = self._held[cluster]
         under_way = held.unanswered
-        held.awaiting_next.add(job)
+        held.awaiting_next.add(group)
         held.earliest_since = min(held.earliest_since or since, since)
         held.latest_since = max(held.latest_since or since, since)
         if held.unanswered and not under_way:
             self._requeue_cluster(cluster)
 
     def candidate(self, cluster: Key) -> Candidate:
-        """What is known of the cluster at present, for `decide_job`."""
+        """What is known of the cluster at present, for `decide_group`."""
         record, held = self._cache.clusters.records.get(cluster), self._held[cluster]
         if record is None or record.meta.deleting:
             return Candidate(name=cluster[1], exists=False)
@@ -133,20 +182,36 @@ class ReadinessChecks:
     # For the clusters' reconciler.
 
     def begin(self, record: Record[Any, Any]) -> PendingCheck | None:
-        """Starts a check of the cluster. None if no held Job names it."""
+        """Starts a check of the cluster. None if no held group names it."""
         if (held := self._held.get(record.key)) is None:
             return None
         present = self._fingerprint(record)
         return PendingCheck(record, held, present, held.latest_since, held.confirm_from(present))
 
     def finish(self, pending: PendingCheck, check: ReadinessCheck) -> None:
-        """Gives the check to the Jobs. Call this only once the status behind it has been stored."""
-        held = pending.held
-        if self._cache.clusters.holds(pending.record):
-            before, held.check, held.fingerprint = held.check, check, pending.fingerprint
-            self._requeue_jobs(held, everyone=before is None or before.reason != check.reason)
-            if held.latest_since != pending.since:
-                self._requeue_cluster(pending.record.key)
+        """Gives the check to the groups. Call this only once the status behind it has been stored."""
+        held, key = pending.held, pending.record.key
+        if not self._cache.clusters.holds(pending.record):
+            return
+        if held.write_failed and not check.reason:
+            held.write_failed = False
+            held.not_before = held.earliest_since = held.latest_since = clock.now()
+        if held.latest_since != pending.since:
+            self._requeue_cluster(key)
+        if not check.reason and held.not_before and not (check.read and check.read >= held.not_before):
+            return
+        self._mirrors.note(pending.record)
+        before, held.check, held.fingerprint = held.check, check, pending.fingerprint
+        if before is None or (before.reason, before.room) != (check.reason, check.room):
+            self.requeue_next_up(key)
+        self._requeue_groups(held, everyone=before is None or _verdict(before) != _verdict(check))
+
+    def write_failed(self, record: Record[Any, Any]) -> None:
+        """Lets nothing be released to the cluster, until a read from after its next write is stored."""
+        if held := self._held.get(record.key):
+            held.write_failed = True
+            if held.check and not held.check.reason:
+                held.fingerprint = None
 
     def _fingerprint(self, record: Record[Any, Any]) -> InputFingerprint:
         """The inputs of a check. They are compared at each use, so that none outlives its read or spec."""
@@ -162,9 +227,15 @@ class ReadinessChecks:
             if not self._cache.clusters.holds(record):
                 held.check = held.fingerprint = None
             if held.check is None or record.meta.deleting:
-                self._requeue_jobs(held, everyone=True)
+                self._requeue_groups(held, everyone=True)
+                self.requeue_next_up(record.key)
 
-    def _requeue_jobs(self, held: _HeldJobs, *, everyone: bool) -> None:
+    def _requeue_groups(self, held: _Waiting, *, everyone: bool) -> None:
         awaiting_next, held.awaiting_next = held.awaiting_next, set()
-        for job in (each for each in held.jobs if everyone or each in awaiting_next):
-            self._requeue_job(job)
+        for group in (each for each in held.groups if everyone or each in awaiting_next):
+            self._requeue_group(group)
+
+
+def _verdict(check: ReadinessCheck) -> tuple[str | None, int]:
+    """What concerns every group. A change in the free accelerators alone concerns only the next one up."""
+    return check.reason, capacity(check.room)

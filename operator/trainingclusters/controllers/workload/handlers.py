@@ -1,22 +1,22 @@
-"""Where the reconciling of a labelled Job starts: its watch event."""
+"""Where the reconciling of a group of labelled pods starts: the watch event of one of them."""
 
 from typing import Any
 
 import kopf
 
-from trainingclusters.api.job import Job
-from trainingclusters.api.kinds import JOB
+from trainingclusters.api.kinds import POD
+from trainingclusters.api.pod import Pod
 from trainingclusters.controllers.manager import Leader
 from trainingclusters.kube.cache import Cache
 
 
 def register(registry: kopf.OperatorRegistry, cache: Cache, leader: Leader) -> None:
-    @kopf.on.event(JOB.api_version, JOB.plural, registry=registry)
+    @kopf.on.event(POD.api_version, POD.plural, registry=registry)
     async def on_watch_event(event: kopf.RawEvent, **_: Any) -> None:
-        cache.jobs.apply(event)  # This calls on_change, unless the event is of the operator's own write.
+        cache.pods.apply(event)  # This calls on_change, unless the event is of the operator's own write.
 
-    def on_change(job: Job) -> None:
+    def on_change(pod: Pod) -> None:
         if manager := leader():
-            manager.jobs.queue.add(job.meta.key)  # Runs JobReconciler.reconcile.
+            manager.groups.queue.add(pod.group)  # Runs GroupReconciler.reconcile.
 
-    cache.jobs.on_change = on_change
+    cache.pods.on_change = on_change

@@ -89,7 +89,15 @@ class _Sample(NamedTuple):
         """A change of state starts a new series, so the newest sample wins, and on a tie the worst."""
         state = self.state
         known_bad = not (state.usable or state.unrecognised)
-        return self.time, state.unhealthy, known_bad, not state.usable, state.busy, state.detail or ""
+        return (
+            self.time,
+            state.unhealthy,
+            known_bad,
+            not state.usable,
+            state.busy,
+            state.reserved,
+            state.detail or "",
+        )
 
 
 _Samples = Mapping[str, Mapping[str, _Sample]]

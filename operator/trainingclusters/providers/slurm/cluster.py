@@ -68,7 +68,7 @@ def snapshot(
 
     Nodes that are powered down to save power are left out, apart from the few in `powered_down_samples`.
     """
-    listed, power_saving, busy = [], set(), {}
+    listed, power_saving, busy, in_reservation = [], set(), {}, []
     members: dict[str, list[wire.Node]] = defaultdict(list)
     samples: dict[object, Node] = {}
     for each in nodes.items:
@@ -79,6 +79,8 @@ def snapshot(
         members[pool].append(each)
         if parsed.slurm.usable:
             busy[each.name] = parsed.slurm.busy
+        if parsed.slurm.reserved:
+            in_reservation.append(each.name)
         if parsed.power_saving:
             power_saving.add(each.name)
         if not (parsed.power_saving and parsed.slurm.state == NodeState.STOPPED):
@@ -99,6 +101,7 @@ def snapshot(
         nodes=tuple(listed),
         lists_no_nodes=not members,
         busy=busy,
+        reserved=tuple(sorted(in_reservation)),
         desired_from_nodes=True,
         powered_down=tuple(sorted(power_saving)),
         powered_down_samples=tuple(sorted(samples.values(), key=lambda node: node.name)),

@@ -97,9 +97,7 @@ def story(sim: Simulator, apply: Callable[..., None], slurm: Slurm | None) -> It
     )
 
     vlm.set_phase("running")
-    yield Step(
-        "The update ends, and the Job starts on its fallback.", {VLM: "Running True"}, job="Created pod"
-    )
+    yield Step("The update ends, and the Job starts on its fallback.", {VLM: "Running True"}, job="Released")
 
     llm.recover_node([6, 7])
     yield Step("The drained nodes are resumed, and the gate opens.", {LLM: "True 16/16", GATE: "True 16/16"})

@@ -11,8 +11,8 @@ METHOD = (
     " count.",
     "Lost time is that rest, and any other time in which a node was seen down, times its accelerators."
     " Maintenance lowers availability, and is shown apart from lost time. Time in which nothing could be read"
-    " is neither lost nor delivered, except that a node which is down before and after a short gap (by default"
-    " under 5 minutes) counts as lost during it.",
+    " is neither lost nor delivered, except that a node which is down before and after a short gap"
+    " (by default under 5 minutes) counts as lost during it.",
     "The median time to recover is of the whole length of the unplanned outages that ended in the window with"
     " the node back or replaced.",
     "Nothing is known of a time in which no source watched a cluster, of a signal that the source does not"

@@ -35,6 +35,8 @@ class Capacity:
     """When the next maintenance window comes within `noMaintenanceWithin`."""
     stale_at: datetime | None = None
     """When a needed detail turns stale, unless it is read again."""
+    counted: Sequence[Node] | None = None
+    """The nodes that count towards the minimums, if they are known."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -133,7 +135,7 @@ def evaluate_capacity(
             message = why_unknown
         else:
             message = "The accelerators of this machine type are not known. Use minReadyNodes instead."
-    return Capacity(shortfall, message, changes_at, stale_at)
+    return Capacity(shortfall, message, changes_at, stale_at, None if nodes is None else confirmed)
 
 
 def why_no_login(snapshot: Snapshot, nodes: Sequence[Node], *, all_listed: bool) -> str | None:

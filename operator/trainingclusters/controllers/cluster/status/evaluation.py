@@ -23,6 +23,7 @@ from trainingclusters.controllers.cluster.status.capacity import (
 from trainingclusters.controllers.cluster.status.enrichment import Details, empty_list_trusted_at
 from trainingclusters.controllers.cluster.status.facts import build_facts
 from trainingclusters.controllers.cluster.status.health import health_observed
+from trainingclusters.controllers.cluster.status.room import room_of, shows_free_without_delay
 from trainingclusters.controllers.common.conditions import (
     NOT_OBSERVED,
     ConditionValue,
@@ -53,6 +54,8 @@ class Evaluation:
     """Whether it stays right for as long as reads of the cluster and its details keep returning the same."""
     details: tuple[Detail, ...] = ()
     """The details that Ready depends on. There are none if the cluster's state alone decides."""
+    free_without_delay: bool = False
+    """Whether a job that starts shows in `facts.room` with the very next read."""
 
 
 def evaluate_absence(
@@ -144,6 +147,12 @@ def evaluate_snapshot(
         wait = f"The cluster must stay ready for {readiness.stable_for}, until {stamp(stable_at)}."
         ready = ready_condition(Reason.STABILIZING, sentences(wait, ready.message))
 
+    room = None
+    if any(map(details.carried_over, needed)):
+        room = inherited.room  # So that a restart writes nothing. No pod is released before they are read.
+    elif capacity.counted is not None:
+        room = room_of(capacity.counted, readiness=readiness, snapshot=snapshot, details=details)
+
     new = changes.history_entries(known, facts, nodes=nodes, recreated=recreated, now=now)
     reported = [*snapshot.events, *(entry for data in details.data.values() for entry in data.history)]
     merged = history.merge(known.history, new=new, reported=reported)
@@ -155,7 +164,9 @@ def evaluate_snapshot(
         snapshot.state == State.UPDATING and readiness.allow_updating
     )
     return Evaluation(
-        facts=facts.replace(history=merged, minimums_met_since=met_since, first_seen_time=first_seen),
+        facts=facts.replace(
+            room=room, history=merged, minimums_met_since=met_since, first_seen_time=first_seen
+        ),
         ready=ready,
         degraded=_degraded(snapshot, nodes, facts.node_counts or NodeCounts()),
         health=health,
@@ -167,6 +178,7 @@ def evaluate_snapshot(
         can_settle=not (stable_at or snapshot.lists_no_nodes or capacity.changes_at or unread)
         and capacity.shortfall != Reason.CAPACITY_UNKNOWN,
         details=tuple(each for each in needed if each in source.polled_details and nodes_decide),
+        free_without_delay=shows_free_without_delay(capacity.counted or ()),
     )
 
 

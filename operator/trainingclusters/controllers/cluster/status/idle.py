@@ -17,7 +17,7 @@ def with_idle(
     known: ClusterStatus,
 ) -> ClusterStatus:
     """Adds the idle counts, for the cluster and for each pool whose ready nodes all have a known load."""
-    busy = {node.name: _busy(node, snapshot, details) for node in compute}
+    busy = {node.name: is_busy(node, snapshot, details) for node in compute}
 
     def counted(counts: NodeCounts, nodes: Sequence[Node], stored: NodeCounts | None) -> NodeCounts:
         ready = [busy[node.name] for node in nodes if node.ready]
@@ -41,7 +41,8 @@ def with_idle(
     )
 
 
-def _busy(node: Node, snapshot: Snapshot, details: Details) -> bool | None:
+def is_busy(node: Node, snapshot: Snapshot, details: Details) -> bool | None:
+    """Whether a node runs a job or is reserved for one, or None if that cannot be seen."""
     if node.name in snapshot.busy:
         return snapshot.busy[node.name]
     if node.accelerators and node.accelerators.allocated is not None:

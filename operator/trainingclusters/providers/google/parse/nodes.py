@@ -57,6 +57,7 @@ class Row(NamedTuple):
     """The node's `Drain`, as JSON, in which rows are kept."""
     busy: bool | None = None
     """Whether the node runs a job or is reserved for one, or None unless Slurm reports it as usable."""
+    reserved: bool = False
     power_saving: bool = False
     """The node is idle and powered down, and nothing is wrong with it."""
     vm_runs: bool = False
@@ -111,6 +112,7 @@ def _row(item: Json) -> Row:
         signals=signals,
         drain=node.drain.to_wire() if node.drain else None,
         busy=(in_slurm.busy or fields.flag(item, "runningJobs")) if in_slurm and in_slurm.usable else None,
+        reserved=bool(in_slurm and in_slurm.reserved),
         power_saving=powered_down and slurm_states.usable_once_powered_up(states),
         vm_runs=vm_status == "RUNNING",
         zone=_zone(item),
@@ -187,6 +189,7 @@ def with_nodes(cluster_id: str, base: Snapshot, found: Sequence[Row]) -> Snapsho
         "nodes": all_nodes,
         "lists_no_nodes": not found,
         "busy": busy,
+        "reserved": sorted({row.name for row in found if row.reserved}),
         "static_first": runs_slurm,
         "presumed_powered_down": sorted(presumed),
         "slurm_state_missing": clusters.ADD_HEALTH if slurm_state_missing else None,

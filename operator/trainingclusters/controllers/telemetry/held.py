@@ -1,22 +1,23 @@
-"""The metrics of held Jobs, grouped by namespace and by the cluster in the Job's `wait-for` label."""
+"""The metrics of held groups of pods, by namespace and by the cluster in their `wait-for` label."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-from trainingclusters.api.job import Hold, Job
+from trainingclusters.api.pod import Pod
 from trainingclusters.controllers.telemetry.series import family
+from trainingclusters.controllers.workload.decide.groups import held_groups
 
 
-def exposition(jobs: Iterable[Job], now: datetime) -> Iterator[bytes]:
+def exposition(pods: Iterable[Pod], now: datetime) -> Iterator[bytes]:
     created = defaultdict(list)
-    for job in jobs:
-        if job.hold is Hold.HELD:
-            created[job.meta.namespace, job.clusters[0] if job.clusters else ""].append(job.meta.created)
+    for group in held_groups(pods):
+        first = group.held[0]
+        created[first.meta.namespace, next(iter(first.request.clusters), "")].append(first.meta.created)
     groups = [({"resource_namespace": key[0], "wait_for": key[1]}, times) for key, times in created.items()]
     yield family(
         "jobs_held",
-        "Jobs that wait for a Ready cluster, by the cluster that they prefer.",
+        "Groups of pods that wait for a cluster, by the cluster that they prefer.",
         ((labels, len(times)) for labels, times in groups),
     )
     yield family(
