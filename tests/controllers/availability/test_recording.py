@@ -105,6 +105,27 @@ async def test_reads_that_are_slow_but_steady_make_one_stretch(controller):
     assert last.open and poll(last.start_time) <= 20 and len(earlier) <= 2
 
 
+@pytest.mark.parametrize("blind", [snapshot(None, desired=4), snapshot(4, state="Unknown")])
+async def test_one_good_read_between_two_blind_times_makes_neither_observed(controller, blind):
+    await controller.start()
+    await sleep(1 * MINUTES)
+    for minutes in (10, 30):
+        controller.provider.clusters["llm"] = blind
+        await sleep(minutes * MINUTES)
+        show(controller)
+        await sleep(30)
+    assert [each[:2] for each in stretches(controller)] == [(0, 2), (23, 23), (84, None)]
+
+
+async def test_failed_polls_end_it_as_soon_after_a_slow_read_as_after_a_quick_one(controller):
+    controller.provider.slow = {"llm": 150}
+    await controller.start()
+    await sleep(30 * MINUTES)
+    controller.provider.slow, controller.provider.error = {}, ProviderUnavailable("down")
+    await sleep(4 * MINUTES)
+    assert not any(each.open for each in specs(controller))
+
+
 async def test_after_a_crash_it_reaches_to_the_last_stored_read_and_no_further(controller):
     await controller.start()
     await sleep(20 * MINUTES)

@@ -24,6 +24,8 @@ class Meter:
         self._read: datetime | None = None
         self._period = timedelta()
         """How far apart the reads are. That is the interval, unless they are slow without failing."""
+        self._missed = False
+        """Whether a poll since the last good read has failed, or has shown nothing that can be counted."""
         self.desired_seconds: Counter[str] = Counter()
         """The desired accelerator-seconds of each model, over all the stretches of this meter."""
         self.ready_seconds: Counter[str] = Counter()
@@ -44,8 +46,9 @@ class Meter:
         last, self._period = self._read or read, max(self._period, interval)
         if not timedelta() <= read - last <= longest_gap(self._period):
             self.end()
-        if read != last:
-            self._period = max(interval, read - last) if unbroken_since <= last else interval
+        if read != self._read:
+            steady, self._missed = unbroken_since <= last and not self._missed, False
+            self._period = max(interval, read - last) if steady else interval
         if self.stretch is None:
             if read == self._read:  # Its stretch has ended for lack of a later read.
                 return
@@ -57,6 +60,10 @@ class Meter:
                 for each in extend_stretch(self.stretch, counts, changed_at=changed_at, read=read):
                     self._write(each)
         self._counts, self._read = counts, read
+
+    def miss(self, interval: timedelta) -> None:
+        """Takes a poll that gave no counts. The wait for the next good read is then not mere slowness."""
+        self._period, self._missed = interval, True
 
     def end_if_overdue(self, now: datetime) -> None:
         if self._read and now - self._read > longest_gap(self._period):

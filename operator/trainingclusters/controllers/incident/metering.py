@@ -30,13 +30,14 @@ def meter_reads(
         cluster.meters.pop(key).end()
     for key, poller, seen in covering:
         view, interval = cluster.views.get(key), duration(poller.source.spec.interval)
-        if view and view.counts and seen.time and view.judged == seen.result:
+        judged, counted = view is not None and view.judged == seen.result, False
+        if view and view.counts and seen.time and judged:
             if key not in cluster.meters:
                 cluster.meters[key] = Meter(identity, key[1], partial(_put, store, watched.aliases))
             meter = cluster.meters[key]
             # A lost sight of drains and GPU faults must not pass for health. It changes nothing about a 0.
             if _health_is_fresh(poller, identity, seen.time) or all(each.ready == 0 for each in view.counts):
-                before = meter.stretch
+                before, counted = meter.stretch, True
                 meter.observe(
                     view.counts,
                     read=seen.time,
@@ -49,6 +50,8 @@ def meter_reads(
                     if longest_gap(interval) < start - end <= watched.stale_after:
                         cluster.missed = end, start
         if key in cluster.meters:
+            if seen.fault or (judged and not counted):
+                cluster.meters[key].miss(interval)
             cluster.meters[key].end_if_overdue(now)
 
 
