@@ -49,6 +49,11 @@ def test_a_time_before_the_install_is_all_unobserved(capsys):
     assert warnings(report()) == ["NotCovered"]
 
 
+def test_a_window_without_length_has_no_share(capsys):
+    lines = printed(capsys, report(stretch(step(0)), since=50, until=50)).splitlines()
+    assert lines[4].split() == ["B200", "-", "-", "0", "0", "-"]
+
+
 def test_time_in_an_unobserved_incident_needs_no_further_warning():
     parts = stretch(step(0), until=40), stretch(step(50))
     assert warnings(report(*parts)) == ["NotCovered"]
@@ -122,6 +127,19 @@ def test_lost_time_has_the_clusters_own_faults_and_unstored_outages_but_no_maint
     (row,) = report(stretch(*steps), record(1, 2, type="Maintenance"), prices=["b200=2.5"]).clusters
     assert (row.lost_accelerator_seconds, row.planned_accelerator_seconds) == (40 * HOUR, 8 * HOUR)
     assert (row.lost_cost, row.availability_percent) == (100, 98.5)
+
+
+@pytest.mark.parametrize(("type_", "hours"), [("Failure", (8, 0)), ("Maintenance", (0, 8))])
+def test_an_outage_costs_nothing_once_its_cluster_is_being_deleted(type_, hours):
+    deleting = step(1, 0, state="Stopping", desired=0, present=0)
+    (row,) = report(stretch(step(0, 24), deleting), record(0, None, type=type_)).clusters
+    assert (row.lost_accelerator_seconds / HOUR, row.planned_accelerator_seconds / HOUR) == hours
+
+
+def test_an_outage_is_lost_once_if_its_pool_moves_to_another_reservation():
+    moved = step(1, 0, reservation="a", desired=0, present=0), step(1, 24, reservation="b")
+    found = report(stretch(step(0, 24, reservation="a"), *moved, until=2), record(0, 2, reservation="a"))
+    assert found.totals[0].lost_accelerator_seconds == 16 * HOUR
 
 
 def test_an_incident_that_no_stretch_covers_counts_in_full_without_a_percentage():

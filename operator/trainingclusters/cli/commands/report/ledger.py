@@ -49,6 +49,8 @@ def build_ledger(spans: Sequence[Span], outages: Iterable[Down]) -> Ledger:
         planned = sum(number for cause, number in down.items() if cause.planned)
         # An incident proves that its node was seen, so it counts even where no stretch covers it.
         lost = sum(down.values()) - planned
+        if span and not span.step.has_accelerators:
+            lost = planned = 0  # The cluster is being deleted, or the node's pool is now in another row.
         if span and span.step.desired is not None:
             ledger.desired = (ledger.desired or 0) + span.step.desired * seconds
             ledger.ready += (span.step.ready or 0) * seconds

@@ -75,6 +75,8 @@ def _totals(document: Report, *, priced: bool, width: int | None) -> Table:
             sum(each.observed_seconds for each in rows),
             sum(each.unobserved_seconds for each in rows),
         )
+        if not seen + unseen:  # The window is shorter than a second.
+            return None
         return _percent(seen, seen + unseen), "warning" if unseen else ""
 
     columns = [each for each in (*_SUMS, "OUTAGES", "PLANNED-HOURS", "OBSERVED") if priced or each != "COST"]
