@@ -102,6 +102,10 @@ class AvailabilitySpec(RecordSpec):
     def is_open(self) -> bool:
         return bool(self.open)
 
+    @property
+    def last_read(self) -> datetime:
+        return self.observed_until
+
     def reach(self, source: SourceStatus | None, *, now: datetime | None = None) -> datetime:
         """Up to when the cluster is known to have been observed, given the stored status of the source.
 

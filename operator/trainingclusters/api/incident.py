@@ -108,5 +108,9 @@ class IncidentSpec(RecordSpec):
         """The end time, or None while open. No edit or clock step can put it before the start."""
         return None if self.is_open else max(self.start_time, self.end_time or self.start_time)
 
+    @property
+    def last_read(self) -> datetime:
+        return self.end or self.start_time
+
     def closed(self, time: datetime, outcome: Outcome) -> "IncidentSpec":
         return self.replace(state="Closed", end_time=max(self.start_time, to_second(time)), outcome=outcome)

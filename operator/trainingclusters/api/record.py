@@ -1,9 +1,13 @@
 """What the two kinds of lasting record share: `TrainingIncident` and `TrainingAvailability`."""
 
+from datetime import datetime, timedelta
 from typing import Self
 
 from trainingclusters.model.base import Model, ShortText
 from trainingclusters.model.identity import Identity
+
+# No two clocks are this far apart.
+_FURTHEST_AHEAD = timedelta(days=1)
 
 
 class RecordSpec(Model):
@@ -29,6 +33,15 @@ class RecordSpec(Model):
     @property
     def is_open(self) -> bool:
         raise NotImplementedError
+
+    @property
+    def last_read(self) -> datetime:
+        """The latest read that the record tells of."""
+        raise NotImplementedError
+
+    def is_plausible(self, now: datetime) -> bool:
+        """False if the record claims a read that is yet to come, and so has been edited."""
+        return self.last_read <= now + _FURTHEST_AHEAD
 
     def with_identity(self, identity: Identity) -> Self:
         """The same record under another spelling of its identity, such as the project's ID."""

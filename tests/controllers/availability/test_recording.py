@@ -126,6 +126,22 @@ async def test_failed_polls_end_it_as_soon_after_a_slow_read_as_after_a_quick_on
     assert not any(each.open for each in specs(controller))
 
 
+async def test_a_record_that_was_edited_to_end_in_the_future_hides_no_gap(controller):
+    await controller.start()
+    await sleep(10 * MINUTES)
+    await controller.stop(clean=True)
+    (body,) = controller.api.stretches.values()
+    controller.api.stretches["edited"] = {
+        "metadata": body["metadata"] | {"name": "edited"},
+        "spec": body["spec"] | {"observedUntil": "2999-01-01T00:00:00Z"},
+    }
+    await sleep(60 * MINUTES)
+    await controller.restart()
+    (gap,) = (each["spec"] for each in controller.api.incidents.values())
+    times = [poll(datetime.fromisoformat(gap[each])) for each in ("startTime", "endTime")]
+    assert (gap["type"], times) == ("Unobserved", [20, 140])
+
+
 async def test_after_a_crash_it_reaches_to_the_last_stored_read_and_no_further(controller):
     await controller.start()
     await sleep(20 * MINUTES)

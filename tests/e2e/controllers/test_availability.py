@@ -10,6 +10,7 @@ from tests.e2e.site import eventually
 from trainingclusters.api import crds
 from trainingclusters.api.kinds import AVAILABILITY, INCIDENT, KINDS, SOURCE
 from trainingclusters.sandbox.simulator.model import Pool
+from trainingclusters.sandbox.simulator.world import project_number
 
 
 def causes(plugin, *args):
@@ -97,6 +98,55 @@ def test_a_record_that_was_edited_into_nonsense_is_skipped(own_site, tmp_path):
         found = plugin.json("report", "llm")
         assert found["clusters"][0]["observedSeconds"] == 0
         assert f"edited: ta/{name}" in found["warnings"][0]["message"]
+
+
+def test_an_incident_that_was_edited_to_end_in_the_future_is_skipped(recording_site, tmp_path):
+    site, plugin = recording_site, Plugin(recording_site, tmp_path)
+    llm = site.sim.add_cluster("Vertex", "llm")
+    llm.fail_node(0)
+    site.source()
+    eventually(lambda: site.all(INCIDENT))
+    llm.recover_node(0)
+    (name,) = eventually(lambda: site.all(INCIDENT, fieldSelector="spec.state=Closed"))
+    eventually(lambda: latest_ready(site) == [32])
+    site.patch(INCIDENT, name, {"spec": {"endTime": "2999-01-01T00:00:00Z"}})
+    site.polls(4)
+    found = plugin.json("report", "--since=1s")
+    assert found["clusters"][0]["lostAcceleratorSeconds"] == 0
+    assert f"edited: ti/{name}" in found["warnings"][0]["message"]
+
+
+def test_a_watched_cluster_that_has_no_record_is_unobserved(recording_site, tmp_path):
+    site, plugin = recording_site, Plugin(recording_site, tmp_path)
+    site.sim.add_cluster("Vertex", "llm")
+    site.sim.add_cluster("Vertex", "odd", location="europe-west4")
+    site.sim.fail(403, service="monitoring")
+    site.source(details=[])
+    site.source("blind", locations=["europe-west4"])
+    site.reason("blind-europe-west4-odd", "Succeeded", of="Synced")
+    eventually(lambda: site.all(AVAILABILITY))
+    site.polls(4)
+    found = plugin.json("report", "--since=2s")
+    assert {each["clusterId"]: each["unobservedSeconds"] for each in found["clusters"]} == {
+        "llm": 0,
+        "odd": 2,
+    }
+    (warning,) = found["warnings"]
+    assert warning["reason"] == "NotCovered" and "for odd," in warning["message"]
+    assert reasons(plugin, "llm", "--since=2s") == []
+    assert reasons(plugin, "-l", "trainingclusters.dev/cluster=llm", "--since=2s") == []
+
+
+def test_a_project_that_is_named_by_id_and_by_number_counts_once(recording_site, tmp_path):
+    site, plugin = recording_site, Plugin(recording_site, tmp_path)
+    llm = site.sim.add_cluster("Vertex", "llm")
+    llm.fail_node(0)
+    site.source()
+    site.source("by-number", project=project_number(llm.project))
+    eventually(lambda: latest_ready(site) == [24, 24])
+    site.polls(4)
+    (row,) = plugin.json("report", "--since=2s")["clusters"]
+    assert (row["desiredAcceleratorSeconds"], row["lostAcceleratorSeconds"], row["outages"]) == (64, 16, 1)
 
 
 def test_without_the_crd_or_the_rights_the_rest_goes_on_and_the_source_says_what_to_do(lone_site, tmp_path):

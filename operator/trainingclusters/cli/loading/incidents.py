@@ -32,13 +32,14 @@ from trainingclusters.errors import Fatal, KubeError, Missing
 from trainingclusters.kube.client import JsonObject, Kube
 from trainingclusters.kube.startup import CRD_FIX
 from trainingclusters.model.base import stamp
+from trainingclusters.model.facts import State
 from trainingclusters.model.identity import Aliases, Identity
 from trainingclusters.wording import count, join_truncated
 
 NamespacedLocation = tuple[str, Identity]
 Sources = Mapping[Key, tuple[SourceSpec, SourceStatus]]
 
-_IDENTITY_FIELDS = ("provider", "project", "endpoint", "remote")
+_IDENTITY_FIELDS = ("provider", "project", "endpoint", "remote", "state")
 
 
 async def list_incidents(kube: Kube, selection: Selection, *, for_report: bool = False) -> LoadedIncidents:
@@ -51,7 +52,7 @@ async def list_incidents(kube: Kube, selection: Selection, *, for_report: bool =
     now = datetime.now(UTC)
     gaps: list[IncidentRecord] = []
     stretches: list[StretchRecord] = []
-    listing = _list_incidents(kube, namespace, {"labelSelector": selection.selector or ""})
+    listing = _list_incidents(kube, namespace, {"labelSelector": selection.selector or ""}, now)
     if for_report:
         # Side by side, one kind's page is parsed while the API server prepares the other's.
         (records, warnings), (stretches, more) = await asyncio.gather(
@@ -59,7 +60,7 @@ async def list_incidents(kube: Kube, selection: Selection, *, for_report: bool =
         )
         warnings += more
         if selection.selector:
-            gaps, _ = await _list_incidents(kube, namespace, {"fieldSelector": "spec.type=Unobserved"})
+            gaps, _ = await _list_incidents(kube, namespace, {"fieldSelector": "spec.type=Unobserved"}, now)
     else:
         records, warnings = await listing
     objects = await _list_cluster_identities(kube, namespace, now)
@@ -85,11 +86,13 @@ async def list_incidents(kube: Kube, selection: Selection, *, for_report: bool =
         records = [each for each in records if each.spec.identity.whole_cluster in chosen]
         stretches = [each for each in stretches if each.spec.identity in named]
     sources = await _list_sources(kube, namespace, warnings)
-    implied = []
+    implied, mirrored = [], set()
     if sources is not None:
         by_location = _by_location(sources, aliases)
         watched = {key: each for key, each in by_location.items() if not locations or key[1] in locations}
         implied = list(_implied_gaps(watched, now))
+        if not (selection.selector or selection.name):  # A selector is about the labels of records.
+            mirrored = _mirrored(objects, watched, aliases)
         warnings += _unwatched_warnings(records, implied, watched, has_stretches=bool(stretches))
     return LoadedIncidents(
         scope=scope,
@@ -97,6 +100,7 @@ async def list_incidents(kube: Kube, selection: Selection, *, for_report: bool =
         implied=implied,
         stretches=with_reach(stretches, {key: status for key, (_, status) in (sources or {}).items()}, now),
         named=named,
+        mirrored=mirrored,
         models=models,
         warnings=tuple(warnings),
         now=now,
@@ -111,13 +115,22 @@ def _models(incidents: Sequence[IncidentRecord], stretches: Sequence[StretchReco
 
 
 async def _list_cluster_identities(kube: Kube, namespace: str, now: datetime) -> list[ClusterObject]:
-    """Returns the TrainingClusters with only their identity, which tells what records belong together."""
+    """Returns the TrainingClusters with only their state and identity, which tells what belongs together."""
     objects = []
     for body in await list_if_allowed(kube, CLUSTER.path(namespace)) or ():
         status = {key: value for key, value in body.get("status", {}).items() if key in _IDENTITY_FIELDS}
         with suppress(Fatal):
             objects.append(ClusterObject.from_wire({**body, "status": status}, now=now))
     return objects
+
+
+def _mirrored(
+    objects: Sequence[ClusterObject], locations: Collection[NamespacedLocation], aliases: Aliases
+) -> set[tuple[str, Identity]]:
+    """Returns the remote clusters that exist in the watched `locations`, each with a namespace."""
+    existing = (each for each in objects if each.status.remote and each.status.state != State.NOT_FOUND)
+    found = ((each.meta.namespace, aliases.resolve(each.identity)) for each in existing)
+    return {(namespace, each) for namespace, each in found if (namespace, each.whole_location) in locations}
 
 
 def _aliases(objects: Sequence[ClusterObject], records: Sequence[StoredRecord[Any]]) -> Aliases:
@@ -137,7 +150,7 @@ def _with_canonical_identities(
 
 
 async def _list_incidents(
-    kube: Kube, namespace: str, params: Mapping[str, str]
+    kube: Kube, namespace: str, params: Mapping[str, str], now: datetime
 ) -> tuple[list[IncidentRecord], list[DocumentWarning]]:
     try:
         return await list_records(
@@ -147,6 +160,7 @@ async def _list_incidents(
             params,
             max_closed=MAX_CLOSED,
             if_thinned="Short outages may be missing.",
+            now=now,
         )
     except KubeError as error:
         if error.status != 404:

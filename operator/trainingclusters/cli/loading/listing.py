@@ -1,7 +1,8 @@
 """Lists the records of one kind. Those that make no sense are skipped, with a warning."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from pydantic import ValidationError
@@ -22,7 +23,7 @@ async def list_records(
     *,
     max_closed: int,
     if_thinned: str,
-    plausible: Callable[[SpecT], bool] = lambda _: True,
+    now: datetime,
 ) -> tuple[list[StoredRecord[SpecT]], list[DocumentWarning]]:
     """`if_thinned` says what it means for the user that records were deleted at the limit, `max_closed`."""
     records, unreadable, thinned, warnings = [], [], set(), []
@@ -34,7 +35,7 @@ async def list_records(
             spec = kind.spec.model_validate(body.get("spec"))
         except ValidationError:
             spec = None
-        if spec and plausible(spec):
+        if spec and spec.is_plausible(now):
             records.append(StoredRecord(metadata["namespace"], metadata["name"], spec))
         else:
             unreadable.append(f"{kind.short_name}/{metadata['name']}")

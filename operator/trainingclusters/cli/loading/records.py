@@ -43,6 +43,8 @@ class LoadedIncidents:
     """The `observed_until` of each open one has been moved to where it reaches."""
     named: Collection[Identity] = ()
     """The remote clusters that the command's NAME stands for."""
+    mirrored: Collection[tuple[str, Identity]] = ()
+    """The remote clusters that are watched now, each with a namespace. They may have no record at all."""
     models: Collection[str] = ()
     """The accelerator models in the records, including those of the clusters that NAME leaves out."""
     warnings: tuple[DocumentWarning, ...] = ()

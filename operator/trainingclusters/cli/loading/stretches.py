@@ -1,7 +1,7 @@
 """Reads the `TrainingAvailability` records, and works out how far the open ones reach."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from trainingclusters.api.availability import MAX_CLOSED_STRETCHES
 from trainingclusters.api.kinds import AVAILABILITY
@@ -14,8 +14,6 @@ from trainingclusters.errors import KubeError
 from trainingclusters.kube.client import Kube
 from trainingclusters.kube.startup import CRD_FIX
 
-# No clock is so far behind the operator's. A record that claims a later read has been edited.
-_FURTHEST_AHEAD = timedelta(days=1)
 _WHY_UNLISTED = {
     403: f"You may not list {AVAILABILITY.plural}, so availability is not known.",
     404: f"The {AVAILABILITY.name} CRD is not installed, so availability is not known. {CRD_FIX}",
@@ -33,7 +31,7 @@ async def list_stretches(
             {"labelSelector": selector or ""},
             max_closed=MAX_CLOSED_STRETCHES,
             if_thinned="Their time is unobserved.",
-            plausible=lambda spec: spec.observed_until <= now + _FURTHEST_AHEAD,
+            now=now,
         )
     except KubeError as error:
         if error.status not in _WHY_UNLISTED:

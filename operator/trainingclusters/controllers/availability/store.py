@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 from pydantic import ValidationError
 
+from trainingclusters import clock
 from trainingclusters.api.availability import MAX_CLOSED_STRETCHES, AvailabilitySpec
 from trainingclusters.api.kinds import AVAILABILITY
 from trainingclusters.api.names import availability_name
@@ -68,6 +69,8 @@ class StretchStore(RecordStore[StretchEntry]):
         try:
             spec = AvailabilitySpec.model_validate(wire)
         except ValidationError:
+            spec = None
+        if not (spec and spec.is_plausible(clock.now())):
             self.unreadable.add(name)
             return
         self.unreadable.discard(name)

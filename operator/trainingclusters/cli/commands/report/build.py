@@ -84,6 +84,8 @@ def _clusters_to_report(
 ) -> dict[Identity, set[str]]:
     """Each cluster that has a record in the window, is still watched or was named, with its namespaces."""
     found: dict[Identity, set[str]] = defaultdict(set, {cluster: set() for cluster in loaded.named})
+    for namespace, cluster in loaded.mirrored:
+        found[cluster].add(namespace)
     for namespace, _, incident in loaded.records:
         if incident.cluster_id and downtime.touches(incident):
             found[incident.identity.whole_cluster].add(namespace)
@@ -163,7 +165,7 @@ def _coverage_warnings(
     else:
         message = (
             "No record of availability covers this time, so all of it is unobserved. It may be before the"
-            " first poll, or longer ago than records are kept."
+            " first poll or longer ago than records are kept, or the nodes or their Health could not be read."
         )
     if uncovered or not timelines:
         yield DocumentWarning(reason="NotCovered", message=message)
