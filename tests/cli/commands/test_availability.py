@@ -297,3 +297,10 @@ def test_each_column_of_the_csv_can_be_summed(capsys):
     for row in csv.DictReader(io.StringIO(printed(capsys, found, "csv"))):
         sums.update({name: int(row[name] or 0) for name in ("lostAcceleratorSeconds", "acceleratorSeconds")})
     assert set(sums.values()) == {160 * HOUR}
+
+
+def test_the_causes_of_two_clusters_with_one_id_are_told_apart(capsys):
+    east, west = (stretch(step(0, 16, partition_down=16), location=each) for each in ("east", "west"))
+    assert "WHERE" not in printed(capsys, report(east))
+    lines = [each for each in printed(capsys, report(east, west)).splitlines() if "PartitionDown" in each]
+    assert sorted(("east" in each, "west" in each) for each in lines) == [(False, True), (True, False)]

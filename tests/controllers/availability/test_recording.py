@@ -142,6 +142,18 @@ async def test_a_record_that_was_edited_to_end_in_the_future_hides_no_gap(contro
     assert (gap["type"], times) == ("Unobserved", [20, 140])
 
 
+async def test_a_gap_that_was_edited_to_end_in_the_future_hides_no_later_one(controller):
+    await controller.start()
+    for _ in range(2):
+        await sleep(10 * MINUTES)
+        await controller.stop(clean=True)
+        for body in controller.api.incidents.values():
+            body["spec"]["endTime"] = "2999-01-01T00:00:00Z"
+        await sleep(60 * MINUTES)
+        await controller.restart()
+    assert [each["spec"]["type"] for each in controller.api.incidents.values()] == ["Unobserved"] * 2
+
+
 async def test_after_a_crash_it_reaches_to_the_last_stored_read_and_no_further(controller):
     await controller.start()
     await sleep(20 * MINUTES)

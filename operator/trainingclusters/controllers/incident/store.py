@@ -78,6 +78,8 @@ class IncidentStore(RecordStore[IncidentEntry]):
         try:
             spec = IncidentSpec.model_validate(wire)
         except ValidationError:
+            spec = None
+        if not (spec and (spec.is_open or spec.is_plausible(clock.now()))):
             self.unreadable.add(name)
             if old:
                 self.forget(old)

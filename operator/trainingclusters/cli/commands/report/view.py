@@ -1,5 +1,6 @@
 """The text of `report`. It states the window, the method and the gaps, so that it can be sent as it is."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
@@ -112,9 +113,13 @@ def _clusters(rows: Sequence[ClusterAccount], columns: Sequence[str], screen: Sc
 
 
 def _causes(document: Report, width: int | None) -> Iterator[Block]:
+    namesakes = Counter((row.cluster_id, row.accelerator_model) for row in document.clusters if row.causes)
     rows = [
         (
             row.cluster_id,
+            join_present(row.project, row.location, row.reservation, separator=" · ")
+            if namesakes[row.cluster_id, row.accelerator_model] > 1
+            else None,
             row.accelerator_model,
             each.cause,
             _hours(each.accelerator_seconds),
@@ -126,7 +131,12 @@ def _causes(document: Report, width: int | None) -> Iterator[Block]:
     if rows:
         yield line()
         yield line(("Why accelerators were not ready", "bold"))
-        yield table(("CLUSTER", "MODEL", "CAUSE", "HOURS", "OF-DESIRED"), rows, width=width)
+        yield table(
+            ("CLUSTER", "WHERE", "MODEL", "CAUSE", "HOURS", "OF-DESIRED"),
+            rows,
+            width=width,
+            optional=["WHERE"],
+        )
 
 
 def _repeat_hosts(document: Report, width: int | None) -> Iterator[Block]:
