@@ -3,7 +3,9 @@ from asyncio import sleep
 import pytest
 
 from tests.controllers.rig import snapshot
-from trainingclusters.api.kinds import POD
+from trainingclusters import clock
+from trainingclusters.api.kinds import CLUSTER, POD
+from trainingclusters.model.base import stamp
 from trainingclusters.sandbox import manifests
 
 
@@ -48,6 +50,14 @@ class Scene:
 
     def delete(self, name):
         self.api.change_pod(POD.path("default", name))
+
+    def delete_cluster(self, name, *, finalizer=False):
+        gone = self.api.objects.pop(CLUSTER.path("default", name))
+        if finalizer:
+            self.api.create(gone | {"metadata": gone["metadata"] | {"deletionTimestamp": stamp(clock.now())}})
+            self.api.objects[CLUSTER.path("default", name)]["metadata"]["uid"] = gone["metadata"]["uid"]
+        else:
+            self.api.cache.clusters.apply({"type": "DELETED", "object": gone})
 
     def claims(self, cluster="a"):
         return [each["accelerators"] for each in self.controller.status(cluster).get("claims", ())]

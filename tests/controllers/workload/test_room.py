@@ -301,3 +301,13 @@ async def test_a_forged_release_on_a_gated_pod_counts_for_nothing(scene):
         await scene.submit("a", "b", name="p1", owner="train", accelerators=32) == scene.released("p0") == "b"
     )
     assert "trainingclusters.dev/endpoint" not in scene.pod("p0")["metadata"]["annotations"]
+
+
+@pytest.mark.parametrize("finalizer", [False, True])
+async def test_a_group_no_longer_blocks_through_a_fallback_that_is_deleted(scene, finalizer):
+    await start(scene, slurm(8, 8, 0, 0), discovery={})
+    await scene.submit("b", "a", name="large", accelerators=24)
+    assert await scene.submit("s-us-central1-a", accelerators=8, wait=10) is None
+    scene.delete_cluster("a", finalizer=finalizer)
+    await sleep(2)
+    assert scene.released() == "s-us-central1-a"

@@ -19,8 +19,8 @@ def register(registry: kopf.OperatorRegistry, cache: Cache, leader: Leader) -> N
 
     def on_change(cluster: Record[Any, Any]) -> None:
         if manager := leader():
-            manager.claims.cluster_changed(cluster)
             manager.checks.cluster_changed(cluster)
+            manager.claims.cluster_changed(cluster)  # Second, as it forgets what a deleted object mirrored.
             manager.clusters.queue.add(cluster)  # Runs ClusterReconciler.reconcile.
             manager.discovery.recreate_if_deleted(cluster)
             manager.adoption.adopt_if_orphaned(cache.clusters, cluster)

@@ -147,7 +147,8 @@ class ReadinessChecks:
             self._requeue_group(place.group)
 
     def _next_up(self, cluster: Key) -> list[tuple[Place, _Waiting]]:
-        mirrors = (self._held.get(each) for each in self._mirrors.of(cluster))
+        records = (self._cache.clusters.records.get(each) for each in self._mirrors.of(cluster))
+        mirrors = (self._held.get(each.key) for each in records if each and not each.meta.deleting)
         return [(place, held) for held in mirrors if held and (place := held.next_up)]
 
     def request(self, group: Key, cluster: Key, since: datetime) -> None:
