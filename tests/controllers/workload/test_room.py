@@ -311,3 +311,33 @@ async def test_a_group_no_longer_blocks_through_a_fallback_that_is_deleted(scene
     scene.delete_cluster("a", finalizer=finalizer)
     await sleep(2)
     assert scene.released() == "s-us-central1-a"
+
+
+def lose_the_next_reply(scene, then=None):
+    """The next patch lands, and neither a reply nor the watch says so. Later ones fail with `then`."""
+
+    async def lossy(method, path, **options):
+        if method == "PATCH" and lost and then:
+            raise then
+        reply = await honest(method, path, **options)
+        if method == "PATCH" and not lost:
+            lost.append(path)
+            raise KubeError(0, "No answer in time")
+        return reply
+
+    honest, scene.api.request, lost = scene.api.request, lossy, []
+
+
+async def test_a_lost_reply_does_not_split_a_group(scene):
+    await start(scene, IDLE, IDLE)
+    lose_the_next_reply(scene)
+    assert await scene.submit("a", "b", name="p1", owner="train", wait=0.3) == "a"
+    scene.remote["a"] = snapshot(state="Updating")
+    assert await scene.submit("a", "b", name="p0", owner="train", wait=10) is None
+
+
+async def test_a_refusal_after_a_lost_reply_does_not_give_the_claim_back(scene):
+    await start(scene)
+    lose_the_next_reply(scene, then=AdmissionDenied("No"))
+    assert await scene.submit("a", accelerators=32, wait=10) == "a"
+    assert scene.claims() == [32]

@@ -44,6 +44,8 @@ class _Tracked:
     """The clusters that the group is registered with in `ReadinessChecks`."""
     backoff: float = 0
     retry_at: float = -math.inf
+    in_doubt: Key | None = None
+    """The pod whose patch got no clear answer, and so may have been released."""
     held: Notice | None = None
     """The last Held event, which a pod that comes later gets too."""
     sent: tuple[str, Notice, set[str]] | None = None
@@ -82,6 +84,7 @@ class GroupReconciler(Reconciler):
     async def reconcile(self, key: Key) -> None:
         if self._started.isdisjoint((EVERYWHERE, key[0])):
             return
+        await self._settle_doubt(key)
         self._context.check_clock()
         pods, now = list(self._pods.groups.get(key, {}).values()), clock.now()
         group, tracked = group_of(pods), self._tracked.setdefault(key, _Tracked(Wait(now)))
@@ -103,6 +106,12 @@ class GroupReconciler(Reconciler):
             await self._release(key, group, tracked, decision.release, candidates)
         elif decision.stays_held and not tracked.backoff:  # A patch that failed may have landed after all.
             self._withdraw_claims(key, group)
+
+    async def _settle_doubt(self, key: Key) -> None:
+        """Before the next attempt, fetches the pod that may have been released, as the watch may lag."""
+        if (tracked := self._tracked.get(key)) and tracked.in_doubt and tracked.retry_at <= clock.monotonic():
+            await self._writer.refetch(self._pods, tracked.in_doubt)
+            tracked.in_doubt = None
 
     def _report_ungated(self, tracked: _Tracked, pods: Sequence[Pod], now: datetime) -> None:
         """Posts the events of the pods that have just been released, and of those that were never held."""
@@ -232,6 +241,8 @@ class GroupReconciler(Reconciler):
             await asyncio.gather(*map(patch, others))
         elif errors and errors[0].refused:
             self._withdraw_claims(key, group)
+        elif errors:
+            tracked.in_doubt = first.meta.key
         if errors:
             self._back_off(key, group, tracked, errors[0])
         else:
