@@ -150,17 +150,20 @@ class PodStore(BaseStore[Pod]):
         super().__init__(POD)
         self.groups: dict[Key, dict[str, Pod]] = {}
         """The pods by group, and then by name."""
+        self.by_uid: dict[str, Pod] = {}
 
     def _put(self, body: Mapping[str, Any], known: Pod | None, *, newest: bool) -> Pod:
         pod = Pod.from_wire(body)
-        if known and known.group != pod.group:
+        if known and (known.group, known.meta.uid) != (pod.group, pod.meta.uid):
             self.remove(known.meta.key, known.meta.uid)
         self.records[pod.meta.key] = self.groups.setdefault(pod.group, {})[pod.meta.name] = pod
+        self.by_uid[pod.meta.uid] = pod
         return pod
 
     def _drop(self, record: Pod) -> None:
         super()._drop(record)
         _remove(self.groups, record.group, record.meta.name)
+        del self.by_uid[record.meta.uid]
 
 
 class Store(BaseStore[Record[SpecT, StatusT]]):

@@ -341,3 +341,21 @@ async def test_a_refusal_after_a_lost_reply_does_not_give_the_claim_back(scene):
     lose_the_next_reply(scene, then=AdmissionDenied("No"))
     assert await scene.submit("a", accelerators=32, wait=10) == "a"
     assert scene.claims() == [32]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"annotations": {}},
+        {"labels": {"trainingclusters.dev/wait-for": "a", "trainingclusters.dev/group": "renamed"}},
+        {"ownerReferences": []},
+    ],
+    ids=["annotations", "group", "orphaned"],
+)
+async def test_editing_a_released_pod_does_not_end_its_claim(scene, edit):
+    await start(scene)
+    await scene.submit("a", name="first", owner="train", accelerators=32)
+    scene.api.change_pod(POD.path("default", "first"), metadata=edit)
+    assert await scene.submit("a", accelerators=8, wait=14 * 60) is None
+    await sleep(65)
+    assert scene.released() == "a"

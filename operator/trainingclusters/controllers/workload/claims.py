@@ -64,13 +64,13 @@ class Claims:
     def groups(self) -> list[Key]:
         return list(self._by_group)
 
-    def pods_have_ended(self, group: Key, *, unless_of: set[str], now: datetime) -> set[Key]:
+    def pods_have_ended(self, group: Key, *, is_there: Callable[[str], bool], now: datetime) -> set[Key]:
         """Brings the end of a group's claims forward, and returns their objects.
 
-        `unless_of` has the UIDs of its held pods, whose claims have not been used yet.
+        It spares a claim whose first pod `is_there`: that pod is still held, or runs in another group.
         """
         changed = set()
-        for cluster, pod_uid in [each for each in self._by_group.get(group, ()) if each[1] not in unless_of]:
+        for cluster, pod_uid in [each for each in self._by_group.get(group, ()) if not is_there(each[1])]:
             if (claim := self._claim(cluster, pod_uid)) and claim.ends_with_pods:
                 self.end(cluster, claim, to_second(now + AFTER_PODS))
                 changed.add(cluster)
@@ -112,6 +112,8 @@ class Claims:
 
     def _put(self, record: Record[Any, Any], claim: Claim) -> None:
         self._mirrors.note(record)
+        if replaced := self._claim(record.key, claim.pod_uid):
+            self._unlist(record.key, replaced)  # The pod may have been in another group then.
         found = self._by_object.setdefault(record.key, _OfObject(record.cluster))
         found.remote, found.claims[claim.pod_uid] = record.cluster, claim
         self._by_group.setdefault((record.key[0], claim.group), set()).add((record.key, claim.pod_uid))

@@ -124,9 +124,13 @@ class GroupReconciler(Reconciler):
             tracked.not_held.post(self._writer, [pod for pod, _ in warnings])
 
     def _end_claims(self, key: Key, pods: Collection[Pod], now: datetime) -> None:
-        if not any(each.released_to and not each.has_ended for each in pods):
-            held = {each.meta.uid for each in pods if each.is_held}
-            for cluster in self._claims.pods_have_ended(key, unless_of=held, now=now):
+        """This goes by gates and UIDs, because an edit can change a pod's annotations and its group."""
+
+        def is_there(uid: str) -> bool:
+            return (pod := self._pods.by_uid.get(uid)) is not None and not pod.has_ended
+
+        if not any(each.other_gates is None and not each.has_ended for each in pods):
+            for cluster in self._claims.pods_have_ended(key, is_there=is_there, now=now):
                 self._checks.requeue_next_up(cluster)
 
     def _finish(self, key: Key, tracked: _Tracked, *, forget: bool) -> None:
