@@ -359,3 +359,15 @@ async def test_editing_a_released_pod_does_not_end_its_claim(scene, edit):
     assert await scene.submit("a", accelerators=8, wait=14 * 60) is None
     await sleep(65)
     assert scene.released() == "a"
+
+
+@pytest.mark.parametrize("failed", ["p0", "p1"])
+async def test_a_replacement_is_bound_whichever_pod_of_a_release_has_failed(scene, failed):
+    await start(scene, FULL, IDLE)
+    for name in ("p0", "p1"):
+        await scene.submit("a", "b", name=name, owner="train", accelerators=8, wait=0)
+    await sleep(2)
+    for name in ("p0", "p1"):
+        scene.end(name, "Failed" if name == failed else "Succeeded")
+    scene.remote["a"] = IDLE
+    assert await scene.submit("a", "b", name="p2", owner="train", accelerators=8) == "b"

@@ -64,16 +64,17 @@ def group_of(pods: Collection[Pod]) -> Group | None:
     """Takes all the pods of one group. Returns None if none of them is held."""
     if not (held := tuple(sorted((each for each in pods if each.is_held), key=_age))):
         return None
-    released = sorted((each for each in pods if each.released_to), key=_age)
-    live = [each for each in released if not each.has_ended]
+    released = [each for each in pods if each.released_to]
+    live = sorted((each for each in released if not each.has_ended), key=_age)
     request, problem = held[0].request, _problem([*held, *live])
     if live:
         its_own = (live[0].released_to or "",)
         return Group(held=held, clusters=its_own, accelerators=None, follows=live[0], problem=problem)
     clusters = request.clusters
+    last = max(released, key=lambda p: (p.meta.created, p.phase == "Failed", p.meta.name), default=None)
     # A held pod either replaces the failed one, or was left behind by a release that was cut short.
-    if released and (released[-1].phase == "Failed" or released[-1].meta.created >= held[0].meta.created):
-        clusters = tuple(each for each in clusters if each == released[-1].released_to) or clusters
+    if last and (last.phase == "Failed" or last.meta.created >= held[0].meta.created):
+        clusters = tuple(each for each in clusters if each == last.released_to) or clusters
     return Group(held=held, clusters=clusters, accelerators=request.accelerators, problem=problem)
 
 
