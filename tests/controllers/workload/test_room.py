@@ -371,3 +371,16 @@ async def test_a_replacement_is_bound_whichever_pod_of_a_release_has_failed(scen
         scene.end(name, "Failed" if name == failed else "Succeeded")
     scene.remote["a"] = IDLE
     assert await scene.submit("a", "b", name="p2", owner="train", accelerators=8) == "b"
+
+
+async def test_a_claim_stays_with_its_remote_cluster_when_the_name_is_used_for_another(scene):
+    await start(scene, IDLE, IDLE, discovery={})
+    await scene.submit("a", name="first", accelerators=32)
+    scene.delete_cluster("a")
+    scene.api.create(manifests.cluster("a", "s", "b"))
+    elsewhere = await scene.submit("a", name="elsewhere", accelerators=8, wait=10)
+    assert await scene.submit("s-us-central1-a", accelerators=8, wait=10) is None
+    assert (elsewhere, scene.claims()) == ("a", [8])
+    scene.end("first")
+    await sleep(125)
+    assert scene.released() == "s-us-central1-a"

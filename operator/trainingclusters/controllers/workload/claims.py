@@ -38,6 +38,7 @@ class Claims:
         """An entry outlives its object, so that deleting an object frees nothing."""
         self._by_group: dict[Key, set[tuple[Key, str]]] = {}
         """The object and the first pod of each claim that has not been ended early."""
+        mirrors.on_name_reused = self._move
 
     # For the groups' reconciler.
 
@@ -117,6 +118,17 @@ class Claims:
         found = self._by_object.setdefault(record.key, _OfObject(record.cluster))
         found.remote, found.claims[claim.pod_uid] = record.cluster, claim
         self._by_group.setdefault((record.key[0], claim.group), set()).add((record.key, claim.pod_uid))
+
+    def _move(self, cluster: Key, former: Key) -> None:
+        """Leaves a deleted object's claims with its remote cluster, when a new object takes its name."""
+        if (found := self._by_object.pop(cluster, None)) is None:
+            self._mirrors.forget_if_deleted(former)
+            return
+        self._by_object[former] = found
+        for pod_uid, claim in found.claims.items():
+            if (cluster, pod_uid) in (listed := self._by_group.get((cluster[0], claim.group), set())):
+                listed.remove((cluster, pod_uid))
+                listed.add((former, pod_uid))
 
     def _drop(self, cluster: Key, claim: Claim) -> None:
         self._unlist(cluster, claim)
