@@ -116,6 +116,20 @@ async def test_deleting_the_object_frees_nothing(scene):
     assert (await scene.submit("a", accelerators=8, wait=10), scene.claims()) == (None, [32])
 
 
+async def test_a_claim_stays_with_its_remote_cluster_when_the_objects_name_is_given_to_another(scene):
+    await start(scene, IDLE, IDLE)
+    await scene.submit("a", name="first", accelerators=32)
+    gone = scene.api.objects.pop(CLUSTER.path("default", "a"))
+    scene.api.cache.clusters.apply({"type": "DELETED", "object": gone})
+    scene.api.create(manifests.cluster("a", "s", "b"))
+    scene.api.create(manifests.cluster("renamed", "s", "a"))
+    assert (await scene.submit("a", name="second", accelerators=8, wait=10), scene.claims()) == ("a", [8])
+    assert await scene.submit("renamed", accelerators=8, wait=10) is None
+    scene.end("first")
+    await sleep(claims.AFTER_PODS.total_seconds() + 10)
+    assert scene.released() == "renamed"
+
+
 @pytest.mark.parametrize("through", ["a", "s-us-central1-a"])
 async def test_large_work_is_not_starved_by_small_work(scene, through):
     await start(scene, slurm(8, 8, 0, 0), interval="30s", discovery={})
