@@ -55,40 +55,18 @@ def refusal(site, requires="llm"):
     return "" if reply.is_success else reply.json()["message"]
 
 
-def _argocd(verb, manifest, config_map, directory):
+def argocd_health(manifest, directory):
+    """The verdict and message of Argo CD's own check, or of our Lua. None if it has no check for the kind."""
     path = directory / "object.json"
     path.write_text(json.dumps(manifest))
+    command = ["admin", "settings", "resource-overrides", "health", path]
     result = subprocess.run(
-        [
-            tool("argocd"),
-            "admin",
-            "settings",
-            "resource-overrides",
-            verb,
-            path,
-            f"--argocd-cm-path={config_map}",
-        ],
+        [tool("argocd"), *command, f"--argocd-cm-path={EXAMPLES / 'argocd/argocd-cm.yaml'}"],
         env={"HOME": str(directory), "KUBECONFIG": "/dev/null", "PATH": os.environ["PATH"]},
         capture_output=True,
         text=True,
     )
     assert result.returncode == 0, result.stderr
-    return result.stdout
-
-
-def argocd_health(manifest, directory):
-    """The verdict and message of Argo CD's own Lua. None if it has no check for the kind."""
-    output = _argocd("health", manifest, EXAMPLES / "argocd/argocd-cm.yaml", directory)
-    if "Health script is not configured" in output:
+    if "Health script is not configured" in result.stdout:
         return None
-    return re.search(r"STATUS: (\w+)\nMESSAGE: (.*)", output).groups()
-
-
-def argocd_ignored(manifest, application, directory):
-    """The lines that Argo CD leaves out of a diff, with an Application's rule given as a global one."""
-    (rule,) = application["spec"]["ignoreDifferences"]
-    (config_map,) = example("argocd/argocd-cm.yaml")
-    key = f"resource.customizations.ignoreDifferences.{rule['group']}_{rule['kind']}"
-    config_map["data"] = {key: json.dumps({"jsonPointers": rule["jsonPointers"]})}
-    (path := directory / "argocd-cm.json").write_text(json.dumps(config_map))
-    return _argocd("ignore-differences", manifest, path, directory)
+    return re.search(r"STATUS: (\w+)\nMESSAGE: (.*)", result.stdout).groups()

@@ -55,6 +55,8 @@ def test_the_default_image_tag_is_the_release():
         ({"maxRequestsPerSecond": 0}, "maxRequestsPerSecond"),
         ({"ambientIdentities": [{"namespace": "a"}]}, "project"),
         ({"prometheusRule": {"idleFor": "an hour"}}, "idleFor"),
+        ({"prometheusRule": {"heldForHours": 0}}, "heldForHours"),
+        ({"jobRelease": {"admissionPolicies": "no"}}, "admissionPolicies"),
         ({"caBundle": {"configmap": "ca"}}, "configmap"),
         ({"caBundle": {"configMap": "other/ca"}}, "configMap"),
         ({"caBundle": {"configMap": "ca", "key": ""}}, "key"),
@@ -124,7 +126,7 @@ def test_releases_share_no_object_and_no_lease():
     objects = [
         each
         for name, namespace in releases
-        for each in render(name, namespace, rbac={"secretNamespaces": ["team"]})
+        for each in render(name, namespace, rbac={"secretNamespaces": ["team"]}, jobRelease={"enabled": True})
     ]
     keys = [(each["kind"], each["metadata"].get("namespace"), each["metadata"]["name"]) for each in objects]
     assert len(set(keys)) == len(keys)
@@ -191,13 +193,30 @@ def test_the_retention_of_incidents_reaches_the_flag(retention):
         ({"jobRelease": {"enabled": True}, "namespaces": ["a", "b"]}, ["a", "b"]),
     ],
 )
-def test_only_job_release_grants_rights_on_jobs(values, granted):
+def test_only_job_release_grants_rights_on_pods(values, granted):
     objects = render(**values)
-    roles = [each for each in objects if "jobs" in str(each.get("rules"))]
+    roles = [each for each in objects if "pods" in str(each.get("rules"))]
     assert [each["metadata"].get("namespace") for each in roles] == granted
-    rule = {"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["get", "list", "watch", "patch"]}
+    rule = {"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list", "watch", "patch"]}
     assert all(each["rules"] == [rule] for each in roles)
     assert ("--release-jobs" in str(only("Deployment", objects))) == bool(granted)
+    assert "jobs" not in str([each.get("rules") for each in objects])
+
+
+@pytest.mark.parametrize(
+    ("settings", "number"),
+    [
+        ({}, 0),
+        ({"enabled": True}, 2),
+        ({"enabled": True, "admissionPolicies": None}, 2),
+        ({"enabled": True, "admissionPolicies": False}, 0),
+    ],
+)
+def test_job_release_brings_its_policies_unless_they_are_turned_off(settings, number):
+    kinds = [each["kind"] for each in render(jobRelease=settings)]
+    assert (
+        kinds.count("ValidatingAdmissionPolicy") == kinds.count("ValidatingAdmissionPolicyBinding") == number
+    )
 
 
 @pytest.mark.parametrize(

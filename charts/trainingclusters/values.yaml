@@ -42,9 +42,11 @@ incidents:
   # deleted. The default is 400 days, so that a month can be compared with the same one a year before.
   retention: 9600h
 jobRelease:
-  # Start each suspended Job labelled trainingclusters.dev/wait-for once its cluster is Ready.
-  # Only this gives the operator rights on Jobs.
+  # Remove the scheduling gate of each pod labelled trainingclusters.dev/wait-for, once its cluster is Ready and
+  # has room. Only this gives the operator rights on pods.
   enabled: false
+  # Refuse work that would run unheld or never start, and let the operator change nothing else in a pod.
+  admissionPolicies: true
 log:
   format: json
   level: info
@@ -99,6 +101,7 @@ prometheusRule:
   # Each alert links to its entry. Give the address at which your copy of this page is served.
   runbookURL: docs/runbook.md
   notReadyFor: 15m
+  heldForHours: 6
   maintenanceWithinHours: 24
   idleBelowPercent: 5
   idleFor: 1h

@@ -1,4 +1,5 @@
-# An Application whose held Jobs stay released. Without both settings, a sync would suspend them and end their pods.
+# An Application for a folder with launcher.yaml. The operator never writes to the Job, so there is no difference to
+# ignore. The Job is Progressing while it is held and while it runs, so a later sync wave waits for its end.
 apiVersion: argoproj.io/v1alpha1
 kind: Application
 metadata:
@@ -8,11 +9,5 @@ spec:
   project: default
   source: {repoURL: https://git.example.com/research.git, path: training}
   destination: {server: https://kubernetes.default.svc, namespace: research}
-  ignoreDifferences:
-    - group: batch
-      kind: Job
-      jsonPointers:
-        - /spec/suspend
-        - /metadata/annotations/kueue.x-k8s.io~1admission-gated-by
   syncPolicy:
-    syncOptions: [RespectIgnoreDifferences=true]
+    automated: {selfHeal: true}

@@ -6,14 +6,16 @@ metadata:
 spec:
   schedule: 0 2 * * *
   concurrencyPolicy: Forbid
+  startingDeadlineSeconds: 3600  # Without it, a run that was skipped would start as soon as the held one has ended.
   jobTemplate:
-    metadata:
-      labels:
-        trainingclusters.dev/wait-for: llm
     spec:
-      suspend: true  # The Job's. The CronJob's own suspend would stop the schedule.
+      backoffLimit: 0
       template:
+        metadata:
+          labels:
+            trainingclusters.dev/wait-for: llm
         spec:
+          schedulingGates: [{name: trainingclusters.dev/ready}]
           restartPolicy: Never
           containers:
             - name: submit

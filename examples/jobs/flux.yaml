@@ -1,18 +1,16 @@
-# A held Job in Git, for Flux. Without the annotation, the next reconciliation would suspend it and end its pod.
-apiVersion: batch/v1
-kind: Job
+# A Kustomization for a folder with launcher.yaml. The operator never writes to the Job, so Flux finds no drift.
+# It is Ready once the Job is complete. A Job's template cannot change, so give each run a new name.
+apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
 metadata:
-  name: train-once  # Flux never updates it, so give each run a new name.
-  labels:
-    trainingclusters.dev/wait-for: llm
-  annotations:
-    kustomize.toolkit.fluxcd.io/ssa: IfNotPresent
+  name: training
+  namespace: flux-system
 spec:
-  suspend: true
-  template:
-    spec:
-      restartPolicy: Never
-      containers:
-        - name: submit
-          image: busybox:1.37
-          command: [echo, The cluster is ready.]
+  sourceRef: {kind: GitRepository, name: research}
+  path: ./training
+  targetNamespace: research
+  prune: true
+  interval: 10m
+  wait: true
+  timeout: 30s  # A waiting check holds one of the controller's workers, so it gives up soon and tries again.
+  retryInterval: 2m

@@ -3,15 +3,18 @@ apiVersion: batch/v1
 kind: Job
 metadata:
   name: train
-  labels:
-    trainingclusters.dev/wait-for: llm
-  annotations:
-    trainingclusters.dev/fallbacks: llm-eu
 spec:
-  suspend: true
   backoffLimit: 0  # A second pod would submit the remote job again.
   template:
+    metadata:
+      labels:
+        trainingclusters.dev/wait-for: llm
+      annotations:
+        trainingclusters.dev/fallbacks: llm-eu
+        # To wait for room as well, add trainingclusters.dev/accelerators: "64".
     spec:
+      schedulingGates: [{name: trainingclusters.dev/ready}]
+      activeDeadlineSeconds: 3600  # The pod's deadline counts from its start. The Job's would run while it is held.
       restartPolicy: Never
       containers:
         - name: submit

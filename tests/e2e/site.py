@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.rules import check_conditions
-from trainingclusters.api.kinds import ALL_KINDS, CLUSTER, SOURCE
+from trainingclusters.api.kinds import ALL_KINDS, CLUSTER, POD, SOURCE
 from trainingclusters.model.base import GROUP
 from trainingclusters.sandbox import manifests
 from trainingclusters.sandbox.manifests import JOB
@@ -110,12 +110,14 @@ class Site:
         self.client.delete(kind.path(self.namespace, name)).raise_for_status()
 
     def clear(self):
+        # The work goes first, or it would get events about the clusters that go. Jobs go before their pods.
+        for kind in (JOB, POD):
+            background = {"propagationPolicy": "Background"}
+            self.client.delete(kind.path(self.namespace), params=background).raise_for_status()
+        eventually(lambda: not self.all(POD), explain=lambda: list(self.all(POD)))
         core = [f"/api/v1/namespaces/{self.namespace}/{plural}" for plural in ("secrets", "events")]
         for path in [kind.path(self.namespace) for kind in ALL_KINDS] + core:
             self.client.delete(path).raise_for_status()
-        self.client.delete(
-            JOB.path(self.namespace), params={"propagationPolicy": "Background"}
-        ).raise_for_status()
 
     @contextmanager
     def refusing_status(self, kind, name, unless="false"):

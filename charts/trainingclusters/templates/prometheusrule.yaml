@@ -94,6 +94,16 @@ spec:
             runbook_url: {{ printf "%s#trainingclusternotready" $runbook | quote }}
             summary: {{ "TrainingCluster {{ $labels.resource_namespace }}/{{ $labels.name }} is not Ready." | quote }}
             description: What waits for it stays waiting. Its Ready condition names the cause.
+        - alert: TrainingWorkHeld
+          expr: |
+            max by (resource_namespace, wait_for) (last_over_time(trainingclusters_jobs_longest_held_seconds[2m]))
+              > {{ $settings.heldForHours | default 6 }} * 3600
+          for: 5m
+          labels: {namespace: {{ $namespace }}, severity: warning}
+          annotations:
+            runbook_url: {{ printf "%s#trainingworkheld" $runbook | quote }}
+            summary: {{ "Work in {{ $labels.resource_namespace }} has waited for {{ $labels.wait_for }} for {{ $value | humanizeDuration }}." | quote }}
+            description: {{ "kubectl trainingclusters held -n {{ $labels.resource_namespace }} says what it lacks." | quote }}
         {{- range $health, $severity := dict "Unhealthy" "warning" "Suspect" "info" }}
         - alert: TrainingNodes{{ $health }}
           expr: |

@@ -17,10 +17,10 @@
   verbs: [get, list, create, patch, delete]
 {{- end }}
 
-{{- /* RBAC cannot limit these to the labelled Jobs. */}}
-{{- define "trainingclusters.rules.jobs" -}}
-- apiGroups: [batch]
-  resources: [jobs]
+{{- /* RBAC cannot limit these to the labelled pods. An admission policy limits what a patch may change. */}}
+{{- define "trainingclusters.rules.pods" -}}
+- apiGroups: [""]
+  resources: [pods]
   verbs: [get, list, watch, patch]
 {{- end }}
 
@@ -62,9 +62,9 @@ metadata:
 {{- end }}
 
 {{- if (.Values.jobRelease | default dict).enabled }}
-{{- $rules = include "trainingclusters.rules.jobs" . }}
+{{- $rules = include "trainingclusters.rules.pods" . }}
 {{- range .Values.namespaces | default (list "") }}
-{{- include "trainingclusters.grant" (dict "root" $ "purpose" "jobs" "rules" $rules "namespace" .) }}
+{{- include "trainingclusters.grant" (dict "root" $ "purpose" "pods" "rules" $rules "namespace" .) }}
 {{- end }}
 {{- end }}
 

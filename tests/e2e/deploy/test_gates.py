@@ -14,6 +14,7 @@ from tests.programs import EXAMPLES, ROOT, argocd_health, documents, example, he
 from tests.support.controlplane import ControlPlane
 from tests.support.tools import tool
 from trainingclusters.api.kinds import CLUSTER, INCIDENT, NODE
+from trainingclusters.api.names import REFRESH_ANNOTATION
 from trainingclusters.model.base import API_VERSION, GROUP, duration
 from trainingclusters.sandbox.processes import Process
 
@@ -124,7 +125,9 @@ def test_the_admission_policy_follows_the_cluster(site):
         eventually(lambda: "no params found" in refusal(site))
 
 
-@pytest.mark.parametrize("path", sorted((EXAMPLES / "flux").iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", [*sorted((EXAMPLES / "flux").iterdir()), EXAMPLES / "jobs/flux.yaml"], ids=lambda path: path.name
+)
 def test_a_waiting_flux_example_leaves_its_worker_free_most_of_the_time(path):
     specs = [each["spec"] for each in example(path)]
     (gate,) = (spec for spec in specs if spec.get("wait") or spec.get("healthChecks"))
@@ -294,12 +297,16 @@ def test_the_quickstart_leads_to_a_job(own_site, request):
     ambient = site.plane.directory / "ambient-key.json"
     ambient.write_text(json.dumps(site.sim.access.google_key()))
     request.addfinalizer(ambient.unlink)
-    site.start(f"--ambient-identity={site.namespace}=my-project")
-    site.sim.add_cluster("Vertex", "llm", project="my-project")
-    site.kubectl(
-        "apply", *(f"--filename={EXAMPLES}/quickstart/{name}.yaml" for name in ("source", "cluster"))
-    )
+    site.start(f"--ambient-identity={site.namespace}=my-project", "--release-jobs")
+    llm = site.sim.add_cluster("Vertex", "llm", project="my-project", phase="creating")
+    (files,) = re.findall(r"^kubectl -n research apply (.*)", (ROOT / "README.md").read_text(), re.M)
+    site.kubectl("apply", *(ROOT / word if "/" in word else word for word in files.split()))
+    eventually(lambda: [each for each in site.events("Held", "train") if "llm: Creating" in each["message"]])
+    llm.set_phase("running")
+    site.patch(CLUSTER, "llm", {"metadata": {"annotations": {REFRESH_ANNOTATION: "now"}}})
     assert kubectl_wait(site, "60s").returncode == 0
+    eventually(lambda: site.events("Released", "train"))
+    site.kubectl("delete", "job", "train")
     site.kubectl("create", "--dry-run=server", f"--filename={EXAMPLES}/quickstart/job.yaml")
     (check,) = example("flux/discovered.yaml")[0]["spec"]["healthChecks"]
     assert site.reason(check["name"], "Running")["kind"] == check["kind"]

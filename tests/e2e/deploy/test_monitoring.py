@@ -22,6 +22,7 @@ from tests.programs import CHART, ROOT, only, render
 from tests.support.simulator import Simulator
 from tests.support.tools import tool
 from trainingclusters.api.kinds import CLUSTER, SOURCE
+from trainingclusters.sandbox import manifests
 from trainingclusters.sandbox.processes import LOOPBACK, Process, free_port
 
 # What a ServiceMonitor adds, and what other kinds of service discovery do.
@@ -67,7 +68,7 @@ def availability_queries(cluster=".*"):
 
 class Prometheus(Process):
     def __init__(self, directory, target):
-        objects = render(prometheusRule={"enabled": True})
+        objects = render(prometheusRule={"enabled": True, "heldForHours": 0.0001})
         for rule in rules_of(objects):
             rule["for"] = SHORT_FOR
         self.fired = set()
@@ -137,7 +138,7 @@ def fleet(plane, client):
         sim.add_cluster("TIR", "1").set_node(0, allocated_gpus=8)
         site.source(**DETAILED)
         site.source("tir", "TIR")
-        with site.start("--max-requests-per-second=1000"):
+        with site.start("--max-requests-per-second=1000", "--release-jobs"):
             yield site
         site.clear()
 
@@ -298,6 +299,20 @@ def test_only_a_declared_cluster_pages_for_not_being_ready(fleet, prometheus):
     assert summary == f"TrainingCluster {fleet.namespace}/wanted is not Ready."
     assert not prometheus.alerts(name="s-us-central1-half")
     fleet.delete(CLUSTER, "wanted")
+
+
+@fires("TrainingWorkHeld")
+def test_work_that_has_waited_long_pages_once_for_its_cluster(fleet, prometheus):
+    fleet.plane.apply(
+        *(manifests.job(name, "lmm", namespace=fleet.namespace) for name in ("first", "second"))
+    )
+    eventually(lambda: prometheus.values('trainingclusters_jobs_held{wait_for="lmm"}') == [2])
+    summary = prometheus.summary("TrainingWorkHeld")
+    assert re.fullmatch(rf"Work in {fleet.namespace} has waited for lmm for \d.*s\.", summary)
+    defaults = {rule["alert"]: rule["expr"] for rule in rules_of(render(prometheusRule={"enabled": True}))}
+    assert not prometheus.values(defaults["TrainingWorkHeld"])
+    fleet.kubectl("delete", "jobs", "--all")
+    eventually(lambda: not fleet.samples("jobs_longest_held_seconds"))
 
 
 TESTED_ALERTS.add("TrainingClustersNamespaceRefused")  # Its test has a Prometheus of its own.
