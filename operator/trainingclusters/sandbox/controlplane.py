@@ -149,7 +149,7 @@ class ControlPlane:
             f"--token-auth-file={self.directory / 'tokens.csv'}",
             "--authorization-mode=RBAC",
             "--profiling=false",
-            # Store JSON, so that a test can read a Job's history in etcd.
+            # Store JSON, so that a test can read a pod's history in etcd.
             "--storage-media-type=application/json",
             # Streamed lists need progress notifications, which this etcd lacks.
             "--feature-gates=WatchList=false",

@@ -9,9 +9,8 @@ import pytest
 from tests.e2e.cli.plugin import Plugin
 from tests.e2e.site import eventually
 from tests.programs import ROOT
-from trainingclusters.api.kinds import SOURCE
+from trainingclusters.api.kinds import POD, SOURCE
 from trainingclusters.sandbox import manifests
-from trainingclusters.sandbox.manifests import JOB
 from trainingclusters.sandbox.simulator.model import Pool
 from trainingclusters.sandbox.tools import tool
 
@@ -61,12 +60,11 @@ def test_no_job_is_released_while_the_only_login_node_is_down(site):
     llm.fail_node(llm.nodes[-1].name)
     site.source()
     site.reason(LLM, "LoginUnavailable")
-    path = JOB.path(site.namespace)
-    site.client.post(path, json=manifests.job("launch", LLM, namespace=site.namespace)).raise_for_status()
+    site.plane.apply(manifests.pod("launch", LLM, namespace=site.namespace))
     eventually(lambda: "LoginUnavailable" in str(site.events(name="launch")))
-    assert site.client.get(f"{path}/launch").json()["spec"]["suspend"]
+    assert "schedulingGates" in site.get("launch", POD)["spec"]
     llm.recover_node(llm.nodes[-1].name)
-    eventually(lambda: not site.client.get(f"{path}/launch").json()["spec"]["suspend"])
+    eventually(lambda: "schedulingGates" not in site.get("launch", POD)["spec"])
 
 
 @pytest.mark.parametrize("in_flight", [False, True])

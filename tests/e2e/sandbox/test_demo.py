@@ -83,7 +83,7 @@ def test_the_story_plays_and_the_sandbox_stays_up_until_ctrl_c(tmp_path):
         assert "\x1b" not in demo.output
         steps = re.split(r"^\d+\. .*$", demo.output, flags=re.MULTILINE)[1:]
         assert [step.count("$ kubectl get trainingclusters\nNAME") for step in steps] == [1] * (
-            12 if with_slurm else 10
+            13 if with_slurm else 11
         )
         row = r"^%s +(\S+) +(\S+) +(\d+/\d+)"
         assert re.findall(row % LLM, demo.output, re.MULTILINE)[:5] == [
@@ -94,17 +94,23 @@ def test_the_story_plays_and_the_sandbox_stays_up_until_ctrl_c(tmp_path):
             ("Running", "True", "14/16"),
         ]
         assert re.findall(row % GATE, steps[4], re.MULTILINE) == [("Running", "False", "14/16")]
-        for step in steps[:9]:
+        for step in steps[:10]:
             header, *rows = step.strip().split("\n\n")[0].splitlines()[1:]
             assert {"READY", "NODES"} <= set(header.split())
             assert len(rows) == 5
             assert max(map(len, [header, *rows])) <= 80
 
         assert "Held: Waiting" in steps[5]
-        assert "Created pod" not in steps[5]
+        assert "Released" not in steps[5]
         assert f"Released to TrainingCluster {VLM}" in steps[6]
-        assert "Created pod" in steps[6]
-        assert re.search(r"^llm +3 +0 +\d\S* +0 +\d+s +\d+s$", steps[-1], re.MULTILINE), steps[-1]
+        assert "room for 32 accelerators" in " ".join(steps[6].split())
+        gates = "{range .items[*]}{.metadata.labels.job-name}:{.spec.schedulingGates[*].name} {end}"
+        assert demo.shell(f"kubectl get pods -o jsonpath='{gates}'").split() == [
+            *("pretrain:", "sweep:trainingclusters.dev/ready")
+        ]
+        assert "32 of 96 are free" in " ".join(demo.shell("kubectl trainingclusters held").split())
+        outages = r"^llm +B200 +[\d.]+% +\d\S* +3 +0 +0 +\d+s\s+\d+m\S*$"
+        assert re.search(outages, steps[-1], re.MULTILINE), steps[-1]
 
         gpu, tpu, tir = map(demo.status, (VLM, TPU, TIR))
         assert [each["provider"] for each in (gpu, tpu, tir)] == ["ClusterDirector", "Vertex", "TIR"]
@@ -120,7 +126,7 @@ def test_the_story_plays_and_the_sandbox_stays_up_until_ctrl_c(tmp_path):
         assert {entry["reason"] for entry in tir["unavailable"]} == {"NotOffered"}
 
         if with_slurm:
-            assert re.findall(row % "lab-train", steps[11], re.MULTILINE) == [("Running", "False", "5/6")]
+            assert re.findall(row % "lab-train", steps[12], re.MULTILINE) == [("Running", "False", "5/6")]
             assert [each["name"] for each in demo.status("lab")["workloads"]] == ["finetune"]
 
         for command in display.SUGGESTIONS + display.SLURM_SUGGESTIONS * with_slurm:

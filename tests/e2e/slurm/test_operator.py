@@ -10,9 +10,8 @@ from tests import servers
 from tests.e2e.cli.plugin import Plugin
 from tests.e2e.site import eventually
 from tests.programs import example
-from trainingclusters.api.kinds import CLUSTER, INCIDENT, NODE, SOURCE
+from trainingclusters.api.kinds import CLUSTER, INCIDENT, NODE, POD, SOURCE
 from trainingclusters.sandbox import manifests
-from trainingclusters.sandbox.manifests import JOB
 
 PRIVATE = "only-in-the-script"
 
@@ -68,7 +67,8 @@ def test_a_drain_a_dead_node_and_a_down_partition_each_turn_ready_off(own_site, 
     eventually(lambda: site.events("Held", "launcher"))
     slurm.run("scontrol update nodename=h100-1 state=resume")
     eventually(lambda: site.events("Released", "launcher"))
-    told = site.get("launcher", JOB)["spec"]["template"]["metadata"]["annotations"]
+    (pod,) = site.all(POD).values()
+    told = pod["metadata"]["annotations"]
     assert (told["trainingclusters.dev/endpoint"], told["trainingclusters.dev/cluster"]) == (slurm.url, "lab")
 
     slurm.run("scontrol update partitionname=train state=down")

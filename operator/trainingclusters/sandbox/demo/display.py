@@ -11,7 +11,7 @@ from rich.live import Live
 from rich.text import Text
 
 from trainingclusters.sandbox.demo.environment import Environment
-from trainingclusters.sandbox.demo.story import JOB, TPU, VLM, Step, story
+from trainingclusters.sandbox.demo.story import TPU, VLM, Step, story
 from trainingclusters.sandbox.processes import SandboxError
 
 STEP_TIMEOUT = 60
@@ -20,7 +20,8 @@ SUGGESTIONS = (
     "kubectl trainingclusters fleet",
     "kubectl trainingclusters nodes --health Unhealthy --health Suspect",
     "kubectl trainingclusters node vlm vlm-a4-11",
-    "kubectl trainingclusters pick --accelerators 64 --model B200 --idle",
+    "kubectl trainingclusters pick --accelerators 32 --model B200 --idle",
+    "kubectl trainingclusters held",
     f"kubectl trainingclusters show {VLM}",
     f"kubectl trainingclusters topology {VLM} --by health",
     f"kubectl trainingclusters usage {TPU}",
@@ -64,9 +65,9 @@ class Display:
                 table = self._wait_for(step, environment, draw)
                 if not self._console.is_interactive:
                     self._console.print(self._render(table).append("\n"))
-                if step.job:
-                    self._console.print(f"$ kubectl events --for job/{JOB}", style="dim")
-                    self._console.print(_job_events(environment), soft_wrap=False)
+                if step.event:
+                    self._console.print(f"$ kubectl events --for job/{step.job}", style="dim")
+                    self._console.print(_job_events(environment, step.job), soft_wrap=False)
                 if self._console.is_interactive:
                     self._pause(STEP_PAUSE)
         self._console.print("The story is over. Each outage in it is on record:\n")
@@ -108,7 +109,9 @@ class Display:
         deadline = time.monotonic() + STEP_TIMEOUT
         while True:
             draw(table := self._table(environment))
-            if step.is_visible_in(table) and (not step.job or step.job in _job_events(environment)):
+            if step.is_visible_in(table) and (
+                not step.event or step.event in _job_events(environment, step.job)
+            ):
                 return table
             if time.monotonic() > deadline:
                 raise SandboxError(
@@ -146,10 +149,10 @@ class Display:
         return text
 
 
-def _job_events(environment: Environment) -> str:
-    """The held Job's events, as one line of reason and message for each."""
+def _job_events(environment: Environment, job: str) -> str:
+    """A Job's events, as one line of reason and message for each."""
     template = '{range .items[*]}{.reason}{": "}{.message}{"\\n"}{end}'
-    return environment.plane.kubectl("events", f"--for=job/{JOB}", f"--output=jsonpath={template}").stdout
+    return environment.plane.kubectl("events", f"--for=job/{job}", f"--output=jsonpath={template}").stdout
 
 
 def fit_to_width(table: str, width: int) -> str:

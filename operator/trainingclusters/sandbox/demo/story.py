@@ -15,7 +15,7 @@ TIR_ID = "42"
 TIR = f"tir-delhi-{TIR_ID}"
 GATE = "llm-all-nodes"
 LAB = "lab"
-JOB = "pretrain"
+JOB, SECOND_JOB = "pretrain", "sweep"
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,9 @@ class Step:
 
     caption: str
     rows: Mapping[str, str]
-    job: str | None = None
-    """Text that an event of the held Job must then contain."""
+    job: str = JOB
+    event: str | None = None
+    """Text that an event of that Job must then contain."""
 
     def is_visible_in(self, table: str) -> bool:
         # Only the columns before SYNCED count, because its True would be taken for that of READY.
@@ -89,15 +90,25 @@ def story(sim: Simulator, apply: Callable[..., None], slurm: Slurm | None) -> It
 
     vlm.set_phase("updating")
     vlm.audit("update")
-    apply(manifests.job(JOB, GATE, VLM))
+    apply(manifests.job(JOB, GATE, VLM, accelerators=32))
     yield Step(
-        f"An update runs on vlm. Job {JOB} wants {GATE} or else vlm, so it waits.",
+        f"An update runs on vlm. Job {JOB} wants 32 GPUs on {GATE} or else vlm, so it waits.",
         {VLM: "Updating False"},
-        job="Updating",
+        event="Updating",
     )
 
     vlm.set_phase("running")
-    yield Step("The update ends, and the Job starts on its fallback.", {VLM: "Running True"}, job="Released")
+    yield Step(
+        "The update ends, and the Job starts on its fallback.", {VLM: "Running True"}, event="Released"
+    )
+
+    apply(manifests.job(SECOND_JOB, VLM, accelerators=96))
+    yield Step(
+        f"Job {SECOND_JOB} wants 96 GPUs on vlm. That is Ready but busy, so the Job waits for room.",
+        {VLM: "Running True"},
+        job=SECOND_JOB,
+        event="too few are free",
+    )
 
     llm.recover_node([6, 7])
     yield Step("The drained nodes are resumed, and the gate opens.", {LLM: "True 16/16", GATE: "True 16/16"})
