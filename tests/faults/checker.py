@@ -31,10 +31,16 @@ CHECKS = (
     "incident recovered",
     "failure that needs a record",
     "Unobserved",
-    "Job released",
-    "Job released to a fallback",
-    "Job released after a wait",
-    "Job suspended again",
+    "pod released",
+    "pod released to a fallback",
+    "pod released after a wait",
+    "pod released after another of its group",
+    "pod released with another gate",
+    "pod released in spite of a forgery",
+    "pod with a typing error",
+    "claim stored before a release",
+    "claim kept across a takeover",
+    "release beside another promise",
 )
 # These are made once the last operator has stopped.
 LAST_CHECKS = (

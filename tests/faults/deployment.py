@@ -62,7 +62,10 @@ class Deployment:
                 yield replica.log.name, "holds an unexpected exception"
 
     def disrupt(self, name, *, random):
-        with nullcontext() if name == CLEAN_STOP else _noted(self._timeline.upsets):
+        with (
+            nullcontext() if name == CLEAN_STOP else _noted(self._timeline.upsets),
+            _noted(self._timeline.takeovers) if name in TAKEOVERS else nullcontext(),
+        ):
             DISRUPTIONS[name](self, random)
 
     def stop_leader(self, _):
@@ -189,11 +192,14 @@ class Deployment:
 
 RESTART = "API server restart"
 CLEAN_STOP = "stopped leader"
-DISRUPTIONS = {
+TAKEOVERS = {
     CLEAN_STOP: Deployment.stop_leader,
     "killed leader": Deployment.kill_leader,
     "dead operator": Deployment.kill_all,
     "frozen leader": Deployment.freeze_leader,
+}
+DISRUPTIONS = {
+    **TAKEOVERS,
     RESTART: Deployment.restart_apiserver,
     "broken watches": Deployment.break_watches,
     "silent watches": Deployment.silence_watches,

@@ -15,7 +15,7 @@ import httpx
 from tests.faults.checker import Version
 
 # One watch over both and all between them, so that their versions come in the order of storing.
-_PREFIXES = (b"/registry/jobs/", b"/registry/trainingclusters.dev/")
+_PREFIXES = (b"/registry/pods/", b"/registry/trainingclusters.dev/")
 
 
 class History:

@@ -15,6 +15,7 @@ TIMERS = {
     "polling.state.LONGEST_BACKOFF": 3,
     "kube.resync.RESYNC_SECONDS": 15,
     "controllers.workload.reconciler.MAX_BACKOFF": 5,
+    "controllers.workload.claims.AFTER_PODS": timedelta(seconds=2),
     "controllers.records.storage.CHECK_SECONDS": 8,
     "providers.http.READ_TIMEOUT": 5,
 }
@@ -115,26 +116,84 @@ def _drops_waiting():
 
 
 def _hasty():
-    """A Job is released on a stored Ready, whenever that was read."""
-    from trainingclusters.controllers.workload.decide import Decision
+    """A group is released on a stored Ready, whenever that was read."""
+    from trainingclusters.controllers.workload.decide.release import Decision, Release, decide_group
 
-    def trusting(_, wait, candidates, now):
-        ready = (each.name for each in candidates if not each.stored_not_ready)
-        return Decision(wait, release_to=next(ready, None))
+    def trusting(group, wait, candidates, now):
+        if group.accelerators or not candidates[0].exists or candidates[0].stored_not_ready:
+            return decide_group(group, wait, candidates, now)
+        return Decision(wait, release=Release(candidates[0].name, None, now))
 
-    return {"controllers.workload.decide.decide_job": trusting}
+    return {"controllers.workload.decide.release.decide_group": trusting}
+
+
+def _misreading_pods(change):
+    from trainingclusters.api.pod import Pod
+
+    honest = Pod.from_wire
+    return {"api.pod.Pod.from_wire": lambda body: change(honest(body), body)}
 
 
 def _releases_again():
-    """A released Job that is suspended again counts as held."""
-    from trainingclusters.api.job import Hold, Job
+    """A released pod that needs no room still counts as held."""
 
-    honest = Job.from_wire
+    def still_held(pod, body):
+        if pod.request.accelerators or not pod.released_to:
+            return pod
+        gates = tuple(each["name"] for each in body["spec"].get("schedulingGates", ()))
+        return replace(pod, other_gates=gates, released_to=None)
 
-    def forgetful(body):
-        return replace(job, hold=Hold.HELD) if (job := honest(body)).hold is Hold.MARKED else job
+    return _misreading_pods(still_held)
 
-    return {"api.job.Job.from_wire": forgetful}
+
+def _believes_forgery():
+    """The annotation `released-to` counts, though the pod has its gate."""
+
+    def credulous(pod, body):
+        annotations = body["metadata"].get("annotations", {})
+        return replace(pod, released_to=annotations.get("trainingclusters.dev/released-to"))
+
+    return _misreading_pods(credulous)
+
+
+def _drops_gates():
+    """A release removes every gate."""
+    return _misreading_pods(lambda pod, _: replace(pod, other_gates=pod.other_gates and ()))
+
+
+def _overlooks_typo():
+    """A name in `wait-for` that matches no object is passed over, as that of a fallback is."""
+
+    def lenient(pod, _):
+        known = tuple(each for each in pod.request.clusters if each.startswith("declared-"))
+        return replace(pod, request=pod.request._replace(clusters=known))
+
+    return _misreading_pods(lenient)
+
+
+def _splits():
+    """Each pod is a group of its own."""
+    return _misreading_pods(lambda pod, _: replace(pod, group=(pod.group[0], pod.meta.name)))
+
+
+def _releases_unclaimed():
+    """The gate goes as soon as the claim is made, and before it is stored."""
+    from trainingclusters.controllers.workload.decide.release import _claim_or_release
+
+    def impatient(group, wait, chosen, release, now):
+        return replace(_claim_or_release(group, wait, chosen, release, now), release=release)
+
+    return {"controllers.workload.decide.release._claim_or_release": impatient}
+
+
+def _forgets_claims():
+    """A new leader does not take in the stored claims."""
+    return {"controllers.workload.claims.Claims.cluster_changed": lambda *_: None}
+
+
+def _ignores_claims():
+    """Claims are stored, but count against nobody."""
+    return {"controllers.workload.claims.Claims.against": lambda *_: ()}
 
 
 PLANTS = {
@@ -152,6 +211,13 @@ PLANTS = {
     "drops-waiting": _drops_waiting,
     "hasty": _hasty,
     "releases-again": _releases_again,
+    "believes-forgery": _believes_forgery,
+    "drops-gates": _drops_gates,
+    "overlooks-typo": _overlooks_typo,
+    "splits": _splits,
+    "releases-unclaimed": _releases_unclaimed,
+    "forgets-claims": _forgets_claims,
+    "ignores-claims": _ignores_claims,
 }
 
 if __name__ == "__main__":

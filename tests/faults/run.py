@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from functools import partial
 from random import Random
 
-from tests.faults import availability, incidents, jobs, outages, scheduler, user
+from tests.faults import availability, incidents, launcher, outages, pods, scheduler, user
 from tests.faults.checker import CHECKS, LAST_CHECKS, Checker, Violation
 from tests.faults.convergence import differences
-from tests.faults.deployment import DISRUPTIONS, RESTART, Deployment
+from tests.faults.deployment import DISRUPTIONS, RESTART, TAKEOVERS, Deployment
 from tests.faults.history import History
 from tests.faults.remote import SOURCE_OF, Remote
 from tests.faults.timeline import Timeline
@@ -86,20 +86,20 @@ def run(directory, *, seed, seconds, plant="none", faults=FAULTS, say=lambda _: 
         )
         watch = _Watch(History(plane), timeline, deployment, slurm)
         checker = watch.checker
-        plane.apply(*user.initial_objects(sim), *(slurm.initial_objects() if slurm else ()))
+        plane.apply(launcher.ACCOUNT, *user.initial_objects(sim), *(slurm.initial_objects() if slurm else ()))
         watch.converge()
+        (work := launcher.Launcher(client, watch.pods)).open()
+        watch.until(lambda: checker.checked["pod released in spite of a forgery"])
 
         chaos = _Chaos(seed=seed, faults=faults, pace=pace, say=say)
+        excused = SLOW_CHECKS if {*faults} & {*TAKEOVERS} else {*SLOW_CHECKS, "claim kept across a takeover"}
         end = time.monotonic() + seconds
         with ThreadPoolExecutor(max_workers=11) as pool:
             try:
-                users = {
-                    "user": partial(user.meddle, client=client, checker=checker),
-                    "jobs": partial(jobs.submit, client=client, checker=watch.jobs),
-                }
+                users = {"user": partial(user.meddle, client=client, checker=checker), "pods": work.act}
                 lanes = chaos.start(pool, sim, slurm, deployment, users)
                 while watch.step() and not any(lane.done() for lane in lanes):
-                    covered = all(chaos.done[f] for f in faults) and watch.unchecked() <= SLOW_CHECKS
+                    covered = all(chaos.done[f] for f in faults) and watch.unchecked() <= excused
                     if time.monotonic() > end + (0 if covered else OVERTIME_SECONDS):
                         break
             finally:
@@ -133,7 +133,7 @@ def _reach_slow_checks(sim, watch):
 
 
 def _fail_a_last_listing(sim, watch):
-    """Only the operator's own retry can follow this one, and no new Job or leader."""
+    """Only the operator's own retry can follow this one, and no new pod or leader."""
     fault = sim.fail(503, service="aiplatform", action="list", times=1)
     watch.until(lambda: fault.hits)
     sim.revise_all()
@@ -168,7 +168,7 @@ class _Watch:
         self.real_jobs = slurm and scheduler.SchedulerChecker(slurm.epochs, self.checker)
         self.incidents = incidents.IncidentChecker(timeline, self.checker)
         self.availability = availability.AvailabilityChecker(timeline, self.checker)
-        self.jobs = jobs.JobChecker(timeline, self.checker)
+        self.pods = pods.PodChecker(timeline, self.checker)
         self._history, self._timeline, self._deployment = history, timeline, deployment
         self._last_news = 0
 
@@ -186,13 +186,13 @@ class _Watch:
             if version.body["kind"] == "TrainingIncident":
                 self.incidents.see(version)
                 continue
-            if version.body["kind"] == "Job":
-                self.jobs.see(version)
+            if version.body["kind"] == "Pod":
+                self.pods.see(version)
                 continue
             self.checker.see(version)
             if version.body["kind"] == "TrainingCluster":
                 self.incidents.see_status(version.body)
-                self.jobs.see_cluster(version)
+                self.pods.see_cluster(version)
         self.checker.violations += [Violation("crash", *each) for each in self._deployment.crashes()]
         self.checker.violations += [
             Violation("expiry", name, "is Ready with no operator") for name in self._deployment.left_ready
@@ -219,7 +219,7 @@ class _Watch:
         while not self.checker.violations and self.step():
             left = list(differences(self.checker.objects.values(), self._timeline.now, time.time()))
             left += self.incidents.differences(self._timeline.now)
-            left += self.jobs.differences()
+            left += self.pods.differences()
             left += self.real_jobs.differences() if self.real_jobs else ()
             left += [f"nothing has led to the check {name!r}" for name in self.unchecked() & checks]
             if not left:

@@ -200,5 +200,6 @@ def test_a_cluster_without_an_object_has_not_converged():
 
 
 def test_the_checker_imports_nothing_of_the_operator():
-    program = "import sys; sys.modules['trainingclusters'] = None; import tests.faults.convergence"
+    modules = "tests.faults.convergence, tests.faults.pods"
+    program = f"import sys; sys.modules['trainingclusters'] = None; import {modules}"
     assert subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parents[2]).returncode == 0

@@ -42,6 +42,7 @@ class Timeline:
         self.now = {}
         self.stalls = []  # the start and end of each freeze of a replica or start of the API server
         self.upsets = []  # the start and end of each disruption in which a leader may lose its queue
+        self.takeovers = []  # the start and end of each disruption that ends with another leader
         self.calm = (0, 0)  # the start and end of a time in which clusters changed, and nothing was faulty
         self._reads = defaultdict(list)
         self._changes = defaultdict(list)
