@@ -398,3 +398,16 @@ async def test_a_claim_stays_with_its_remote_cluster_when_the_name_is_used_for_a
     scene.end("first")
     await sleep(125)
     assert scene.released() == "s-us-central1-a"
+
+
+@pytest.mark.parametrize(("interval", "after_20_minutes"), [("30s", []), ("1h", [32])])
+async def test_the_status_shows_a_claim_until_a_read_after_its_end(scene, interval, after_20_minutes):
+    """`held` and `pick --idle` judge by it, and the stored room must never lack both claim and job."""
+    await start(scene, interval=interval, staleAfter="6h")
+    await scene.submit("a", accelerators=32, wait=20 * 60)
+    assert scene.claims() == after_20_minutes
+    scene.controller.manager.clusters.requeue_of_source(("default", "s"))
+    await sleep(1)
+    assert scene.claims() == after_20_minutes
+    await sleep(61 * 60 * len(after_20_minutes))
+    assert scene.claims() == []

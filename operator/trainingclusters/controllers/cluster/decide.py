@@ -80,7 +80,9 @@ def decide_cluster(
         prune=_should_prune(cluster, known, status, observation),
         read_since=_next_read(cluster, known, status, observation, evaluated, now),
         details_since=None if observation.fault else evaluated.details_since,
-        requeue_at=earliest(write.next_at, fresh.stale_at, evaluated.requeue_at),
+        requeue_at=earliest(
+            write.next_at, fresh.stale_at, evaluated.requeue_at, _claim_leaves_at(claims, source, now)
+        ),
         settled=evaluated.can_settle
         and fresh.synced.status == "True"
         and not (write.changed or unread or refreshing or minimums_lapsed or claims),
@@ -301,6 +303,13 @@ def _build_status(
         minimums_met_since=None if fresh.ready_override else facts.minimums_met_since,
         not_found_since=facts.not_found_since if fresh.synced.status == "True" else None,
     )
+
+
+def _claim_leaves_at(claims: tuple[Claim, ...], source: Source | None, now: datetime) -> datetime | None:
+    """When a poll will have followed the end of a claim. A poll without news does not queue the object."""
+    if source is None or not claims:
+        return None
+    return max(now, min(each.until for each in claims)) + duration(source.spec.interval)
 
 
 def _confirms(check: ReadinessCheck, confirm_from: datetime | None) -> bool:

@@ -175,7 +175,7 @@ class ClusterReconciler(Reconciler):
             now=now,
             minimums_lapsed=record.minimums_lapsed,
             confirm_from=inputs.held_pods.confirm_from if inputs.held_pods else None,
-            claims=self._claims.to_store(record, now),
+            claims=self._claims.to_store(record, inputs.observation.time or now),
         )
         record.settled_on = (
             fingerprint_inputs(source, inputs.observation) if source and result.settled else None

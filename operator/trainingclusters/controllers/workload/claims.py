@@ -97,13 +97,15 @@ class Claims:
         if record.key not in self._by_object:
             self._mirrors.forget_if_deleted(record.key)
 
-    def to_store(self, record: Record[Any, Any], now: datetime) -> tuple[Claim, ...]:
-        """The claims for an object's status."""
+    def to_store(self, record: Record[Any, Any], read: datetime) -> tuple[Claim, ...]:
+        """The claims for a status whose room is from `read`. The plugin takes them off that room."""
         found = self._by_object.get(record.key)
         if found is None or found.remote != record.cluster:
             return ()
-        lasting = (each for each in found.claims.values() if each.until > now)
-        return tuple(sorted(lasting, key=lambda each: (each.time, each.pod_uid)))
+        # A withdrawn claim ends at its own time. Past the limit, only claims that have ended are left out.
+        counting = (each for each in found.claims.values() if each.until > max(read, each.time))
+        kept = sorted(counting, key=lambda each: each.until)[-MAX_CLAIMS:]
+        return tuple(sorted(kept, key=lambda each: (each.time, each.pod_uid)))
 
     def forget_old(self, now: datetime) -> None:
         for cluster, found in list(self._by_object.items()):
