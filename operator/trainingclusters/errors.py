@@ -29,6 +29,11 @@ class KubeError(Exception):
         """Whether the request itself was refused, so that sending it again soon would get the same answer."""
         return 400 <= self.status < 500 and self.status not in (410, 429)
 
+    @property
+    def changed_nothing(self) -> bool:
+        """Whether the write is known not to have landed. After a timeout, for one, it may have."""
+        return self.refused or (self.status == 500 and "failed calling webhook" in str(self))
+
 
 class AdmissionDenied(KubeError):
     """A policy or a webhook refused a write. It chose the text and the HTTP status, so neither is trusted."""

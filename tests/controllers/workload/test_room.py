@@ -411,3 +411,11 @@ async def test_the_status_shows_a_claim_until_a_read_after_its_end(scene, interv
     assert scene.claims() == after_20_minutes
     await sleep(61 * 60 * len(after_20_minutes))
     assert scene.claims() == []
+
+
+async def test_a_webhook_that_is_down_keeps_no_room_from_other_work(scene):
+    await start(scene)
+    down = KubeError(500, 'Internal error occurred: failed calling webhook "sidecars.example.com": EOF')
+    scene.api.failing[POD.path("default", "stuck")] = down
+    await scene.submit("a", name="stuck", accelerators=32)
+    assert (await scene.submit("a", accelerators=32, wait=60), scene.claims()) == ("a", [32])

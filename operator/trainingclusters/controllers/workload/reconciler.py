@@ -243,7 +243,7 @@ class GroupReconciler(Reconciler):
             tracked.backoff, tracked.held, tracked.wait = 0, None, Wait(tracked.wait.since)
             self._withdraw_claims(key, group, but_on=release.cluster)
             await asyncio.gather(*map(patch, others))
-        elif errors and errors[0].refused:
+        elif errors and errors[0].changed_nothing:
             self._withdraw_claims(key, group)
         elif errors:
             tracked.in_doubt = first.meta.key
