@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 from tests.cli.commands.test_fleet import EXPIRED, NOT_READY, cluster, found, room
@@ -56,3 +57,9 @@ def test_a_dead_operator_is_named_as_the_cause():
         {"p": (None, "Expired")},
         ["Expired"],
     )
+
+
+def test_an_object_that_is_being_deleted_counts_as_gone_as_it_does_for_the_operator():
+    going = cluster("a", namespace="default", room=room("H100", 8))
+    going = replace(going, meta=replace(going.meta, deleting=True))
+    assert reasons(build_held(found(going), [asking("p", 8)])) == {"p": (None, "NotFound")}

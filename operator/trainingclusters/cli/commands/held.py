@@ -104,7 +104,7 @@ def build_held(loaded: LoadedClusters, pods: Iterable[Pod], only: set[Key] | Non
     for remote in loaded.remotes:
         queues: dict[str, dict[str | None, set[Key]]] = defaultdict(dict)
         for each in remote.objects:
-            if each.meta.key in named:
+            if each.meta.key in named and not each.meta.deleting:
                 targets[each.meta.key] = _Target(
                     each, remote.claims_against(each), queues[each.meta.namespace]
                 )
