@@ -211,9 +211,8 @@ def test_a_released_job_is_held_when_it_is_run_again(site, again):
     copy["metadata"] = {"name": "copy", "annotations": copy["metadata"]["annotations"]}
     del copy["spec"]["selector"]
     copy["spec"]["template"]["metadata"]["labels"] = {names.WAIT_FOR_LABEL: "llm"}
-    if (
-        again == "queued"
-    ):  # Kueue gives a new Job its default queue, suspends it, and resumes it on admission.
+    if again == "queued":
+        # Kueue gives a new Job its default queue, suspends it, and resumes it on admission.
         copy["metadata"]["labels"] = {names.WAIT_FOR_LABEL: "llm", "kueue.x-k8s.io/queue-name": "default"}
         copy["spec"]["suspend"] = True
     create(site, copy)
