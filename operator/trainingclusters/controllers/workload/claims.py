@@ -88,8 +88,6 @@ class Claims:
     def cluster_changed(self, record: Record[Any, Any]) -> None:
         """Takes in the stored claims that an earlier leader made."""
         now = clock.now()
-        if (found := self._by_object.get(record.key)) and record.cluster not in (None, found.remote):
-            self._set_aside(record.key)
         for claim in record.summary.claims:
             known = self._claim(record.key, claim.pod_uid)
             if claim.until > now and (known is None or known.time < claim.time):
@@ -111,18 +109,6 @@ class Claims:
         for cluster, found in list(self._by_object.items()):
             for claim in [each for each in found.claims.values() if each.until + KEPT_AFTER_END < now]:
                 self._drop(cluster, claim)
-
-    def _set_aside(self, cluster: Key) -> None:
-        """Moves a deleted object's claims to a key that no object can have, as its name has a new use."""
-        found = self._by_object.pop(cluster)
-        aside = cluster[0], f"{cluster[1]}/{min(found.claims)}"
-        self._by_object[aside] = found
-        self._mirrors.rename(cluster, aside)
-        for claim in found.claims.values():
-            listed = self._by_group.get((cluster[0], claim.group), set())
-            if (cluster, claim.pod_uid) in listed:
-                listed.remove((cluster, claim.pod_uid))
-                listed.add((aside, claim.pod_uid))
 
     def _claim(self, cluster: Key, pod_uid: str) -> Claim | None:
         return found.claims.get(pod_uid) if (found := self._by_object.get(cluster)) else None

@@ -35,12 +35,6 @@ class Mirrors:
             self._remember(former := (record.key[0], f"{record.key[1]}/{next(self._serials)}"), before)
             self.on_name_reused(record.key, former)
 
-    def rename(self, cluster: Key, new: Key) -> None:
-        if identity := self._identities.get(cluster):
-            self._forget(cluster)
-            self._identities[new] = identity
-            self._alike[_fixed_part(identity)].add(new)
-
     def forget_if_deleted(self, cluster: Key) -> None:
         if cluster not in self._clusters.records:
             self._forget(cluster)
