@@ -90,6 +90,9 @@ class FairQueue(Generic[K]):
                     return flow, item
         return None
 
+    def holds(self, flow: Flow, item: K) -> bool:
+        return flow[0] in self._waiting and item in self._waiting[flow[0]].get(flow, ())
+
     def discard(self, flow: Flow, item: K) -> None:
         flows: dict[Flow, Any] = self._waiting.get(flow[0], {})
         if item in flows.get(flow, ()):

@@ -75,6 +75,10 @@ class WorkQueue(Generic[K]):
             self._cancel_timer(key)
             self._timers[key] = due, loop.call_later(seconds, self._on_timer, key, context=Context())
 
+    def is_queued(self, key: K) -> bool:
+        """Whether the key is about to be handled, or handled again. An `add_after` does not count."""
+        return key in self._dirty or self._waiting.holds(self._flow(key), key)
+
     async def join(self) -> None:
         """Returns once no key is waiting or being handled. It does not wait for an `add_after`."""
         while tasks := [*(task for _, task in self._active.values()), *filter(None, [self._dispatcher])]:

@@ -141,6 +141,20 @@ async def test_large_work_is_not_starved_by_small_work(scene, through):
     assert (scene.released("large"), scene.released("small")) == ("a", through)
 
 
+@pytest.mark.parametrize(("preferred", "fallback"), ["ab", "ba"])
+@pytest.mark.parametrize(("older", "has_room"), [(2, True), (3, False)])
+async def test_older_work_that_goes_at_once_sends_nobody_to_a_fallback_without_need(
+    scene, preferred, fallback, older, has_room
+):
+    await start(scene, IDLE, IDLE)
+    # It is seen first, but groups from the same second go by their names.
+    await scene.submit(preferred, fallback, name="last", accelerators=16, wait=0)
+    for number in range(older):
+        await scene.submit(preferred, name=f"j{number}", accelerators=8, wait=0)
+    await sleep(2)
+    assert scene.released("last") == (preferred if has_room else fallback)
+
+
 async def test_the_next_group_goes_when_the_oldest_is_deleted(scene):
     await start(scene, slurm(8, 8, 0, 0))
     await scene.submit("a", name="large", accelerators=24)

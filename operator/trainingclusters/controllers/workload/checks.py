@@ -133,13 +133,14 @@ class ReadinessChecks:
         if not held.groups:
             del self._held[cluster]
 
-    def is_behind(self, place: Place, cluster: Key) -> bool:
-        """Whether an older group of the namespace is next up for the same models, through any object."""
+    def ahead_of(self, place: Place, cluster: Key) -> list[Key]:
+        """The older groups of the namespace that are next up for the same models, through any object."""
         models = self._held[cluster].models
-        return any(
-            older < place and older.group[0] == cluster[0] and held.models & models
+        return [
+            older.group
             for older, held in self._next_up(cluster)
-        )
+            if older < place and older.group[0] == cluster[0] and held.models & models
+        ]
 
     def requeue_next_up(self, cluster: Key) -> None:
         """Queues the groups that could use new room on this remote cluster, in every namespace."""

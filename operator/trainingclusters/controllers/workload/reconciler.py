@@ -101,6 +101,9 @@ class GroupReconciler(Reconciler):
         group = group.led_by({each.pod_uid for each in unused.values()})
         candidates = self._candidates(key, group, tracked, unused, now)
         decision = decide.decide_group(group, tracked.wait, candidates, now)
+        if decision.claim and self._older_work_may_go(key, group, decision.claim[0]):
+            self.queue.add_after(key, 0.05)
+            return
         self._apply(key, group, tracked, decision)
         if decision.release:
             await self._release(key, group, tracked, decision.release, candidates)
@@ -180,13 +183,25 @@ class GroupReconciler(Reconciler):
         self, candidate: Candidate, cluster: Key, place: Place, first_pod: str, read: datetime
     ) -> Candidate:
         """Adds what other groups mean for this one: an older one that goes first, or else their claims."""
-        if self._checks.is_behind(place, cluster):
+        if self._checks.ahead_of(place, cluster):
             return replace(candidate, obstacle=Lack.BEHIND)
         return replace(
             candidate,
             obstacle=Lack.TOO_MANY_CLAIMS if self._claims.is_full(cluster, clock.now()) else None,
             claims=[each for each in self._claims.against(cluster, read) if each.pod_uid != first_pod],
             stale_after=min(candidate.stale_after, KEPT_AFTER_END),
+        )
+
+    def _older_work_may_go(self, key: Key, group: Group, chosen: str) -> bool:
+        """Whether a cluster is about to be passed over for an older group that has not had its turn yet.
+
+        That group may go at once, and leave enough room for this one.
+        """
+        place, preferred = group.place, group.clusters[: group.clusters.index(chosen)]
+        return place is not None and any(
+            self.queue.is_queued(older)
+            for name in preferred
+            for older in self._checks.ahead_of(place, (key[0], name))
         )
 
     def _apply(self, key: Key, group: Group, tracked: _Tracked, decision: Decision) -> None:
