@@ -154,8 +154,8 @@ def names(document: NodeReport) -> list[str]:
 def render(document: NodeReport, screen: Screen) -> Iterator[Block]:
     node, now, sections = document.node, document.time, Sections(screen)
     yield heading(document, f"node {node.name}")
-    yield from sections.facts("Status", _status_facts(document))
-    yield from sections.facts("Place", _place_facts(document))
+    yield from sections.facts("Status", status_facts(document))
+    yield from sections.facts("Place", place_facts(document))
     incidents = [_incident_cells(each, document) for each in document.incidents or ()]
     columns: Sequence[str] = ("START", "LENGTH", "TYPE", "OTHER NODE", "OUTCOME", "WHY")
     yield from sections.table("Incidents of the node and its host", columns, incidents, most=MAX_SECTION_ROWS)
@@ -181,7 +181,7 @@ def render(document: NodeReport, screen: Screen) -> Iterator[Block]:
         yield shell_command(document.ssh, indent=2)
 
 
-def _status_facts(document: NodeReport) -> list[tuple[str, StyledText]]:
+def status_facts(document: NodeReport) -> list[tuple[str, StyledText]]:
     node, now, window = document.node, document.time, document.node.maintenance
     state = node.state + (f" ({node.provider_state})" if node.provider_state else "")
     start = stamp(window.window_start) if window and window.window_start else None
@@ -203,7 +203,7 @@ def _status_facts(document: NodeReport) -> list[tuple[str, StyledText]]:
     ]
 
 
-def _place_facts(document: NodeReport) -> list[tuple[str, StyledText]]:
+def place_facts(document: NodeReport) -> list[tuple[str, StyledText]]:
     node, at = document.node, document.node.topology or Placement()
     chips = vars(node.accelerators or Allocation())
     return [

@@ -171,7 +171,7 @@ def render(document: Overview, screen: Screen) -> Iterator[Block]:
     sections = Sections(screen)
     section, facts = sections.table, sections.facts
     yield heading(document)
-    yield from facts("Status", _status_facts(document))
+    yield from facts("Status", status_facts(document))
     conditions = [_condition_cells(each, now) for each in status.conditions]
     yield from section("Conditions", ("TYPE", "STATUS", "REASON", "AGE", "MESSAGE"), conditions)
     held = [
@@ -187,8 +187,8 @@ def render(document: Overview, screen: Screen) -> Iterator[Block]:
     yield from section(
         "Held work", ("NAME", "PODS", "ACCEL", "AGE", "WAITS FOR"), held, most=MAX_SECTION_ROWS
     )
-    yield from facts("Identity", _identity_facts(document))
-    pools = [(p.id, p.node_counts.ratio, p.zone, p.machine_type, _pool_details(p)) for p in status.pools]
+    yield from facts("Identity", identity_facts(document))
+    pools = [(p.id, p.node_counts.ratio, p.zone, p.machine_type, pool_details(p)) for p in status.pools]
     yield from section("Pools", ("POOL", "READY", "ZONE", "MACHINE TYPE", "DETAILS"), pools)
     if orchestrator := status.orchestrator:
         default = orchestrator.default_partition
@@ -201,7 +201,7 @@ def render(document: Overview, screen: Screen) -> Iterator[Block]:
             for p in orchestrator.partitions
         ]
         yield from section("Partitions", ("PARTITION", "POOLS", "STATE"), rows)
-    windows = [_window_cells(each, now) for each in status.maintenance or ()]
+    windows = [window_cells(each, now) for each in status.maintenance or ()]
     yield from section("Maintenance", ("START", "LASTS", "NODES", "ACCELERATORS", "KIND"), windows)
     if network := status.network:
         yield from facts("Network", [("Network", network.network), ("Subnetwork", network.subnetwork)])
@@ -243,17 +243,17 @@ def _workloads(workloads: Sequence[Workload], sections: Sections) -> Iterator[Bl
 
 def _condition_cells(condition: Condition, now: datetime) -> Sequence[StyledText]:
     age = format_duration((now - condition.last_transition_time).total_seconds())
-    return condition.type, _condition_status(condition), condition.reason, age, condition.message
+    return condition.type, condition_status(condition), condition.reason, age, condition.message
 
 
-def _window_cells(window: MaintenanceWindow, now: datetime) -> Sequence[StyledText]:
+def window_cells(window: MaintenanceWindow, now: datetime) -> Sequence[StyledText]:
     start, end = window.window_start, window.window_end
     lasts = format_duration((end - start).total_seconds()) if start and end else "?"
     kind = join_present(window.type, window.status, format_relative(start, now) if start else None)
     return stamp(start) if start else "?", lasts, str(window.nodes), format_count(window.accelerators), kind
 
 
-def _status_facts(document: Overview) -> list[tuple[str, StyledText]]:
+def status_facts(document: Overview) -> list[tuple[str, StyledText]]:
     status, now = document.status, document.time
     ready, counts, chips = status.condition("Ready"), status.node_counts, status.accelerator_counts
     ready_cell: StyledText = ("Unknown", "warning")
@@ -262,7 +262,7 @@ def _status_facts(document: Overview) -> list[tuple[str, StyledText]]:
     elif ready and (ready.status == "True" or any(each.reason == "Expired" for each in document.warnings)):
         ready_cell = (f"Unknown (it was {ready.status}, but the status is out of date)", "warning")
     elif ready:
-        ready_cell = (f"{ready.status} ({ready.reason})", _condition_status(ready)[1])
+        ready_cell = (f"{ready.status} ({ready.reason})", condition_status(ready)[1])
     state = status.state + (f" ({status.provider_state})" if status.provider_state else "")
     last_read = format_time(status.last_sync_time, now)
     unrecorded = ", or since with no change" if document.cluster.current else ""
@@ -313,7 +313,7 @@ def format_usage(usage: Usage | None, now: datetime, kind: str | None = None) ->
     return figures and figures + (f" ({sampled})" if sampled else "")
 
 
-def _identity_facts(document: Overview) -> list[tuple[str, StyledText]]:
+def identity_facts(document: Overview) -> list[tuple[str, StyledText]]:
     cluster, status = document.cluster, document.status
     remote = status.remote or Remote(name="")
     return [
@@ -332,7 +332,7 @@ def _identity_facts(document: Overview) -> list[tuple[str, StyledText]]:
     ]
 
 
-def _condition_status(condition: Condition) -> tuple[str, str]:
+def condition_status(condition: Condition) -> tuple[str, str]:
     if condition.status == "Unknown":
         return condition.status, "warning"
     if condition.type in _GOOD_WHEN_TRUE:
@@ -342,7 +342,7 @@ def _condition_status(condition: Condition) -> tuple[str, str]:
     ) if condition.status == "True" else ""
 
 
-def _pool_details(pool: Pool) -> str:
+def pool_details(pool: Pool) -> str:
     counts, billing = pool.node_counts, pool.billing or Billing()
     return join_present(
         "login" if pool.role == "Login" else None,

@@ -79,31 +79,21 @@ def usage(
     from trainingclusters.cli.loading.load import load_clusters
 
     loaded = load_clusters(selection, direct, single=True, details=(), with_source=True)
-    identity, charts = asyncio.run(_read_charts(loaded, direct, window=length, until=end, node=node))
-    cluster = loaded.only().cluster
-    document = UsageCharts(
-        cluster=cluster.summary(),
-        time=cluster.now,
-        warnings=cluster.warnings(),
-        identity=identity,
-        window=format_duration(length.total_seconds()) if start else window or Window.HOUR,
-        since=(end or cluster.now) - length,
-        until=end or cluster.now,
-        node=node,
-        series=charts,
-    )
+    label = format_duration(length.total_seconds()) if start else window or Window.HOUR
+    document = asyncio.run(read_usage(loaded, direct, window=length, label=label, until=end, node=node))
     print_document(loaded.add_warnings_to(document), render, output, names=names)
 
 
-async def _read_charts(
+async def read_usage(
     loaded: LoadedClusters,
     direct: DirectReadOptions,
     *,
     window: timedelta,
+    label: str,
     until: datetime | None,
     node: str | None,
-) -> tuple[str, tuple[Chart, ...]]:
-    """Reads the series with the caller's credentials. Returns whose those are, and the series."""
+) -> UsageCharts:
+    """Reads the series with the caller's credentials. `label` is the window's length, in the user's words."""
     from trainingclusters.cli.loading.credentials import LocalCredentials, explain_fault
     from trainingclusters.providers.errors import ProviderError
     from trainingclusters.providers.http import Http
@@ -124,9 +114,22 @@ async def _read_charts(
         except ProviderError as error:
             who = f"as {identity}" if identity else f"with {credentials.describe(source, http)}"
             raise Fatal(f"Cannot read usage {who}. {explain_fault(error.fault, source.spec)}") from None
-    return identity, tuple(
-        Chart(name=each.name, unit=each.unit, points=tuple(Point(time=t, value=v) for t, v in each.points))
-        for each in series
+    cluster = loaded.only().cluster
+    return UsageCharts(
+        cluster=cluster.summary(),
+        time=cluster.now,
+        warnings=cluster.warnings(),
+        identity=identity,
+        window=label,
+        since=(until or cluster.now) - window,
+        until=until or cluster.now,
+        node=node,
+        series=tuple(
+            Chart(
+                name=each.name, unit=each.unit, points=tuple(Point(time=t, value=v) for t, v in each.points)
+            )
+            for each in series
+        ),
     )
 
 

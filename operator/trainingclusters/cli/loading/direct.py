@@ -49,9 +49,31 @@ def read_clusters(
     selection: Selection, direct: DirectReadOptions, *, details: Collection[Detail]
 ) -> LoadedClusters:
     """Returns the selected clusters, with a warning for each read that failed."""
-    sources = [*_sources_in_files(direct), *(_source_of_flag(*each) for each in direct.provider_flags)]
+    sources = direct_sources(direct)
+    results: list[LoadedClusters] = []  # asyncio.run would take the `repr` of a result, which is slow.
+
+    async def poll() -> None:
+        results.append(await poll_clusters(sources, selection, direct, details=details))
+
+    asyncio.run(poll())
+    return results[0]
+
+
+def direct_sources(direct: DirectReadOptions) -> list[LocalSource]:
+    """Returns the sources in the files and the flags. Call it only once, because a file may be a pipe."""
+    return [*_sources_in_files(direct), *(_source_of_flag(*each) for each in direct.provider_flags)]
+
+
+async def poll_clusters(
+    sources: Sequence[LocalSource],
+    selection: Selection,
+    direct: DirectReadOptions,
+    *,
+    details: Collection[Detail],
+) -> LoadedClusters:
+    """Like `read_clusters`, for a command that reads the same sources again and again."""
     reader = _SourceReader(selection, LocalCredentials(sources, direct), details=details)
-    found = list(reader.cluster_objects(sources))
+    found = list(reader.cluster_objects(sources, await reader.poll(sources)))
     # As in Kubernetes, the name of an object takes precedence over the ID of a remote cluster.
     found = [(cluster, polled) for cluster, polled in found if cluster.meta.name == selection.name] or found
     polled_as = {id(cluster): polled for cluster, polled in found}
@@ -100,11 +122,11 @@ class _SourceReader:
         self.warnings: list[DocumentWarning] = []
 
     def cluster_objects(
-        self, sources: Sequence[LocalSource]
+        self, sources: Sequence[LocalSource], polls: Sequence[_PolledCluster]
     ) -> Iterator[tuple[ClusterObject, _PolledCluster]]:
         """Yields each selected object that discovery would create, and the poll that its status is from."""
         taken = {each.name for each in sources if not each.from_flag}
-        for polled in self._poll(sources):
+        for polled in polls:
             local, location, cluster_id, observation = polled
             # The cluster behind an endpoint has no ID until it has been read.
             result = observation.result
@@ -117,16 +139,9 @@ class _SourceReader:
             if self._wants(manifest, own_id):
                 yield _cluster_object(source, manifest, observation), polled._replace(local=local)
 
-    def _poll(self, sources: Sequence[LocalSource]) -> list[_PolledCluster]:
-        polled: list[_PolledCluster] = []  # asyncio.run would take the `repr` of a result, which is slow.
-
-        async def read_all() -> None:
-            async with aclosing(Http()) as http:
-                reads = (self._read_source(each, http) for each in sources)
-                polled.extend(chain(*await asyncio.gather(*reads)))
-
-        asyncio.run(read_all())
-        return polled
+    async def poll(self, sources: Sequence[LocalSource]) -> list[_PolledCluster]:
+        async with aclosing(Http()) as http:
+            return list(chain(*await asyncio.gather(*(self._read_source(each, http) for each in sources))))
 
     def _warn(self, what: str, fault: Fault, source: Source) -> None:
         message = f"Cannot read {what}. {fault.reason}: {explain_fault(fault, source.spec)}"

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import pairwise
 from statistics import median
+from typing import NamedTuple
 
 from trainingclusters.cli.output.text import Line, format_amount, format_relative, line
 from trainingclusters.model.base import Model, Time, stamp
@@ -24,6 +25,16 @@ class Chart(Model):
     points: tuple[Point, ...]
 
 
+class Plot(NamedTuple):
+    """A chart's points in columns of equal width, with the ends of both axes."""
+
+    columns: list[float | None]
+    low: float
+    high: float
+    left: str
+    right: str
+
+
 def draw_chart(
     chart: Chart, start: datetime, end: datetime, *, now: datetime, width: int, height: int, axis: bool
 ) -> Iterator[Line]:
@@ -32,26 +43,13 @@ def draw_chart(
     if len(values) < 2:
         yield line((chart.name, "bold"), "  ", format_amount(values[0], chart.unit) if values else "no data")
         return
-    stats = {"last": values[-1], "min": min(values), "mean": _mean(values), "max": max(values)}
-    summary = "  ".join(f"{name} {format_amount(value, chart.unit)}" for name, value in stats.items())
+    summary = "  ".join(
+        f"{name} {format_amount(value, chart.unit)}" for name, value in statistics(values).items()
+    )
     yield line((chart.name, "bold"), "  ", summary)
 
-    timed = [((point.time - start) / (end - start), point.value) for point in chart.points if point.time]
-    if len(timed) == len(values):
-        points, left, right = (
-            timed,
-            format_relative(start, now),
-            "now" if end == now else format_relative(end, now),
-        )
-        if end < now:
-            left, right = stamp(start), stamp(end)
-    else:
-        points = [((at + 1) / len(values), value) for at, value in enumerate(values)]
-        left, right = "first sample (no times given)", "last"
-    low, high = min(0, *values), max(100 if chart.unit == "%" else 0, *values)
-    levels = [
-        None if each is None else _level(each, low, high, 8 * height) for each in _column_means(points, width)
-    ]
+    columns, low, high, left, right = plot(chart, start, end, now=now, width=width)
+    levels = [None if each is None else level(each, low, high, 8 * height) for each in columns]
     for row in reversed(range(height)):
         label = (
             format_amount(high, chart.unit)
@@ -72,12 +70,34 @@ def draw_chart(
         yield line((" " * (LABEL_WIDTH + 2) + left + right.rjust(width - len(left)), "faint"), verbatim=True)
 
 
+def plot(chart: Chart, start: datetime, end: datetime, *, now: datetime, width: int) -> Plot:
+    values = [point.value for point in chart.points]
+    timed = [((point.time - start) / (end - start), point.value) for point in chart.points if point.time]
+    if len(timed) == len(values):
+        points, left, right = (
+            timed,
+            format_relative(start, now),
+            "now" if end == now else format_relative(end, now),
+        )
+        if end < now:
+            left, right = stamp(start), stamp(end)
+    else:
+        points = [((at + 1) / len(values), value) for at, value in enumerate(values)]
+        left, right = "first sample (no times given)", "last"
+    low, high = min(0, *values), max(100 if chart.unit == "%" else 0, *values)
+    return Plot(_column_means(points, width), low, high, left, right)
+
+
+def statistics(values: Sequence[float]) -> dict[str, float]:
+    return {"last": values[-1], "min": min(values), "mean": _mean(values), "max": max(values)}
+
+
 def _mean(values: Sequence[float]) -> float:
     # Divide first, because a sum of the provider's numbers could overflow.
     return sum(value / len(values) for value in values)
 
 
-def _level(value: float, low: float, high: float, steps: int) -> int:
+def level(value: float, low: float, high: float, steps: int) -> int:
     """Returns the height of a value's bar, from 1 to `steps`."""
     # The numbers are halved so that their differences cannot overflow.
     reach = high / 2 - low / 2

@@ -22,12 +22,12 @@ def render(document: Report, screen: Screen) -> Iterator[Block]:
     width, priced = screen.limit, any(each.lost_cost is not None for each in document.clusters)
     columns = [each for each in _COLUMNS if priced or each != "COST"]
     if width:
-        rows = list(map(_cluster_cells, document.clusters))
+        rows = list(map(cluster_cells, document.clusters))
         columns, _ = fit_columns(
             columns, rows, width, droppable=("RECOVERY", "OPEN", "PLANNED-HOURS", "OUTAGES")
         )
     if screen.rows_only:
-        yield table_of_rows(columns, map(_cluster_cells, document.clusters), width=width)
+        yield table_of_rows(columns, map(cluster_cells, document.clusters), width=width)
         return
     yield line(("Availability", "bold"), f" from {stamp(document.since)} to {stamp(document.until)}")
     yield line((f"Records of {document.scope}", "faint"))
@@ -46,48 +46,45 @@ def render(document: Report, screen: Screen) -> Iterator[Block]:
     yield from map(line, document.method)
 
 
-def _hours(seconds: int) -> str:
+def format_hours(seconds: int) -> str:
     return "<0.01" if 0 < seconds < 36 else f"{seconds / 3600:,.2f}" if seconds else "0"
 
 
-def _percent(part: int, whole: int) -> str:
+def format_percent(part: int, whole: int) -> str:
     """Rounds down, so that only the whole shows as 100%."""
     hundredths = 10_000 * part // whole
     return "100%" if part == whole else "<0.01%" if part and not hundredths else f"{hundredths / 100:.2f}%"
 
 
-def _sum_cells(account: Account) -> dict[str, StyledText]:
+def sum_cells(account: Account) -> dict[str, StyledText]:
     desired, lost = account.desired_accelerator_seconds, account.lost_accelerator_seconds
     seen = desired is not None or lost > 0  # A zero would pass for good news where nothing was seen.
     return {
         "MODEL": account.accelerator_model,
-        "AVAILABILITY": _percent(account.ready_accelerator_seconds or 0, desired) if desired else None,
-        "LOST-HOURS": _hours(lost) if seen else None,
+        "AVAILABILITY": format_percent(account.ready_accelerator_seconds or 0, desired) if desired else None,
+        "LOST-HOURS": format_hours(lost) if seen else None,
         "COST": f"{account.lost_cost:,.2f}" if seen and account.lost_cost is not None else None,
         "OUTAGES": f"{account.outages:,}",
-        "PLANNED-HOURS": _hours(account.planned_accelerator_seconds),
+        "PLANNED-HOURS": format_hours(account.planned_accelerator_seconds),
     }
 
 
+def total_cells(total: Account, document: Report) -> Row:
+    rows = [each for each in document.clusters if each.accelerator_model == total.accelerator_model]
+    seen, unseen = sum(each.observed_seconds for each in rows), sum(each.unobserved_seconds for each in rows)
+    # Both are zero if the window is shorter than a second.
+    observed = (format_percent(seen, seen + unseen), "warning" if unseen else "") if seen + unseen else None
+    return sum_cells(total) | {"OBSERVED": observed}
+
+
 def _totals(document: Report, *, priced: bool, width: int | None) -> Table:
-    def observed(model: str | None) -> StyledText:
-        rows = [each for each in document.clusters if each.accelerator_model == model]
-        seen, unseen = (
-            sum(each.observed_seconds for each in rows),
-            sum(each.unobserved_seconds for each in rows),
-        )
-        if not seen + unseen:  # The window is shorter than a second.
-            return None
-        return _percent(seen, seen + unseen), "warning" if unseen else ""
-
     columns = [each for each in (*_SUMS, "OUTAGES", "PLANNED-HOURS", "OBSERVED") if priced or each != "COST"]
-    rows = (_sum_cells(each) | {"OBSERVED": observed(each.accelerator_model)} for each in document.totals)
-    return table_of_rows(columns, rows, width=width)
+    return table_of_rows(columns, (total_cells(each, document) for each in document.totals), width=width)
 
 
-def _cluster_cells(row: ClusterAccount) -> Row:
+def cluster_cells(row: ClusterAccount) -> Row:
     recovery = row.median_recovery_seconds
-    return _sum_cells(row) | {
+    return sum_cells(row) | {
         "CLUSTER": row.cluster_id,
         "OPEN": (f"{row.open:,}", "bad" if row.open else ""),
         "RECOVERY": None if recovery is None else format_duration(recovery),
@@ -95,7 +92,7 @@ def _cluster_cells(row: ClusterAccount) -> Row:
     }
 
 
-def _title(row: ClusterAccount) -> str:
+def cluster_place(row: ClusterAccount) -> str:
     reservation = row.reservation and f"reservation {row.reservation}"
     return join_present(
         row.provider, row.project, row.location, row.fingerprint, reservation, separator=" · "
@@ -103,13 +100,13 @@ def _title(row: ClusterAccount) -> str:
 
 
 def _clusters(rows: Sequence[ClusterAccount], columns: Sequence[str], screen: Screen) -> Iterator[Block]:
-    titles = {title: at for at, title in enumerate(dict.fromkeys(map(_title, rows)))}
+    titles = {title: at for at, title in enumerate(dict.fromkeys(map(cluster_place, rows)))}
     for title, group in groupby(
-        rows if screen.flat else sorted(rows, key=lambda each: titles[_title(each)]), _title
+        rows if screen.flat else sorted(rows, key=lambda each: titles[cluster_place(each)]), cluster_place
     ):
         yield line()
         yield line((title, "bold"))
-        yield table_of_rows(columns, map(_cluster_cells, group), width=screen.limit)
+        yield table_of_rows(columns, map(cluster_cells, group), width=screen.limit)
 
 
 def _causes(document: Report, width: int | None) -> Iterator[Block]:
@@ -122,8 +119,8 @@ def _causes(document: Report, width: int | None) -> Iterator[Block]:
             else None,
             row.accelerator_model,
             each.cause,
-            _hours(each.accelerator_seconds),
-            _percent(each.accelerator_seconds, row.desired_accelerator_seconds or 1),
+            format_hours(each.accelerator_seconds),
+            format_percent(each.accelerator_seconds, row.desired_accelerator_seconds or 1),
         )
         for row in document.clusters
         for each in row.causes
@@ -150,7 +147,7 @@ def _repeat_hosts(document: Report, width: int | None) -> Iterator[Block]:
                     each.host,
                     str(each.failures),
                     stamp(each.last_failure_time) if each.last_failure_time else None,
-                    _hours(each.lost_accelerator_seconds),
+                    format_hours(each.lost_accelerator_seconds),
                     ",".join(each.causes),
                     ",".join(each.nodes),
                 )

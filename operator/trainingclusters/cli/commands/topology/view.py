@@ -39,7 +39,7 @@ def render_grid(document: Topology, screen: Screen) -> Iterator[Block]:
     for group in document.groups:
         marks = [mark_of(node, document) for node in group.nodes] + [OMITTED] * group.omitted
         marks += [MISSING] * group.missing
-        tiles[_title(group)].append((group, marks))
+        tiles[tile_title(group)].append((group, marks))
         counts.update(marks)
     yield from _side_by_side(
         [_tile(title, rows, screen.width) for title, rows in tiles.items()], screen.width
@@ -54,7 +54,7 @@ def render_grid(document: Topology, screen: Screen) -> Iterator[Block]:
     yield from _notable_nodes(document, screen)
 
 
-def _title(group: Group) -> str:
+def tile_title(group: Group) -> str:
     if group.slice:
         return f"Slice {group.slice}"
     if group.block:
@@ -158,7 +158,7 @@ def render_table(document: Topology, screen: Screen) -> Iterator[Block]:
                 group.subblock,
                 group.pool,
                 f"{format_count(group.ready)}/{group.total + group.missing}",
-                *_figures(group, document.by),
+                *group_figures(group, document.by),
             )
             for group in document.groups
         ),
@@ -167,7 +167,7 @@ def render_table(document: Topology, screen: Screen) -> Iterator[Block]:
     )
 
 
-def _figures(group: Group, by: str) -> list[str]:
+def group_figures(group: Group, by: str) -> list[str]:
     if by not in USAGE_FIELDS:
         return [format_count(each) for each in (group.unhealthy, group.suspect, group.maintenance)]
     values = [value for node in group.nodes if (value := usage_percent(node, by)) is not None]
