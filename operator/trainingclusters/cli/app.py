@@ -1,7 +1,6 @@
 """Puts the commands together as one Typer application."""
 
 import inspect
-import re
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Annotated, Any
@@ -9,7 +8,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from trainingclusters.cli.flags import FLAGS_WITH_VALUE, SWITCHES, expand_flag_groups
+from trainingclusters.cli import spelling
+from trainingclusters.cli.flags import expand_flag_groups
 from trainingclusters.errors import Fatal, KubeError
 from trainingclusters.model.base import clip
 
@@ -22,10 +22,6 @@ COMMANDS = (
 _CONNECTION_EPILOG = (
     "kubectl's other connection flags work too: --cluster, --user, --server, --token, --as-group, --as-uid,"
     " --request-timeout, and those for certificates."
-)
-_WITH_VALUE = ("-n", "--namespace", *FLAGS_WITH_VALUE)
-_ONE_WORD = "|".join(
-    ["-A", "--all-namespaces", "-[ns].+", *SWITCHES, *(f"{flag}=.*" for flag in _WITH_VALUE)]
 )
 
 
@@ -43,7 +39,7 @@ def build_app(args: Sequence[str] = ()) -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    first = next(iter(KubectlGroup.command_first(args)), None)
+    first = next(iter(spelling.command_first(args)), None)
     needed = [first] if first in COMMANDS else [] if first == "--version" else COMMANDS
     for name in needed:
         command = expand_flag_groups(getattr(import_module(f"trainingclusters.cli.commands.{name}"), name))
@@ -71,16 +67,11 @@ def _root(
 class KubectlGroup(TyperGroup):
     """Accepts kubectl's flags wherever kubectl does, and prints an expected failure as one line."""
 
-    @staticmethod
-    def command_first(args: Sequence[str]) -> list[str]:
-        """Turns `-n NS show NAME` into `show -n NS NAME`."""
-        at = 0
-        while at < len(args) and (args[at] in _WITH_VALUE or re.fullmatch(_ONE_WORD, args[at])):
-            at += 2 if args[at] in _WITH_VALUE else 1
-        return [*args[at : at + 1], *args[:at], *args[at + 1 :]]
-
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, self.command_first(_normalize(args)))
+        args = spelling.command_first(args)
+        if args and (command := self.commands.get(args[0])):
+            args[1:] = spelling.for_typer(args[1:], command.params)
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:
         try:
@@ -88,22 +79,3 @@ class KubectlGroup(TyperGroup):
         except (Fatal, KubeError) as error:
             typer.echo(f"error: {clip(str(error), 4000)}", err=True)
             raise typer.Exit(error.exit_code if isinstance(error, Fatal) else 1) from None
-
-
-def _normalize(args: Sequence[str]) -> list[str]:
-    """Rewrites two forms that kubectl takes and Typer does not: `-n=NAME`, and `--switch=true|false`.
-
-    If a switch is given several times, the last value counts.
-    """
-    words: list[str] = []
-    for word in args:
-        flag, _, value = word.partition("=")
-        if flag in ("-n", "-s") and value:
-            words += [flag, value]
-        elif flag in (*SWITCHES, "--all-namespaces") and value.lower() in ("true", "t", "1"):
-            words.append(flag)
-        elif flag in (*SWITCHES, "--all-namespaces") and value.lower() in ("false", "f", "0"):
-            words = [each for each in words if each != flag]
-        else:
-            words.append(word)
-    return words

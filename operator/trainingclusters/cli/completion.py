@@ -5,11 +5,13 @@ Completion prints no error. If anything fails it offers nothing, and the command
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import typer
 
 from trainingclusters.cli.options import connection_from
+from trainingclusters.cli.spelling import command_first, for_typer
 from trainingclusters.errors import Fatal, KubeError
 from trainingclusters.model.providers import PROVIDERS
 
@@ -122,7 +124,7 @@ def for_kubectl(group: Any, words: Sequence[str]) -> list[str]:
     if incomplete.startswith("-") and "=" in incomplete:
         flag, _, incomplete = incomplete.partition("=")
         typed.append(flag)
-    typed = group.command_first(typed)
+    typed = command_first(typed)
     command = group.commands.get(typed[0]) if typed else None
     if command is None and typed and _option_awaiting_value(group.commands["show"], typed):
         # kubectl's own flags may come before the command. Any command that has them can complete them.
@@ -134,7 +136,10 @@ def for_kubectl(group: Any, words: Sequence[str]) -> list[str]:
         ]
 
     parameter = _option_awaiting_value(command, typed)
-    ctx = command.make_context(typed[0], typed[1 : -1 if parameter else None], resilient_parsing=True)
+    args = typed[1 : -1 if parameter else None]
+    with suppress(typer.BadParameter):
+        args = for_typer(args, command.params)
+    ctx = command.make_context(typed[0], args, resilient_parsing=True)
     if parameter and parameter.metavar == "FILE":
         return [_FILES]
     if not parameter and not incomplete.startswith("-"):

@@ -27,6 +27,7 @@ from trainingclusters.cli.options import (
     parse_name_or_id,
     parse_namespace,
 )
+from trainingclusters.cli.spelling import CONNECTION_SWITCHES
 from trainingclusters.kube.flags import ConnectionFlags
 from trainingclusters.model.providers import PROVIDERS, by_vendor
 from trainingclusters.model.providers.info import Endpoint
@@ -100,14 +101,8 @@ _CONNECTION_VALUES = {
     "request_timeout": _flag("--request-timeout"),
     "cache_dir": _flag("--cache-dir"),
 }
-SWITCHES = ("--insecure-skip-tls-verify", "--disable-compression")
-FLAGS_WITH_VALUE = (
-    "-s",
-    "--as",
-    *(f"--{name.replace('_', '-')}" for name in _CONNECTION_VALUES if name != "as_user"),
-)
 _CONNECTION = _CONNECTION_VALUES | {
-    flag[2:].replace("-", "_"): _flag(flag, type_=bool | None) for flag in SWITCHES
+    flag[2:].replace("-", "_"): _flag(flag, type_=bool | None) for flag in CONNECTION_SWITCHES
 }
 
 KubectlFlags = Annotated[ConnectionFlags, FlagGroup(_CONNECTION, connection_from)]
@@ -258,7 +253,7 @@ def output_flags(*, sort_columns: Collection[str] = (), csv: bool = False) -> Fl
     about = "A document for programs, names alone, or all that a view has."
     formats = FormatOrCsv if csv else Format
     flags = {
-        "output": Annotated[formats | None, typer.Option("--output", "-o", help=about)],
+        "output": Annotated[formats | None, typer.Option("--output", "-o", case_sensitive=False, help=about)],
         "no_headers": _flag("--no-headers", help="Print only the rows of a table.", type_=bool),
     }
     if sort_columns:
