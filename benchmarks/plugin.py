@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from benchmarks.stage import NAMESPACE, Row, Stage, new_stage, wait_for
+from tests.support.terminal import run_on_terminal
 from trainingclusters.api.kinds import CLUSTER, NODE
 from trainingclusters.sandbox import manifests
 from trainingclusters.sandbox.operator import confined_env
@@ -40,7 +41,11 @@ def _mirror(stage: Stage, nodes: int, *, objects: bool = False) -> None:
 
 
 def median_cpu(
-    stage: Stage, *commands: tuple[Sequence[str], int], runs: int, env: Mapping[str, str] | None = None
+    stage: Stage,
+    *commands: tuple[Sequence[str], int],
+    runs: int,
+    env: Mapping[str, str] | None = None,
+    terminal: bool = False,
 ) -> list[float]:
     """The median of each command, which must print so many lines or more. They take turns."""
     env = confined_env(stage.plane, stage.sim) | dict(env or {})
@@ -48,7 +53,12 @@ def median_cpu(
 
     def once(command: Sequence[str], lines: int) -> float:
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        done = subprocess.run(command, env=env, capture_output=True, check=True)
+        done = (
+            run_on_terminal(command, env=env)
+            if terminal
+            else subprocess.run(command, env=env, capture_output=True)
+        )
+        done.check_returncode()
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
         if done.stdout.count(b"\n") < lines:
             raise RuntimeError(f"{command} left nodes out: {done.stderr!r}")
@@ -80,7 +90,7 @@ def _large(nodes: int, runs: int) -> Iterator[Row]:
         command = [*PLUGIN, "nodes", _NAME]
         table, as_json = median_cpu(stage, (command, nodes), ([*command, "-o", "json"], nodes), runs=runs)
         (coloured,) = median_cpu(
-            stage, (command, nodes), runs=runs, env={"FORCE_COLOR": "1", "COLUMNS": "160"}
+            stage, (command, nodes), runs=runs, env={"TERM": "xterm", "COLUMNS": "160"}, terminal=True
         )
         yield (
             f"`nodes` of {nodes:,}: in a pipe / on a terminal / as JSON, s",

@@ -81,11 +81,21 @@ def stored_cluster(*, generation=1, namespace="ml", name="llm", cluster_id="llm"
     return ClusterObject.from_wire(document, now=NOW)
 
 
+def has_only_short_words(text):
+    """A table never breaks a word to fit. tests/cli/output/test_tables.py covers words of any length."""
+    return not re.search("[!-~]{12}", text)
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
 def draw(document, view, *, columns=None, output=None, styled=False, headers=True, **env):
     """What a pipe gets or, with `columns`, a terminal. Warnings are left out."""
     if columns:
-        env |= {"COLUMNS": str(columns), "FORCE_COLOR": "1", "TERM": "xterm"}
-    out = io.StringIO()
+        env |= {"COLUMNS": str(columns), "TERM": "xterm"}
+    out = Terminal() if columns else io.StringIO()
     with (
         mock.patch.dict(os.environ, {"COLUMNS": "80"} | env, clear=True),
         redirect_stdout(out),

@@ -1,6 +1,7 @@
 """The program's entry points."""
 
 import gc
+import io
 import sys
 from pathlib import Path
 
@@ -9,6 +10,11 @@ def main() -> None:
     """Runs `trainingclusters`, or `kubectl-trainingclusters`."""
     # Imports and replies make many objects and few cycles. The default would collect 300 times as often.
     gc.set_threshold(200_000)
+
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # A file or a pipe gets UTF-8, as from kubectl. On Windows it would get a legacy code page.
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="replace")
 
     from trainingclusters.cli.app import build_app
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from tests.cli.samples import NOW, at, condition, draw, node, stored_cluster
+from tests.cli.samples import NOW, at, condition, draw, has_only_short_words, node, stored_cluster
 from trainingclusters.cli.commands import history, nodes, show
 from trainingclusters.cli.commands.history import build_history
 from trainingclusters.cli.commands.nodes import NodeFilter, build_node_list
@@ -76,11 +76,33 @@ def test_remote_text_is_neither_markup_nor_an_escape():
 
 
 @settings(max_examples=15)
-@given(st.text("a 界[\x1b", min_size=1, max_size=30), st.sampled_from([80, 160]))
+@given(st.text("a 界[\x1b", min_size=1, max_size=30).filter(has_only_short_words), st.sampled_from([80, 160]))
 def test_views_fit_the_terminal(text, columns):
     for document, view in every_view(saying(text)):
         lines = draw(document, view, columns=columns).splitlines()
         assert max(cell_len(line) for line in lines if "gcloud" not in line) <= columns
+
+
+@pytest.mark.parametrize("variable", ["FORCE_COLOR", "TTY_COMPATIBLE"])
+@pytest.mark.parametrize("value", ["1", "0", ""])
+def test_a_variable_for_colour_changes_nothing_else(variable, value):
+    for document, view in every_view(saying("Several words that need more room than a terminal has")):
+        for columns in (None, 80):
+            usual = draw(document, view, columns=columns)
+            assert draw(document, view, columns=columns, **{variable: value}) == usual
+    assert GREEN in draw(placed(), topology.render_grid, styled=True, TERM="xterm", FORCE_COLOR="1")
+
+
+@pytest.mark.parametrize("length", [29, 40, 63])
+def test_names_stay_whole_in_80_columns(length):
+    name = "a3ultra-nodeset-".ljust(length, "0")
+    bad = node(0, name=name, health="Unhealthy", detail="NVLink is down on GPU 6", externalIP="203.0.113.200")
+    entry = {"time": at(), "action": "NodeUnhealthy", "message": f"{name} has failed."}
+    found = stored_cluster(nodesStatus=[bad], history=[entry])
+    for document, view in every_view(found):
+        assert draw(document, view, columns=80).count(name) == draw(document, view).count(name)
+    lines = draw(listed(found), listing, columns=80).splitlines()
+    assert (max(map(len, lines)) <= 80) == (length < 63)
 
 
 def test_colour_is_for_terminals_that_want_it_and_statuses_that_hold():

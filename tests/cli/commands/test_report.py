@@ -112,6 +112,25 @@ def test_a_providers_text_stays_text_in_a_spreadsheet(capsys, text, cell):
     assert (row["detail"], row["accelerators"]) == (cell, "8")
 
 
+@pytest.mark.parametrize(
+    ("text", "headers", "start"),
+    [
+        ("GPU 3 → 坏了", True, "\ufeffnamespace,"),
+        ("GPU 3", True, "namespace,"),
+        ("GPU 3 → 坏了", False, "a,"),
+    ],
+)
+def test_a_sheet_tells_excel_that_it_is_utf8_where_that_matters(capsys, text, headers, start):
+    found = LoadedIncidents(scope="", records=[record(0, 1, detail=text)], now=at(2))
+    document = build_incident_list(found, since=None, until=None, nodes=(), hosts=())
+    print_document(
+        document, None, OutputOptions("csv", headers), names=list, csv_rows=incidents_view.csv_rows
+    )
+    shown = capsys.readouterr().out
+    assert shown.startswith(start)
+    assert text in shown
+
+
 @pytest.mark.parametrize("output", [None, "json", "yaml", "csv"])
 def test_every_form_states_its_window_its_method_and_what_it_could_not_see(capsys, output):
     found = report(record(1, 2), record(3, 4, None, detail="The key was rejected"), until=50)

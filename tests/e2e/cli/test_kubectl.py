@@ -9,6 +9,7 @@ import sys
 import pytest
 import yaml
 
+from tests.cli.samples import node
 from trainingclusters.sandbox import manifests
 from trainingclusters.sandbox.simulator.model import MARKER
 
@@ -121,12 +122,34 @@ def test_a_closed_pipe_is_quiet(bench):
 
 
 def test_ctrl_c_is_quiet(bench):
-    bench.env["FORCE_COLOR"] = "1"
-    with bench.start("trainingclusters", "wait", "absent", "--timeout=2m") as process:
-        assert "There is no TrainingCluster absent" in process.stderr.readline()
+    ours, theirs = os.openpty()
+    with (
+        bench.start("trainingclusters", "wait", "absent", "--timeout=2m", stderr=theirs) as process,
+        os.fdopen(ours, "rb", buffering=0) as terminal,
+    ):
+        assert b"There is no TrainingCluster absent" in terminal.readline()
         process.send_signal(signal.SIGINT)
-        assert process.stderr.read() == ""
-    assert process.returncode == 130
+        assert process.wait() == 130
+        os.write(theirs, b"The end\n")
+        assert terminal.readline() == b"The end\r\n"
+    os.close(theirs)
+
+
+def test_flags_are_spelled_as_for_kubectl(bench):
+    bench.put("llm")
+    bench.put("vlm")
+    bench.site.kubectl("label", "tc", "llm", "team=ml")
+    flags = ("-l=team=ml", "-A=false", "--no-headers=true", "-o=NAME")
+    control = bench.kubectl(*flags, "get", "tc")
+    assert control == "trainingcluster.trainingclusters.dev/llm\n"
+    assert bench.kubectl("trainingclusters", *flags, "fleet") == control
+
+
+def test_a_file_gets_utf8_whatever_the_code_page(bench):
+    reason = "GPU 3 → 坏了"
+    bench.put(nodesStatus=[node(0, detail=reason)])
+    bench.env["PYTHONIOENCODING"] = "cp1252"  # What Windows gives a redirected stream.
+    assert reason in bench.kubectl("trainingclusters", "nodes", "llm")
 
 
 def test_yaml_and_json_are_the_same_document(bench):

@@ -263,7 +263,7 @@ def _by_pool(document: NodeList, rows: list[Row], screen: Screen) -> Iterator[Bl
         if at:
             yield line()
         yield line((f"Pool {pool}" if pool else "No pool", "bold"), "  ", shared)
-        columns, _ = fit_columns(own, members, screen.width, droppable=["PLACE"])
+        columns, _ = fit_columns(own, members, screen.width, droppable=_DROPPABLE)
         yield table_of_rows(columns, members, width=screen.width)
 
 

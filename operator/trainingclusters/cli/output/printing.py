@@ -36,7 +36,7 @@ def print_document(
     then the rows of `-o csv`.
     """
     if output.format == "csv" and csv_rows:
-        _write(sys.stdout, _to_csv(islice(csv_rows(document), not output.headers, None)))
+        _write(sys.stdout, _to_csv(csv_rows(document), headers=output.headers))
     elif output.format == "json":
         _write(sys.stdout, _to_json(document))
     elif output.format == "yaml":
@@ -59,9 +59,9 @@ def print_document(
 
 def print_progress(message: str) -> None:
     """Tells a person at a terminal what the command is waiting for. A log gets only the outcome."""
-    from trainingclusters.cli.output.terminal import draw_messages, is_terminal
+    from trainingclusters.cli.output.terminal import draw_messages
 
-    if is_terminal(sys.stderr):
+    if sys.stderr.isatty():
         _write(sys.stderr, draw_messages([line(("Waiting:", "faint"), " ", message)]))
 
 
@@ -77,12 +77,17 @@ def _to_yaml(document: Document) -> str:
     return yaml.safe_dump(document.to_wire(), sort_keys=False)
 
 
-def _to_csv(rows: Iterable[Iterable[object]]) -> str:
+def _to_csv(rows: Iterable[Iterable[object]], *, headers: bool) -> str:
     import csv
 
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
-    return text.getvalue()
+    stream = io.StringIO()
+    cells = (map(_csv_cell, row) for row in islice(rows, not headers, None))
+    csv.writer(stream, lineterminator="\n").writerows(cells)
+    text = stream.getvalue()
+    # Excel reads UTF-8 only after a byte order mark. ASCII needs none, and rows without a header are
+    # probably being appended to a file, where the mark would become part of a cell.
+    needs_mark = headers and not (text.isascii() or sys.stdout.isatty())
+    return f"\N{BYTE ORDER MARK}{text}" if needs_mark else text
 
 
 def _csv_cell(value: object) -> object:
@@ -95,7 +100,6 @@ def _csv_cell(value: object) -> object:
 
 
 def _write(stream: TextIO, text: str) -> None:
-    encoding = stream.encoding or "utf-8"
-    stream.write(text.encode(encoding, "replace").decode(encoding))
+    stream.write(text)
     # Flush here, where Typer handles a closed pipe quietly. At exit it would give a traceback.
     stream.flush()

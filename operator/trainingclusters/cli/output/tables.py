@@ -1,5 +1,6 @@
 """Tables in kubectl's style, and the choice of the columns that fit a terminal."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,10 @@ Row = Mapping[str, StyledText]
 COLUMN_GAP = 2
 # The last column wraps, so a table counts as fitting if that column can be this wide.
 LAST_COLUMN_WIDTH = 24
+# A column of sentences is unreadable if it is narrower than this.
+MIN_WRAPPED_WIDTH = 12
+# A name, an address or an ID. Other scripts, such as Chinese, have no spaces and may be broken anywhere.
+_WORD = re.compile("[!-~]+")
 
 
 @dataclass(frozen=True)
@@ -32,20 +37,39 @@ def table(
     titled: bool = True,
     indent: int = 0,
 ) -> Table:
-    """Lays out a table within `width`, by narrowing the last column first and then the widest.
+    """Lays out a table within `width`, by wrapping the last column first and then the widest.
+
+    Cells wrap only between words, so that a name can be copied and searched for. If the words alone are too
+    wide, the rows are left as long as they are, as kubectl leaves them.
 
     A column in `optional` is left out if all its cells are empty.
     """
     body = list(rows)
     kept = [at for at, name in enumerate(headers) if name not in optional or any(row[at] for row in body)]
     header, cells = [(headers[at], "bold") for at in kept], [[_cell(row[at]) for at in kept] for row in body]
-    widths = [max(text_width(text) for text, _ in column) for column in zip(header, *cells, strict=True)]
+    columns = [[text for text, _ in column] for column in zip(header, *cells, strict=True)]
+    widths = [max(map(text_width, column)) for column in columns]
     if width is not None:
-        room = width - indent - COLUMN_GAP * (len(widths) - 1)
-        widths[-1] = min(widths[-1], max(12, room - sum(widths[:-1])))
-        while sum(widths) > room and max(widths) > 4:
-            widths[widths.index(max(widths))] -= 1
+        widths = _narrowed(columns, widths, room=width - indent - COLUMN_GAP * (len(widths) - 1))
     return Table(header if titled else None, cells, widths, indent)
+
+
+def _narrowed(columns: Sequence[Sequence[str]], full: list[int], *, room: int) -> list[int]:
+    """Returns widths that add up to at most `room`, or the `full` widths if that would break a word."""
+    if sum(full) <= room:
+        return full
+    least = [_least_width(column, width) for column, width in zip(columns, full, strict=True)]
+    if sum(least) > room:
+        return full
+    widths = [*full[:-1], max(least[-1], room - sum(full[:-1]))]
+    while sum(widths) > room:
+        widths[max((at for at, each in enumerate(widths) if each > least[at]), key=widths.__getitem__)] -= 1
+    return widths
+
+
+def _least_width(texts: Iterable[str], full: int, *, wrapped: int = MIN_WRAPPED_WIDTH) -> int:
+    """Returns the width to which a column can be wrapped: `wrapped`, unless one of its words is longer."""
+    return max([min(full, wrapped), *(len(word) for text in texts for word in _WORD.findall(text))])
 
 
 def table_of_rows(
@@ -73,8 +97,10 @@ def fit_columns(
     }
     left = iter(droppable)
     while True:
-        *others, last = widths.values()
-        fits = sum(others) + COLUMN_GAP * len(others) + min(last, LAST_COLUMN_WIDTH) <= width
+        *others, last = widths
+        texts = (_cell(row[last])[0] for row in rows)
+        needed = sum(widths[name] + COLUMN_GAP for name in others)
+        fits = needed + _least_width(texts, widths[last], wrapped=LAST_COLUMN_WIDTH) <= width
         if fits or (name := next(left, None)) is None:
             return list(widths), fits
         widths.pop(name, None)

@@ -1,4 +1,8 @@
-"""Draws lines and tables with rich: in colour and wrapped for a terminal, and as plain text for a pipe."""
+"""Draws lines and tables with rich: in colour and wrapped for a terminal, and as plain text for a pipe.
+
+rich decides on colour, and heeds variables such as FORCE_COLOR. The layout depends only on whether the stream
+really is a terminal, so that no such variable can change what a script reads.
+"""
 
 import shutil
 import sys
@@ -34,14 +38,14 @@ _OUTDATED_STYLES = _STYLES | {"good": "bright_black", "best": "bright_black"}
 def draw_view(view: Callable[[Screen], Iterable[Block]], output: OutputOptions, *, outdated: bool) -> str:
     """Returns the text of a view, for standard output."""
     wide = output.format == "wide"
-    console = _console(sys.stdout, _OUTDATED_STYLES if outdated else _STYLES, wrap=not wide)
     screen = Screen(
         width=max(20, shutil.get_terminal_size().columns),
-        wraps=console.is_terminal and not wide,
+        wraps=sys.stdout.isatty() and not wide,
         wide=wide,
         rows_only=not output.headers,
         flat=output.sort_by is not None or not output.headers,
     )
+    console = _console(sys.stdout, _OUTDATED_STYLES if outdated else _STYLES, width=screen.limit)
     blocks = view(screen)
     if not output.headers:
         blocks = (replace(each, header=None) if isinstance(each, Table) else each for each in blocks)
@@ -50,18 +54,12 @@ def draw_view(view: Callable[[Screen], Iterable[Block]], output: OutputOptions, 
 
 def draw_messages(lines: Iterable[Line]) -> str:
     """Returns the text of some lines, for standard error."""
-    return _draw(_console(sys.stderr, _STYLES, wrap=False), lines)
+    return _draw(_console(sys.stderr, _STYLES, width=None), lines)
 
 
-def is_terminal(stream: TextIO) -> bool:
-    """Asks rich, which also heeds variables such as FORCE_COLOR."""
-    return Console(file=stream).is_terminal
-
-
-def _console(stream: TextIO, styles: dict[str, str], *, wrap: bool) -> Console:
+def _console(stream: TextIO, styles: dict[str, str], *, width: int | None) -> Console:
     console = Console(file=stream, theme=Theme(styles), markup=False, emoji=False, highlight=False)
-    if not (wrap and console.is_terminal):
-        console.size = (UNBOUNDED, console.height)
+    console.size = (width or UNBOUNDED, console.height)
     return console
 
 
