@@ -37,6 +37,20 @@ def helm(*args, plane=None, values=None, check=True):
     return result
 
 
+def kubectl_reads(filename, *flags, input=None):
+    """The objects in a file as kubectl understands them. It is given no cluster."""
+    command = [tool("kubectl"), "patch", "--local", "--type=merge", "--patch={}", f"--filename={filename}"]
+    result = subprocess.run(
+        [*command, *flags],
+        input=input,
+        env={"KUBECONFIG": "/dev/null"},
+        capture_output=True,
+        encoding="utf-8",
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
 def render(release="trainingclusters", namespace="ops", **values):
     values = {"crds": {"install": False}} | values
     return documents(helm("template", release, CHART, f"--namespace={namespace}", values=values).stdout)

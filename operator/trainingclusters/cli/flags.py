@@ -207,7 +207,7 @@ _FILENAMES = _flag(
     "--filename",
     "-f",
     metavar="FILE",
-    help="Read the provider of the sources in this file, and not Kubernetes; repeatable.",
+    help="Read the provider of the sources in this file or directory, and not Kubernetes; repeatable.",
     type_=list[str] | None,
 )
 

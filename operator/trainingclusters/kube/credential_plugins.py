@@ -19,6 +19,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from trainingclusters.errors import Fatal
+from trainingclusters.kube import yaml_values
 from trainingclusters.kube.connection import Connection, resolve
 from trainingclusters.kube.flags import ConnectionFlags
 from trainingclusters.kube.kubeconfig import Cluster, Exec
@@ -72,7 +73,7 @@ async def run_exec(plugin: Exec, connection: Connection, *, prompts: bool) -> Is
     try:
         code, output = await _run(
             [shutil.which(plugin.command) or plugin.command, *plugin.args],
-            env=env | {"KUBERNETES_EXEC_INFO": json.dumps(request, default=str)},
+            env=env | {"KUBERNETES_EXEC_INFO": json.dumps(request)},
             stdin=None if interactive else subprocess.DEVNULL,
             stderr=None if prompts else subprocess.DEVNULL,
         )
@@ -125,7 +126,7 @@ def _cluster_info(cluster: Cluster) -> dict[str, Any]:
 def _parse_exec_credential(output: bytes, api_version: str) -> IssuedCredential | None:
     """Returns None unless the output is an ExecCredential of that version, with a complete credential."""
     with suppress(yaml.YAMLError, ValueError, KeyError, TypeError):
-        document = yaml.load(output, yaml.CSafeLoader)
+        document: Any = next(yaml_values.load_all(output), {})
         status = _ExecCredentialStatus.model_validate(document["status"])
         certificate, key = status.client_certificate_data or "", status.client_key_data or ""
         complete = bool(certificate) == bool(key) and (status.token or certificate)

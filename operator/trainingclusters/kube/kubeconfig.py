@@ -23,6 +23,7 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from trainingclusters.errors import Fatal
+from trainingclusters.kube import yaml_values
 
 
 def _decode_base64(value: object) -> object:
@@ -32,13 +33,6 @@ def _decode_base64(value: object) -> object:
 
 
 Base64Data = Annotated[bytes, BeforeValidator(_decode_base64)]
-
-
-class _Loader(yaml.CSafeLoader):
-    """A YAML loader that, like kubectl, reads a name such as 2026-01-31 as text and not as a date."""
-
-
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 class _Section(BaseModel):
@@ -191,7 +185,7 @@ def _is_absent(path: str) -> bool:
 def _read(path: Path) -> _File:
     try:
         # Like kubectl, read only the first YAML document.
-        file = _File.model_validate(next(yaml.load_all(path.read_bytes(), _Loader), None) or {})
+        file = _File.model_validate(next(yaml_values.load_all(path.read_bytes()), None) or {})
     except FileNotFoundError:
         raise Fatal(f"Kubeconfig not found: {path}. Correct --kubeconfig.") from None
     except OSError as error:
@@ -201,7 +195,7 @@ def _read(path: Path) -> _File:
         field = ".".join(map(str, first["loc"])) or "top level"
         why = "it must be base64" if first["type"] == "value_error" else first["msg"].lower()
         raise Fatal(f"The kubeconfig {path} has a bad {field}: {why}.") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except yaml.YAMLError as error:
         # The parser's own message quotes the file, which holds credentials.
         mark = getattr(error, "problem_mark", None)
         where = f", at line {mark.line + 1}" if mark else ""

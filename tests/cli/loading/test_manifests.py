@@ -7,7 +7,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainingclusters.cli.loading.manifests import MAX_BYTES, parse_manifests
+from tests.programs import kubectl_reads
+from trainingclusters.cli.loading.manifests import MAX_BYTES, parse_manifests, read_manifests
 from trainingclusters.cli.loading.validation import local_sources
 from trainingclusters.errors import Fatal
 from trainingclusters.sandbox.manifests import secret, source
@@ -39,8 +40,16 @@ def read(content):
         yaml.safe_dump_all([SECRET | {"data": ENCODED, "stringData": {"api_key": "key"}}, SOURCE_]),
         yaml.safe_dump_all([SOURCE_, SECRET | {"metadata": {"name": "s"}}]),
         CLEAN.replace("spec:\n", "spec:\n  interval:\n"),
+        CLEAN.replace("provider: TIR", "provider:\tTIR\t# A comment"),
+        "\n".join(map(json.dumps, [SOURCE_, SECRET])),
+        json.dumps(LIST).encode("utf-16"),
+        "\ufeff" + CLEAN.replace("---\n", "---\n\ufeff"),
+        CLEAN.replace("name: s", "name: &name s"),
+        yaml.safe_dump_all(
+            [SOURCE_, LIST | {"kind": "SecretList", "items": [SECRET | {"apiVersion": None, "kind": None}]}]
+        ),
     ],
-    ids=range(10),
+    ids=range(16),
 )
 def test_a_file_as_people_save_it_reads_as_a_clean_one(content):
     (found,) = read(content)
@@ -57,6 +66,24 @@ def test_a_secret_of_another_namespace_is_not_used():
     assert read(yaml.safe_dump_all([SOURCE_, elsewhere]))[0].secret is None
 
 
+def test_f_takes_a_directory_and_a_list_as_for_kubectl(tmp_path):
+    for name in ("b.yml", "a.yaml", "c.json", "notes.txt", "deeper/d.yaml"):
+        (path := tmp_path / name).parent.mkdir(exist_ok=True)
+        path.write_text(json.dumps(source(path.stem, "TIR")))
+    value = f"{tmp_path},{tmp_path}/notes.txt"
+    names = [each["metadata"]["name"] for each in read_manifests([value])]
+    assert names == ["a", "b", "c", "notes"]
+    assert names == kubectl_reads(value, "--output=jsonpath={.metadata.name} ").split()
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("", "empty name"), ("https://a.invalid/s.yaml", "takes no URL")]
+)
+def test_a_name_that_is_no_file_gets_its_cause(name, cause):
+    with pytest.raises(Fatal, match=cause):
+        read_manifests([name])
+
+
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
 
 
@@ -67,10 +94,11 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         (yaml.safe_dump(SECRET), "found only Secret"),
         (CLEAN.replace("---\n", ""), "put --- between"),
         (CLEAN.replace("  provider", "\tprovider"), "not tabs"),
-        (f"```yaml\n{CLEAN}```", "line 1 .* character '`'"),
+        (f"```yaml\n{CLEAN}```", "line 1, .* remove the ```"),
         (CLEAN.replace("apiVersion: ", "apiVersion:\xa0"), "no-break space"),
-        (CLEAN.replace("hunter2", "*hunter2"), "line 20 is not valid YAML"),
-        (CLEAN.replace("hunter2", "!hunter2 x"), "line 20 is not valid YAML"),
+        (CLEAN.replace("hunter2", "*hunter2"), "line 20, .* Quote text that begins with [*]"),
+        (CLEAN.replace("hunter2", "!hunter2 x"), "line 20, .* Quote text that begins with !"),
+        (CLEAN.replace("hunter2", "{{ .Values.hunter2 }}"), "line 20, .* Fill in a template"),
         (CLEAN.replace("hunter2", "!!int hunter2"), "does not fit"),
         (CLEAN.replace("hunter2", "[hunter2]"), "mapping of strings"),
         (CLEAN.replace("auth_token: hunter2", "auth_token:hunter2: [1]"), "mapping of strings"),
@@ -91,8 +119,12 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
             "valid: [a-z.]*minReadyNodes: must be a number, or a share such as 90%$",
         ),
         (b"# caf\xe9\n" + CLEAN.encode(), "Save it as UTF-8"),
-        ("&a [*a]", "nested too deeply"),
-        (BOMB, "aliases"),
+        ("&a [*a]", "no anchor before it"),
+        ("- " * 200_000, "nested too deeply"),
+        ("[" * 200_000, "nested too deeply"),
+        # The error at its end is not reached.
+        ("a: [" + "1," * 1_900_000 + "}", "over 500,000 values"),
+        (BOMB, "an alias repeats"),
         (" " * (MAX_BYTES + 1), "4 MiB"),
     ],
     ids=lambda each: str(each)[:24],

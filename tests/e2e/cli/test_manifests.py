@@ -14,7 +14,7 @@ def read(content):
 
 def test_a_file_that_cannot_be_read_is_one_line(bench):
     assert bench.error("check", "-f", "absent.yaml") == "error: absent.yaml: No such file or directory."
-    assert "Is a directory" in bench.error("check", "-f", bench.directory)
+    assert "no file in this directory ends in" in bench.error("check", "-f", bench.directory)
     assert "standard input: line 1" in bench.error("check", "-f", "-", input="a: b: c")
 
 

@@ -15,39 +15,42 @@ from typing import Any
 import yaml
 
 from trainingclusters.errors import Fatal
+from trainingclusters.kube import yaml_values
 
 MAX_BYTES = 4 * 2**20
-MAX_VALUES = 500_000
+SUFFIXES = (".json", ".yaml", ".yml")
 
 Manifest = dict[str, Any]
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        # Two manifests without --- between them would otherwise be read as the second alone.
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.tag != "tag:yaml.org,2002:merge":
-                if key.value in seen:
-                    problem = "a key is repeated. Remove it, or put --- between the objects"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-# Kubernetes has only JSON's types: to kubectl a date is a string, and so is a lone equals sign.
-for _tag in ("timestamp", "value", "binary"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
-
-
 def read_manifests(filenames: Sequence[str]) -> list[Manifest]:
+    """Reads the values of -f. Each is a file, a directory, `-`, or several of them with commas between."""
     manifests = []
-    for name in filenames:
+    for name in (file for value in filenames for each in value.split(",") for file in _files(each)):
         try:
             manifests += parse_manifests(_content(name))
         except Fatal as error:
             raise Fatal(f"{'standard input' if name == '-' else name}: {error}") from None
     return manifests
+
+
+def _files(name: str) -> list[str]:
+    """Returns the manifests in a directory, or else the name itself."""
+    if not name:
+        raise Fatal("-f was given an empty name. If that came from a variable, set it.")
+    if re.match("https?://", name):
+        raise Fatal("-f takes no URL, because a source decides where your credentials are sent. Download it.")
+    try:
+        if name == "-" or not Path(name).is_dir():
+            return [name]
+        found = sorted(
+            str(each) for each in Path(name).iterdir() if each.suffix in SUFFIXES and each.is_file()
+        )
+    except OSError as error:
+        raise Fatal(f"{name}: {error.strerror}.") from None
+    if not found:
+        raise Fatal(f"{name}: no file in this directory ends in {', '.join(SUFFIXES)}.")
+    return found
 
 
 def _content(name: str) -> bytes:
@@ -65,7 +68,7 @@ def parse_manifests(content: bytes) -> list[Manifest]:
         raise Fatal(f"over {MAX_BYTES // 2**20} MiB, which is the limit.")
     try:
         counter = count()
-        documents = [_as_json(each, counter) for each in _documents(content)]
+        documents = [_as_sent(each, counter) for each in _documents(content)]
         return [
             manifest
             for number, each in enumerate(documents, start=1)
@@ -73,45 +76,52 @@ def parse_manifests(content: bytes) -> list[Manifest]:
             for manifest in _objects(each, f"document {number}")
         ]
     except yaml.MarkedYAMLError as error:
-        where = f"line {error.problem_mark.line + 1}" if error.problem_mark else "it"
-        raise Fatal(
-            f"{where} is not valid YAML or JSON: {_explain_yaml_error(str(error.problem), content)}."
-        ) from None
+        raise Fatal(_explain(error, content)) from None
     except yaml.YAMLError:
         raise Fatal("not text in UTF-8, or it holds a control character. Save it as UTF-8.") from None
-    except (RecursionError, ValueError, KeyError):
-        raise Fatal("nested too deeply, or a value does not fit its YAML type.") from None
+    except RecursionError:
+        raise Fatal("it is nested too deeply.") from None
 
 
-def _explain_yaml_error(problem: str, content: bytes) -> str:
-    if r"'\t'" in problem:
-        return "indent with spaces, not tabs"
-    # The parser may quote one character, a <token>, or a word from the file. A word must not be shown.
-    problem = re.sub(r""" (['"])(?!<)\S{2,}\1""", "", problem)
-    pasted = "\N{NO-BREAK SPACE}".encode() in content
-    return problem + (". The file holds a no-break space: replace it with a plain one" if pasted else "")
+def _explain(error: yaml.MarkedYAMLError, content: bytes) -> str:
+    """libyaml's descriptions are fixed sentences that quote nothing, so the usual causes are added here."""
+    mark, problem = error.problem_mark, error.problem
+    assert mark is not None
+    line = b"".join(content.splitlines()[mark.line : mark.line + 1])
+    if re.match(b" *\t", line):
+        problem = "indent with spaces, not tabs"
+    elif line.startswith(b"```"):
+        problem = "remove the ``` that was copied with it"
+    elif "\N{NO-BREAK SPACE}".encode() in content:
+        problem = f"{problem}. The file holds a no-break space: replace it with a plain one"
+    return f"line {mark.line + 1}, column {mark.column + 1} cannot be read as YAML or JSON: {problem}."
 
 
 def _documents(content: bytes) -> list[object]:
-    # Try JSON first, as kubectl does: it may be indented with tabs, which YAML forbids.
+    # Try JSON first, as kubectl does. Unlike YAML, it needs no --- between objects.
     with suppress(ValueError):
-        return [json.loads(content)]
-    return list(yaml.load_all(content, _Loader))
+        return list(_json_values(content.decode(json.detect_encoding(content))))
+    # Two manifests without --- between them would be read as the second alone, if a key could be repeated.
+    return list(yaml_values.load_all(content, unique_keys=True))
 
 
-def _as_json(value: object, counter: Iterator[int]) -> Any:
-    """Returns the value as kubectl would send it: aliases expanded, string keys, no nulls, 1.0 as 1."""
-    if next(counter) > MAX_VALUES:
-        raise Fatal(f"over {MAX_VALUES:,} values once its aliases are expanded, which is the limit.")
+def _json_values(text: str) -> Iterator[object]:
+    """Yields the values that follow each other in the text, as `jq` prints them."""
+    decoder, not_space, at = json.JSONDecoder(), re.compile(r"\S"), 0
+    while start := not_space.search(text, at):
+        value, at = decoder.raw_decode(text, start.start())
+        yield value
+
+
+def _as_sent(value: object, counter: Iterator[int]) -> Any:
+    """Returns the value as kubectl would send it: with its aliases expanded, no nulls, and 1.0 as 1."""
+    if next(counter) > yaml_values.MAX_VALUES:
+        raise Fatal(f"{yaml_values.TOO_MANY_VALUES}. What an alias repeats counts each time.")
     if isinstance(value, dict):
-        return {
-            key if isinstance(key, str) else json.dumps(key): _as_json(each, counter)
-            for key, each in value.items()
-            if each is not None
-        }
+        return {key: _as_sent(each, counter) for key, each in value.items() if each is not None}
     if isinstance(value, float) and value.is_integer():
         return int(value)
-    return [_as_json(each, counter) for each in value] if isinstance(value, list | tuple | set) else value
+    return [_as_sent(each, counter) for each in value] if isinstance(value, list) else value
 
 
 def _objects(document: object, where: str) -> Iterator[Manifest]:
@@ -120,8 +130,15 @@ def _objects(document: object, where: str) -> Iterator[Manifest]:
     ):
         raise Fatal(f"{where} is not a Kubernetes object: it needs apiVersion and kind, spelled exactly so.")
     if document["kind"].endswith("List") and isinstance(items := document.get("items", []), list):
+        # The API server leaves the kind out of the items of a list such as SecretList.
+        implied = {
+            "apiVersion": document["apiVersion"],
+            "kind": document["kind"].removesuffix("List") or None,
+        }
         for number, item in enumerate(items, start=1):
-            yield from _objects(item, f"item {number} of {where}")
+            yield from _objects(
+                implied | item if isinstance(item, dict) else item, f"item {number} of {where}"
+            )
     elif not isinstance(document.get("metadata", {}), dict):
         raise Fatal(f"the metadata of {where} must be a mapping.")
     else:

@@ -72,9 +72,9 @@ def _to_json(document: Document) -> str:
 
 
 def _to_yaml(document: Document) -> str:
-    import yaml
+    from trainingclusters.kube import yaml_values
 
-    return yaml.safe_dump(document.to_wire(), sort_keys=False)
+    return yaml_values.dump(document.to_wire())
 
 
 def _to_csv(rows: Iterable[Iterable[object]], *, headers: bool) -> str:
