@@ -65,7 +65,7 @@ def recorder(ca=None, *names, answer=lambda _: (200, {})):
     server = ThreadingHTTPServer((LOOPBACK, 0), _Recorder)
     server.answer = answer
     if ca:
-        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        server.tls = tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.verify_mode = ssl.CERT_OPTIONAL
         ca.issue_cert(*names).configure_cert(tls)
         ca.configure_trust(tls)

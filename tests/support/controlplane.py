@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import trustme
+
 from trainingclusters.sandbox import controlplane, tools
 
 _SERVERS = ("kube-apiserver", "kube-controller-manager")
@@ -26,6 +28,14 @@ class ControlPlane(controlplane.ControlPlane):
     def stop_apiserver(self) -> None:
         """End the API server as a crash would. etcd keeps the data."""
         self._stop("kube-apiserver")
+
+    def replace_authority(self) -> None:
+        """Restart the servers under a new certificate authority, which the admin's kubeconfig then names."""
+        self.stop_apiserver()
+        self._ca = trustme.CA()
+        self._write_credentials()
+        self._start_etcd()
+        self.start_apiserver()
 
     def _program(self, name: str) -> Path:
         if self._version and name in _SERVERS:

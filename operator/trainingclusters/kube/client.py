@@ -4,8 +4,10 @@
 a `KubeError`. Its own `request`, `get` and `items` send and return plain JSON.
 """
 
+import asyncio
 import json
 import re
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -34,6 +36,8 @@ Send = Callable[[aiohttp.ClientSession, float], Awaitable[aiohttp.ClientResponse
 # The API server takes the name of the field manager from this.
 USER_AGENT = "trainingclusters"
 REQUEST_SECONDS = 30.0
+# How often a request is sent again when the API server asks for that with Retry-After, as in kubectl.
+RETRIES = 10
 
 # These media types ask the API server for the metadata of objects alone.
 METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
@@ -47,6 +51,19 @@ _HEADER_BYTES = 2**16
 _HEADERS = 5000
 
 
+class _CurrentTls(ssl.SSLContext):
+    """A TLS context that hands each new connection to the context of the current credentials.
+
+    A session keeps the context that it was made with, and a context can never drop a certificate authority.
+    With this one, a session that outlives a rotation still gets the new authority and client certificate.
+    """
+
+    current: Callable[[], ssl.SSLContext]
+
+    def wrap_bio(self, *args: Any, **kwargs: Any) -> ssl.SSLObject:
+        return self.current().wrap_bio(*args, **kwargs)
+
+
 class Kube:
     """A client for one API server. Use it in `async with`."""
 
@@ -56,6 +73,8 @@ class Kube:
         # `kubectl config use-context` must not move a command that is already running.
         self._flags = replace(flags, context=connection.context)
         self._credentials = Credentials(connection, self._flags)
+        self._tls = _CurrentTls(ssl.PROTOCOL_TLS_CLIENT)
+        self._tls.current = lambda: self._credentials.tls
         self._session: aiohttp.ClientSession | None = None
         self.server = connection.cluster.server
         self.namespace = connection.namespace
@@ -73,7 +92,7 @@ class Kube:
 
     def new_session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
         """Returns a session that adds the current credentials. Without any, a request raises `KubeError`."""
-        proxy, tls = self._connection.proxy, self._credentials.tls
+        proxy, tls = self._connection.proxy, self._tls
         if proxy and proxy.startswith("socks"):
             from trainingclusters.kube.socks import SocksConnector
 
@@ -83,13 +102,28 @@ class Kube:
             connector = aiohttp.TCPConnector(ssl=tls, limit=0)
         return aiohttp.ClientSession(
             connector=connector,
-            middlewares=[*middlewares, self._authenticate],
+            middlewares=[*middlewares, self._follow_rotation, self._authenticate],
             headers={"User-Agent": USER_AGENT, "Accept-Encoding": "identity"},
             proxy=proxy and network.for_latin1_client(proxy),
             max_field_size=_HEADER_BYTES,
             max_line_size=_HEADER_BYTES,
             max_headers=_HEADERS,
         )
+
+    async def _follow_rotation(
+        self, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        """If the server's certificate is not trusted, tries again with the authority now on disk."""
+        credentials = self._credentials
+        try:
+            return await handler(request)
+        except aiohttp.ClientError as error:
+            if not network.certificate_fault(error):
+                raise
+            self._reload_credentials()
+            if credentials is self._credentials:
+                raise
+        return await handler(request)
 
     async def _authenticate(
         self, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
@@ -116,10 +150,10 @@ class Kube:
         return response
 
     def _reload_credentials(self) -> None:
-        """Reads the kubeconfig again, and uses its new credentials unless the server has changed too."""
+        """Reads the settings again, and takes up a new user or authority if the server is the same."""
         with suppress(Fatal):  # The file may be in the middle of a rewrite.
             fresh = resolve(self._flags)
-            if fresh.user != self._credentials.connection.user and fresh.cluster.server == self.server:
+            if fresh.cluster.server == self.server and self._credentials.differ_from(fresh):
                 self._credentials = Credentials(fresh, self._flags)
 
     async def request(
@@ -131,6 +165,7 @@ class Kube:
         params: Mapping[str, str] | None = None,
         accept: str = "application/json",
         timeout: float = REQUEST_SECONDS,
+        retries: int = RETRIES,
     ) -> JsonObject:
         """Sends one request. The body of a PATCH is a JSON merge patch."""
         data = None if body is None else to_json(body, exclude_none=True)
@@ -146,18 +181,24 @@ class Kube:
                 timeout=aiohttp.ClientTimeout(total=seconds),
             )
 
-        return await self.call(send, timeout=timeout)
+        return await self.call(send, timeout=timeout, retries=retries)
 
-    async def call(self, send: Send, *, timeout: float) -> JsonObject:
+    async def call(self, send: Send, *, timeout: float, retries: int = 0) -> JsonObject:
         """Makes a request with `send`, and returns the decoded reply or raises `KubeError`.
 
-        After a 401 it is sent once more, with new credentials. --request-timeout overrides `timeout`.
+        After a 401 it is sent once more, with new credentials. It is also sent up to `retries` more times if
+        the server asks for that and the timeout allows it. --request-timeout overrides `timeout`.
         """
-        session, seconds = self._session, self._flags.request_timeout or timeout
-        response, content = await self._exchange(send, seconds)
-        if _is_unauthorized(response, content):
-            await self._reconnect(session)
-            response, content = await self._exchange(send, seconds)
+        clock = asyncio.get_running_loop().time
+        seconds = self._flags.request_timeout or timeout
+        deadline = clock() + seconds
+        response, content = await self._authorized_exchange(send, seconds)
+        for _ in range(retries):
+            pause = _retry_after(response)
+            if pause is None or (seconds := deadline - clock() - pause) <= 0:
+                break
+            await asyncio.sleep(pause)
+            response, content = await self._authorized_exchange(send, seconds)
         if _is_unauthorized(response, content):
             raise KubeError(
                 401, f"The API server rejected the credentials of {self._connection.origin}: Unauthorized"
@@ -198,6 +239,14 @@ class Kube:
                 return
             query["continue"] = token
 
+    async def _authorized_exchange(self, send: Send, seconds: float) -> tuple[aiohttp.ClientResponse, bytes]:
+        session = self._session
+        response, content = await self._exchange(send, seconds)
+        if _is_unauthorized(response, content):
+            await self._reconnect(session)
+            return await self._exchange(send, seconds)
+        return response, content
+
     async def _exchange(self, send: Send, seconds: float) -> tuple[aiohttp.ClientResponse, bytes]:
         if self._session is None:
             raise RuntimeError("Kube is used outside its `async with`.")
@@ -226,6 +275,13 @@ class Kube:
         if rejected is not None and rejected is self._session:
             self._session = self.new_session()
             await rejected.close()
+
+
+def _retry_after(response: aiohttp.ClientResponse) -> int | None:
+    """Returns the seconds after which a server that is busy, or is starting, wants the request again."""
+    value = response.headers.get("Retry-After", "")
+    is_temporary = response.status == 429 or response.status >= 500
+    return int(value) if is_temporary and re.fullmatch("[0-9]{1,9}", value) else None
 
 
 def _is_unauthorized(response: aiohttp.ClientResponse, content: bytes) -> bool:

@@ -6,10 +6,12 @@ new one, from the kubeconfig, a file or a credential plugin.
 
 import asyncio
 import base64
+import os
 import re
 import ssl
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -27,6 +29,8 @@ TOKEN_FILE_SECONDS = 60
 class Credentials:
     def __init__(self, connection: Connection, flags: ConnectionFlags) -> None:
         self.connection, self._flags = connection, flags
+        # Read before the context does, so that a change in between is noticed later.
+        self._authority = _authority(connection)
         self.tls = _tls_context(connection)
         self._impersonation = _impersonation_headers(connection)
         self._issued: IssuedCredential | None = None
@@ -48,6 +52,10 @@ class Credentials:
         """Discards a credential after a 401. However many requests report it, it is replaced only once."""
         if issued is self._issued:
             self._issued = None
+
+    def differ_from(self, connection: Connection) -> bool:
+        """Whether these settings have another user, or trust another certificate authority."""
+        return connection.user != self.connection.user or _authority(connection) != self._authority
 
     def close(self) -> None:
         if self._issuing:
@@ -125,6 +133,15 @@ class Credentials:
             raise Fatal(
                 f"A client certificate needs a temporary file: {error.strerror}. Set TMPDIR."
             ) from None
+
+
+def _authority(connection: Connection) -> bytes:
+    """Returns the PEM of the certificate authority that the settings name, as it is now."""
+    cluster = connection.cluster
+    path = cluster.certificate_authority or os.environ.get(network.CA_VARIABLE, "").strip()
+    with suppress(OSError):  # `_tls_context` reports a file that it needs and cannot read.
+        return cluster.certificate_authority_data or Path(path).read_bytes()
+    return b""
 
 
 def _tls_context(connection: Connection) -> ssl.SSLContext:

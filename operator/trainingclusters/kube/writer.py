@@ -186,7 +186,8 @@ class Writer:
         """Writes an object of the core group, which `TypedClient` does not serve."""
         params = {"fieldValidation": FIELD_VALIDATION, "timeout": SERVER_TIMEOUT}
         with self._writing(kind, method, path):
-            return await self._kube.request(method, path, body=body, params=params, accept=accept)
+            # No retries here, because after a pause this replica may no longer lead.
+            return await self._kube.request(method, path, body=body, params=params, accept=accept, retries=0)
 
     @contextmanager
     def _writing(self, kind: str, method: str, path: str) -> Iterator[None]:

@@ -166,3 +166,14 @@ def test_a_crd_that_is_made_again_is_watched_again(own_site):
     site.declare("after", "llm")
     # Sooner than the listing that is made each minute would find it.
     site.reason("after", "Running", timeout=25)
+
+
+def test_watches_and_writes_outlast_a_new_certificate_authority(lone_site):
+    site = lone_site
+    site.sim.add_cluster("Vertex", "llm")
+    operator = site.start()
+    site.plane.replace_authority()
+    with site.plane.client() as site.client:
+        site.source()
+        site.reason(LLM, "Running")
+    assert operator.running
