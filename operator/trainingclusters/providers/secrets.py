@@ -1,5 +1,9 @@
-"""Reads credentials from a Secret, forgiving the usual slips of copying and pasting."""
+"""Reads credentials from a Secret, forgiving the usual slips of copying and pasting.
 
+The plugin presents a --key-file as a Secret. So a message about a value does not say where the value is kept.
+"""
+
+import json
 import re
 import ssl
 from collections.abc import Mapping
@@ -35,7 +39,25 @@ def read_value(
         problem = "holds a space, a line break or a character that is not printable ASCII"
     else:
         return value
-    raise InvalidCredentials(f"The Secret's {key} {problem}. {if_invalid}, and save it as one line of UTF-8.")
+    raise InvalidCredentials(f"The {key} {problem}. {if_invalid}, and save it as one line of UTF-8.")
+
+
+def why_not_json_object(data: bytes) -> str:
+    """Says what keeps a key from being a JSON object, and where, as in "is empty". It quotes none of it."""
+    try:
+        json.loads(data)
+    except json.JSONDecodeError as error:
+        before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+        if not (before or after):
+            return "is empty"
+        if before.endswith(",") and after.startswith(("}", "]")):
+            line = before.count("\n") + 1
+            return f"is not valid JSON: remove the comma after the last value, in line {line}"
+        cause = "it is cut short" if not after else error.msg.lower().removesuffix(" at")
+        return f"is not valid JSON at line {error.lineno}, column {error.colno}: {cause}"
+    except (ValueError, RecursionError):
+        return "is not JSON text"
+    return "is not a JSON object"
 
 
 def misspelling_hint(secret: Mapping[str, bytes], key: str) -> str | None:

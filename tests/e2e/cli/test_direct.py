@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -30,7 +31,7 @@ def test_usage_names_what_is_wrong(bench):
     declare(bench, "Vertex")
     key = bench.file("key.json", bench.sim.access.google_key())
     assert "No such file" in bench.error("usage", "llm", "--key-file", "absent.json")
-    assert "not one JSON object" in bench.error("usage", "llm", "--key-file", bench.kubeconfig)
+    assert "not valid JSON at line 1" in bench.error("usage", "llm", "--key-file", bench.kubeconfig)
     assert "no node typo" in bench.error("usage", "llm", "--key-file", key, "--node", "typo")
     bench.sim.access.deny("monitoring.timeSeries.list")
     denied = bench.error("usage", "llm", "--key-file", key)
@@ -57,3 +58,25 @@ def test_another_file_is_not_tirs_config(bench, config):
     error = bench.error("usage", "llm", "--key-file", bench.file("config.json", config))
     assert "with api_key and auth_token" in error
     assert "hunter2" not in error
+
+
+@pytest.mark.parametrize(
+    ("provider", "content", "cause"),
+    [
+        ("Vertex", "", "is empty"),
+        ("TIR", "\ufeff\r\n", "is empty"),
+        ("Vertex", '{\n"a": 1,\n"b": "hunter2",\n}', "remove the comma after the last value, in line 3"),
+        ("TIR", '{\r\n"api_key": "hunter2",\r\n}', "remove the comma after the last value, in line 2"),
+        ("Vertex", '{\n"private_key": "hunter2\n"}', "at line 2, column 24: invalid control character"),
+        ("TIR", '{"api_key": "hunter2"', "at line 1, column 22: it is cut short"),
+        ("TIR", '{"api_key": "", "auth_token": "hunter2"}', "The api_key is empty"),
+    ],
+)
+def test_a_bad_key_file_is_named_with_the_line_and_the_cause(bench, provider, content, cause):
+    source = bench.file("source.yaml", manifests.source("s", provider))
+    (path := bench.directory / "mine.json").write_bytes(content.encode())
+    for command in ("fleet", "show", "usage", "check"):
+        said = bench(command, "-f", source, "--key-file", path, code=1).output
+        assert f"the key file {path}" in said
+        assert cause in said
+        assert not re.search("hunter2|There is no cluster|Secret's|key.json (is|has)", said)

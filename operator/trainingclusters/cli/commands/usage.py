@@ -104,11 +104,7 @@ async def read_usage(
     credentials = LocalCredentials(loaded.local_sources or [source], direct)
     async with aclosing(Http()) as http:
         try:
-            new_reader = credentials.reader_factory(source, http)
-        except ProviderError as error:
-            raise Fatal(str(error)) from None
-        try:
-            reader = new_reader(location=location)
+            reader = credentials.reader_factory(source, http)(location=location)
             identity = await reader.identity()
             series = await reader.usage(cluster_id, window=window, node=node, until=until)
         except ProviderError as error:

@@ -207,9 +207,13 @@ class LoadedClusters:
 
     def require_any(self) -> None:
         if not self.remotes:
-            raise Missing(
-                sentences(f"There is no cluster {self.scope}.", *(each.message for each in self.warnings))
-            )
+            raise Missing(sentences(*(each.message for each in (*self._none_found(), *self.warnings))))
+
+    def _none_found(self) -> tuple[DocumentWarning, ...]:
+        """Says that there is no cluster, unless something could not be read: there may be one in that."""
+        if self.warnings:
+            return ()
+        return (DocumentWarning(reason="NoClusters", message=f"There is no cluster {self.scope}."),)
 
     def only(self) -> RemoteCluster:
         """Returns the one remote cluster. If there is none or there are several, it raises `Fatal`."""
@@ -234,7 +238,7 @@ class LoadedClusters:
     ) -> tuple[DocumentWarning, ...]:
         """Merges the warnings of the clusters. One that several have is given once, with their names."""
         if not self.remotes:
-            return (DocumentWarning(reason="NoClusters", message=f"There is no cluster {self.scope}."),)
+            return self._none_found()
         names = defaultdict(list)
         for cluster, warnings in of_each:
             for warning in warnings:

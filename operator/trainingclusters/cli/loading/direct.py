@@ -163,7 +163,7 @@ class _SourceReader:
             new_reader = self._credentials.reader_factory(local, http)
             readers = {location: new_reader(location=location) for location in source.spec.polled_locations}
         except ProviderError as error:
-            self._warn(local.title, error.fault, source)
+            self._warn(f"{local.title} with {self._credentials.describe(local, http)}", error.fault, source)
             return []
         reads = (self._read_location(local, source, *each) for each in readers.items())
         return list(chain(*await asyncio.gather(*reads)))

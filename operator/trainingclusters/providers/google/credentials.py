@@ -120,12 +120,12 @@ def _signer(key: Mapping[str, str], token_url: str) -> Any:
         private_key = _checker.load(key["private_key"].encode(errors="replace"))
     except OSError:
         raise ProviderUnavailable(
-            f"The process that checks the private_key in {keys.KEY} did not answer. If this lasts, check"
+            "The process that checks the key's private_key did not answer. If this lasts, check"
             " the limits on the operator's memory and processes."
         ) from None
     if private_key is None:
         raise InvalidCredentials(
-            f"The private_key in {keys.KEY} is not a PEM private key: it may have been cut or had its"
+            f"The key's private_key is not a PEM private key: it may have been cut or had its"
             f" line breaks changed. {keys.NEW_KEY}"
         )
     signer: Any = crypt.RSASigner

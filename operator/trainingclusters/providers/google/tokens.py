@@ -148,7 +148,7 @@ def _refusal_message(error: Exception, credentials: object, *, ambient: bool) ->
     why = "the key or its service account is deleted or disabled, or this machine's clock is wrong"
     if ambient:
         return f"Google refused the key in GOOGLE_APPLICATION_CREDENTIALS: {why}. Replace it."
-    return f"Google refused the key in {keys.KEY}: {why}. Put a new key in the Secret. {keys.NEW_KEY}"
+    return f"Google refused the key: {why}. Replace it. {keys.NEW_KEY}"
 
 
 def _is_oauth(error: Exception) -> bool:

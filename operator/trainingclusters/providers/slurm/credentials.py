@@ -39,7 +39,7 @@ def from_secret(secret: Secret) -> Credentials:
         secret, "token", prefix=_PREFIX, if_missing=if_missing, if_invalid=RENEW
     ).strip("\"'")
     if not re.fullmatch("[-A-Za-z0-9._~+/]+=*", token):
-        raise InvalidCredentials(f"The Secret's token has a character that no token has. {RENEW}.")
+        raise InvalidCredentials(f"The token has a character that no token has. {RENEW}.")
     for key in ("user", "ca.crt"):
         if hint := secrets.misspelling_hint(secret, key):
             raise InvalidCredentials(f"The Secret has no key {key}. {hint}")

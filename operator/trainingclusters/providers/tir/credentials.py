@@ -1,16 +1,15 @@
 """Reads the two values of a TIR Secret, and redacts them from whatever TIR sends back."""
 
 import hashlib
-import json
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from urllib.parse import quote
 
 from trainingclusters.providers import secrets
 from trainingclusters.providers.errors import InvalidCredentials
+from trainingclusters.providers.http import json_object
 
 MAX_DEPTH = 32
 _SHORT_LENGTH = 8
@@ -70,7 +69,12 @@ def secret_from_config(content: bytes | None) -> dict[str, bytes]:
     expected = "the JSON config that TIR's console offers for an API token, with api_key and auth_token"
     if content is None:
         raise InvalidCredentials(f"TIR needs --key-file: {expected}.")
-    with suppress(ValueError, RecursionError, KeyError, TypeError, AttributeError):
-        config = json.loads(content)
-        return {key: config[key].encode() for key in ("api_key", "auth_token")}
-    raise InvalidCredentials(f"The key file is not {expected}.")
+    if (config := json_object(content)) is None:
+        raise InvalidCredentials(
+            f"The key file {secrets.why_not_json_object(content)}. It must be {expected}."
+        )
+    values = {key: config.get(key) for key in ("api_key", "auth_token")}
+    secret = {key: value.encode(errors="replace") for key, value in values.items() if isinstance(value, str)}
+    if missing := [key for key in values if key not in secret]:
+        raise InvalidCredentials(f"The key file has no {missing[0]} in quotes. It must be {expected}.")
+    return secret

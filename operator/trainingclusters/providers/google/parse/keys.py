@@ -1,4 +1,4 @@
-"""Parses the service account key in a tenant's Secret. No message quotes any of it."""
+"""Parses the service account key in a tenant's Secret, or in a --key-file. No message quotes any of it."""
 
 import base64
 import re
@@ -8,6 +8,7 @@ from contextlib import suppress
 from trainingclusters.model.base import clip
 from trainingclusters.providers.errors import InvalidCredentials
 from trainingclusters.providers.http import json_object
+from trainingclusters.providers.secrets import why_not_json_object
 
 KEY = "key.json"
 MAX_KEY_BYTES = 64 * 2**10
@@ -29,34 +30,34 @@ def service_account(secret: Mapping[str, bytes]) -> dict[str, str]:
             f" Create it with --from-file={KEY}=PATH."
         )
     if len(secret[KEY]) > MAX_KEY_BYTES:
-        raise InvalidCredentials(f"{KEY} is over {MAX_KEY_BYTES // 2**10} KiB, so it is not a key. {NEW_KEY}")
+        raise InvalidCredentials(
+            f"The key is over {MAX_KEY_BYTES // 2**10} KiB, which no real one is. {NEW_KEY}"
+        )
     key = json_object(secret[KEY])
     if key is None:
         raise InvalidCredentials(_why_not_json(secret[KEY]))
     if key.get("type") != "service_account":
         found = f"the type {key['type']}" if key.get("type") in _OTHER_TYPES else "another type or none"
         raise InvalidCredentials(
-            f"{KEY} must have the type service_account, and has {found}."
+            f"The key must have the type service_account, and has {found}."
             " Other identities work only as the operator's own, through --ambient-identity."
         )
     for field in ("client_email", "private_key"):
         if not isinstance(key.get(field), str) or not key[field]:
-            raise InvalidCredentials(f"{KEY} has no {field}. {NEW_KEY}")
+            raise InvalidCredentials(f"The key has no {field}. {NEW_KEY}")
     if len(str(key["private_key"])) > MAX_PEM_CHARACTERS:
-        raise InvalidCredentials(f"The private_key in {KEY} is over the limit of 4096 bits. {NEW_KEY}")
+        raise InvalidCredentials(f"The key's private_key is over the limit of 4096 bits. {NEW_KEY}")
     if not re.fullmatch(r"[!-?A-~]{1,128}@[-.A-Za-z0-9]{1,200}", str(key["client_email"])):
-        raise InvalidCredentials(f"The client_email in {KEY} is not an e-mail address. {NEW_KEY}")
+        raise InvalidCredentials(f"The key's client_email is not an e-mail address. {NEW_KEY}")
     signing = ("client_email", "private_key", "private_key_id")
     return {field: value for field in signing if isinstance(value := key.get(field), str)}
 
 
 def _why_not_json(data: bytes) -> str:
-    if not data.strip():
-        return f"{KEY} is empty. {NEW_KEY}"
     with suppress(ValueError):
         if json_object(base64.b64decode(data)):
             return (
-                f"{KEY} is base64-encoded twice. Put the file as it is under stringData,"
+                "The key is still in base64. Give the file as it is: in a Secret, put it under stringData,"
                 " or encode it once under data."
             )
-    return f"{KEY} is not one JSON object. It must be the key file as Google gave it. {NEW_KEY}"
+    return f"The key {why_not_json_object(data)}. It must be the file as Google gave it. {NEW_KEY}"
