@@ -32,9 +32,7 @@ def sort_items(items: Iterable[M], key: str | None, columns: SortColumns) -> tup
     if not (key and items):
         return items
     field = columns.get(key.upper()) or re.sub(r"^\.?((metadata|spec|status)\.)?", "", key.strip("{}"))
-    values = [
-        field(item) if callable(field) else _field_at(item, field) for item in map(Model.to_wire, items)
-    ]
+    values = [field(item) if callable(field) else field_at(item, field) for item in map(Model.to_wire, items)]
     if key.upper() not in columns and all(each is None for each in values):
         message = f"no item has a field {key!r}. The columns are {', '.join(columns)}"
         raise typer.BadParameter(message, param_hint="--sort-by")
@@ -42,7 +40,8 @@ def sort_items(items: Iterable[M], key: str | None, columns: SortColumns) -> tup
     return tuple(items[at] for at in sorted(range(len(items)), key=ranks.__getitem__))
 
 
-def _field_at(value: Any, path: str) -> object:
+def field_at(value: Any, path: str) -> object:
+    """Returns the value at a path such as `nodes.ready`, or None."""
     for name in path.split("."):
         value = value.get(name) if isinstance(value, dict) else None
     return value

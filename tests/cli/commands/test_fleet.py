@@ -1,9 +1,11 @@
 """The views over every cluster, from statuses written by hand."""
 
+import csv
 from functools import partial
 
 import pytest
 import typer
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
@@ -19,6 +21,7 @@ from trainingclusters.cli.commands.nodes import NodeFilter, build_fleet_node_lis
 from trainingclusters.cli.commands.pick import build_pick
 from trainingclusters.cli.loading.clusters import LoadedClusters, group_by_remote_cluster
 from trainingclusters.cli.loading.records import IncidentRecord
+from trainingclusters.cli.options import OutputOptions
 from trainingclusters.cli.sorting import sort_items
 from trainingclusters.errors import Fatal
 
@@ -313,3 +316,86 @@ def test_sort_by_refuses_what_no_item_has_and_knows_every_column():
         "gpu-10",
         "gpu-11",
     ]
+
+
+@pytest.mark.parametrize(
+    ("changes", "ready"),
+    [
+        ({}, "True"),
+        (FAILING, "True"),
+        (NOT_READY, "False"),
+        (EXPIRED, "Unknown"),
+        (NOT_READY | EXPIRED, "Unknown"),
+        (NOT_READY | {"generation": 2}, "Unknown"),
+        ({"conditions": [condition("Ready", "Unknown", "Stale"), condition("Synced")]}, "Unknown"),
+    ],
+)
+def test_ready_tells_broken_from_unseen_and_comes_last_in_a_pipe(changes, ready):
+    document = build_fleet(found(cluster("vertex-us-central1-pretraining", **changes)))
+    for columns in (80, None):
+        header, row, *_ = map(str.split, draw(document, fleet.render, columns=columns).splitlines())
+        place = header.index("STATE") + 1 if columns else -1
+        assert (header[place], row[place]) == ("READY", ready)
+
+
+def test_the_csv_has_plain_numbers_and_leaves_what_is_unknown_empty():
+    bad = [node(index, health="Unhealthy") for index in range(2)]
+    header, row = fleet.csv_rows(
+        build_fleet(found(cluster("a", pool(ready=2), nodesStatus=bad, **NOT_READY)))
+    )
+    expected = {
+        "readyStatus": "False",
+        "readyReason": "Updating",
+        "accelerators.ready": 16,
+        "accelerators.desired": 32,
+        "accelerators.idle": None,
+        "badNodeNames": "gpu-0 gpu-1",
+    }
+    assert expected.items() <= dict(zip(header, row, strict=True)).items()
+
+
+def watched(capsys, output, *fleets, complete=True):
+    printer = fleet.ChangePrinter(fleet.render, OutputOptions(output))
+    for clusters in fleets:
+        printer.show(build_fleet(found(*clusters)), complete=complete)
+    return capsys.readouterr()
+
+
+@pytest.mark.parametrize(("complete", "last"), [(True, "Removed"), (False, "Unknown")])
+def test_watch_prints_a_row_only_for_a_change(capsys, complete, last):
+    a, b, heartbeat = cluster("a"), cluster("b"), cluster("a", lastSyncTime=at(), validUntil=at(hours=3))
+    fleets = ([a, b], [heartbeat, b], [a, cluster("b", **EXPIRED)], [a, cluster("b", **EXPIRED)], [a], [a])
+    shown, warnings = watched(capsys, None, *fleets, complete=complete)
+    assert [(row[0], row[2], row[-1]) for row in map(str.split, shown.splitlines())] == [
+        ("NAME", "STATE", "READY"),
+        ("a", "Running", "True"),
+        ("b", "Running", "True"),
+        ("b", "Running", "Unknown"),
+        ("b", last, "Unknown"),
+    ]
+    assert warnings.count("has expired") == 1
+    sheet = csv.DictReader(watched(capsys, "csv", *fleets).out.splitlines())
+    assert [row["name"] for row in sheet] == ["a", "b", "b", "b"]
+    assert [len(each["items"]) for each in yaml.safe_load_all(watched(capsys, "yaml", *fleets).out)] == [
+        2,
+        2,
+        1,
+    ]
+
+
+def test_watch_does_not_call_a_cluster_removed_when_another_of_its_objects_names_it(capsys):
+    shown, _ = watched(capsys, "name", [cluster("a"), cluster("b", of="a")], [cluster("b", of="a")])
+    assert [each.rpartition("/")[2] for each in shown.split()] == ["a", "b"]
+
+
+def test_watch_warns_once_of_an_outage_and_shows_that_it_is_over(capsys):
+    printer, document = (
+        fleet.ChangePrinter(fleet.render, OutputOptions("name")),
+        build_fleet(found(cluster("a"))),
+    )
+    printer.show(document, complete=True)
+    for _ in range(2):
+        printer.show_failure("It is down.")
+    printer.show(document, complete=True)
+    shown, warnings = capsys.readouterr()
+    assert (len(shown.split()), warnings.count("It is down.")) == (2, 1)

@@ -1,5 +1,6 @@
 """Each command through real kubectl, and the habits that only a real process shows."""
 
+import csv
 import json
 import os
 import signal
@@ -9,7 +10,8 @@ import sys
 import pytest
 import yaml
 
-from tests.cli.samples import node
+from tests.cli.samples import condition, node
+from tests.proxy import Proxy
 from trainingclusters.sandbox import manifests
 from trainingclusters.sandbox.simulator.model import MARKER
 
@@ -133,6 +135,40 @@ def test_ctrl_c_is_quiet(bench):
         os.write(theirs, b"The end\n")
         assert terminal.readline() == b"The end\r\n"
     os.close(theirs)
+
+
+def test_watch_follows_a_cluster_through_an_outage_of_the_api_server(bench):
+    bench.put()
+    with Proxy(bench.site.plane) as proxy:
+        flags = ("-w", "--no-headers", f"--server={proxy.url}")
+        with bench.start("trainingclusters", "fleet", *flags) as process:
+            try:
+                assert process.stdout.readline().split()[::14] == ["llm", "True"]
+                proxy.refuse(True)
+                proxy.cut()
+                assert "may be out of date" in process.stderr.readline()
+                bench.put(conditions=[condition("Ready", "False", "Updating"), condition("Synced")])
+                proxy.refuse(False)
+                assert process.stdout.readline().split()[::14] == ["llm", "False"]
+            finally:
+                process.send_signal(signal.SIGINT)
+            assert process.stderr.read() == ""
+    assert process.returncode == 130
+
+
+def test_watch_reads_a_provider_again_from_a_manifest_that_was_piped_in(bench):
+    llm = bench.sim.add_cluster("ClusterDirector", "llm")
+    bench.file("own.json", bench.sim.access.google_key())
+    with bench.start("trainingclusters", "fleet", "-wf-", "-o=csv", stdin=subprocess.PIPE) as process:
+        try:
+            with process.stdin:
+                json.dump(manifests.source("s", "ClusterDirector", interval="1s"), process.stdin)
+            rows = csv.DictReader(process.stdout)
+            assert next(rows)["readyStatus"] == "True"
+            llm.fail_node([0, 1])
+            assert any(row["readyReason"] == "InsufficientCapacity" for row in rows)
+        finally:
+            process.send_signal(signal.SIGINT)
 
 
 def test_flags_are_spelled_as_for_kubectl(bench):

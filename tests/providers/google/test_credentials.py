@@ -53,7 +53,7 @@ async def test_a_revoked_key_is_named_and_its_successor_works(sim, connect, key)
     reader = connect()
     await reader.list()
     sim.access.revoke(key)
-    with pytest.raises(InvalidCredentials, match="refused the key: .* Replace it"):
+    with pytest.raises(InvalidCredentials, match=r"refused the key: .* Replace it"):
         await reader.list()
     assert (await connect(key=sim.access.google_key()).list()).entries == {}
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from trainingclusters.api.cluster import ClusterStatus
 from trainingclusters.api.kinds import CLUSTER
@@ -14,8 +17,8 @@ from trainingclusters.cli.documents import ClusterSummary, FleetDocument
 from trainingclusters.cli.flags import DirectReadFlags, ScopeFlags, output_flags
 from trainingclusters.cli.loading.nodes import NODE_DETAILS
 from trainingclusters.cli.options import OutputOptions
-from trainingclusters.cli.output.printing import print_document
-from trainingclusters.cli.output.tables import Row, fit_columns, table
+from trainingclusters.cli.output.printing import print_content, print_document, print_warnings
+from trainingclusters.cli.output.tables import Row, Table, fit_columns, table
 from trainingclusters.cli.output.text import (
     StyledText,
     format_count,
@@ -25,7 +28,7 @@ from trainingclusters.cli.output.text import (
     styled_state,
 )
 from trainingclusters.cli.output.views import STALE, Block, Screen, dimmed
-from trainingclusters.cli.sorting import natural_key, sort_columns, sort_items
+from trainingclusters.cli.sorting import field_at, natural_key, sort_columns, sort_items
 from trainingclusters.controllers.cluster.status.rollups import accelerators_of, exact_sum
 from trainingclusters.model.base import Model, Time, earliest
 from trainingclusters.model.facts import Detail, Health, NodeCounts, Pool, compute_pools
@@ -38,23 +41,40 @@ if TYPE_CHECKING:
 SORT_COLUMNS = sort_columns(
     "NAMESPACE NAME MODEL=models STATE NODES=nodes.ready ACCELERATORS=accelerators.ready"
     " IDLE=accelerators.idle USE=usePercent BAD=badNodes MAINTENANCE=nextMaintenance PROVIDER LOCATION"
-    " ID=clusterId BAD-NODES=badNodeNames ACCEL=accelerators.ready MAINT=nextMaintenance"
+    " READY=readyStatus ID=clusterId BAD-NODES=badNodeNames ACCEL=accelerators.ready MAINT=nextMaintenance"
 ) | {"DATA": lambda item: _age_sort_key(item.get("lastSyncTime"))}
 
 
 def fleet(
     selection: ScopeFlags,
     direct: DirectReadFlags,
-    output: Annotated[OutputOptions, output_flags(sort_columns=SORT_COLUMNS)],
+    output: Annotated[OutputOptions, output_flags(sort_columns=SORT_COLUMNS, csv=True)],
+    watch: Annotated[
+        bool, typer.Option("--watch", "-w", help="Go on, and print a cluster's row again when it changes.")
+    ] = False,
 ) -> None:
     """List every remote cluster once, and sum up their accelerators."""
-    from trainingclusters.cli.loading.load import load_clusters
+    from trainingclusters.cli.loading.load import USUAL_DETAILS, load_clusters
 
-    loaded = load_clusters(selection, direct)
-    document = build_fleet(loaded)
-    document = document.replace(items=sort_items(document.items, output.sort_by, SORT_COLUMNS))
+    def build(loaded: LoadedClusters) -> Fleet:
+        document = loaded.add_warnings_to(build_fleet(loaded))
+        return document.replace(items=sort_items(document.items, output.sort_by, SORT_COLUMNS))
+
     view = partial(render, namespaces=selection.all_namespaces)
-    print_document(loaded.add_warnings_to(document), view, output, names=names)
+    if not watch:
+        print_document(build(load_clusters(selection, direct)), view, output, names=names, csv_rows=csv_rows)
+        return
+
+    from trainingclusters.cli.loading.watching import watch_clusters
+
+    printer = ChangePrinter(view, output)
+    watch_clusters(
+        selection,
+        direct,
+        details=USUAL_DETAILS,
+        on_load=lambda loaded: printer.show(build(loaded), complete=not loaded.warnings),
+        on_failure=printer.show_failure,
+    )
 
 
 def _age_sort_key(last_read: str | None) -> float:
@@ -87,6 +107,10 @@ class FleetCluster(ClusterSummary):
     """One remote cluster. The figures come from the object that `namespace` and `name` give."""
 
     objects: tuple[ObjectSummary, ...]
+    ready_status: str
+    """True, False or Unknown, as for the Ready condition. It is Unknown once that is out of date."""
+    ready_reason: str | None
+    """One word for why the cluster is not ready."""
     state: str
     models: tuple[str, ...]
     nodes: NodeCounts
@@ -154,6 +178,8 @@ def _fleet_cluster(remote: RemoteCluster, models: dict[str | None, Accelerators]
             )
             for each in remote.objects
         ),
+        ready_status=_ready_status(remote.cluster),
+        ready_reason=remote.cluster.why_not_ready,
         state=status.state,
         models=tuple(sorted(filter(None, models), key=natural_key)),
         nodes=counts,
@@ -163,6 +189,16 @@ def _fleet_cluster(remote: RemoteCluster, models: dict[str | None, Accelerators]
         bad_node_names=tuple(sorted(bad_names, key=natural_key)),
         maintenance_nodes=None if windows is None else sum(each.nodes for each in windows),
         next_maintenance=None if None in starts else earliest(*starts),  # An undated window may be first.
+    )
+
+
+def _ready_status(cluster: ClusterObject) -> str:
+    if cluster.condition_holds("Ready"):
+        return "True"
+    ready = cluster.status.condition("Ready")
+    # If the reasons differ, the condition is out of date, and says nothing about now.
+    return (
+        "False" if ready and (ready.status, ready.reason) == ("False", cluster.why_not_ready) else "Unknown"
     )
 
 
@@ -257,9 +293,24 @@ def _pool_accelerators(pool: Pool, shortfalls: Counter[tuple[str | None, bool]])
 
 
 _COLUMNS = (
-    *("NAME", "MODEL", "STATE", "NODES", "ACCELERATORS", "IDLE", "USE", "BAD", "MAINTENANCE", "DATA"),
+    *(
+        "NAME",
+        "MODEL",
+        "STATE",
+        "READY",
+        "NODES",
+        "ACCELERATORS",
+        "IDLE",
+        "USE",
+        "BAD",
+        "MAINTENANCE",
+        "DATA",
+    ),
     *("PROVIDER", "LOCATION", "ID", "BAD-NODES"),
 )
+# Scripts count the columns of a pipe, where a new one may only be appended.
+_PIPE_COLUMNS = (*(name for name in _COLUMNS if name != "READY"), "READY")
+_READY_STYLES = {"True": "good", "False": "bad", "Unknown": "warning"}
 _DROPPABLE = ("ID", "LOCATION", "PROVIDER", "BAD-NODES", "NODES", "USE", "MAINTENANCE", "MODEL")
 # With these, the most useful columns fit a terminal that is 80 wide.
 _SHORT_TITLES = {"ACCELERATORS": "ACCEL", "MAINTENANCE": "MAINT"}
@@ -273,7 +324,7 @@ def render(document: Fleet, screen: Screen, *, namespaces: bool = False) -> Iter
     if not document.items:
         return
     rows = [_cells(each, document.time) for each in document.items]
-    columns = ["NAMESPACE", *_COLUMNS] if namespaces else list(_COLUMNS)
+    columns = [*(["NAMESPACE"] if namespaces else []), *(_COLUMNS if screen.wraps else _PIPE_COLUMNS)]
     titles = _SHORT_TITLES if screen.wraps and screen.width < 100 else {}
     if screen.wraps:
         columns, _ = fit_columns(columns, rows, screen.width, droppable=_DROPPABLE, titles=titles)
@@ -307,6 +358,7 @@ def _cells(item: FleetCluster, now: datetime) -> Row:
         "NAME": item.name,
         "MODEL": ",".join(item.models),
         "STATE": styled_state(item.state),
+        "READY": (item.ready_status, _READY_STYLES[item.ready_status]),
         "NODES": format_ratio(item.nodes),
         "ACCELERATORS": format_ratio(item.accelerators),
         "IDLE": format_count(item.accelerators.idle),
@@ -333,3 +385,93 @@ def _total_cells(total: ModelTotal) -> tuple[StyledText, ...]:
         if total.uncounted_clusters
         else None,
     )
+
+
+# The CSV.
+
+
+# New columns go last, so that no column of a user's spreadsheet moves.
+_CSV_FIELDS = (
+    *("namespace", "name", "provider", "project", "location", "clusterId", "fingerprint", "models", "state"),
+    *("readyStatus", "readyReason", "current", "lastSyncTime", "nodes.desired", "nodes.total", "nodes.ready"),
+    *("accelerators.desired", "accelerators.total", "accelerators.ready", "accelerators.idle"),
+    *("usePercent", "badNodes", "badNodeNames", "maintenanceNodes", "nextMaintenance"),
+)
+
+
+def csv_rows(document: Fleet) -> Iterator[Iterable[object]]:
+    """Yields the header and a row for each cluster. A column is named by its path in the JSON."""
+    yield _CSV_FIELDS
+    for item in map(FleetCluster.to_wire, document.items):
+        values = (field_at(item, path) for path in _CSV_FIELDS)
+        yield [" ".join(each) if isinstance(each, list) else each for each in values]
+
+
+# --watch.
+
+
+def changed_rows(
+    before: Sequence[FleetCluster], after: Sequence[FleetCluster], *, complete: bool
+) -> list[FleetCluster]:
+    """Returns the clusters that are new or have changed, and a last row for each that is no longer listed.
+
+    Unless the list is `complete`, a cluster that is missing from it may only be unseen.
+    """
+
+    def facts(item: FleetCluster) -> FleetCluster:
+        return item.replace(last_sync_time=None, valid_until=None)  # Each heartbeat moves these.
+
+    known = {(each.namespace, each.name): facts(each) for each in before}
+    # Another of a remote cluster's objects may have become the one that its row is named after.
+    listed = {(each.namespace, each.name) for item in after for each in item.objects}
+    gone = (
+        item for item in before if not any((each.namespace, each.name) in listed for each in item.objects)
+    )
+    unknown = {"current": False, "ready": False, "ready_status": "Unknown", "ready_reason": None}
+    return [
+        *(each for each in after if known.get((each.namespace, each.name)) != facts(each)),
+        *(each.replace(state="Removed" if complete else "Unknown", **unknown) for each in gone),
+    ]
+
+
+class ChangePrinter:
+    """Prints the rows that have changed since the last fleet. JSON and YAML get the whole of each new one."""
+
+    def __init__(self, view: Callable[[Fleet, Screen], Iterator[Block]], output: OutputOptions) -> None:
+        self._view, self._output = view, output
+        self._items: Sequence[FleetCluster] = ()
+        self._warnings: Sequence[str] | None = None
+        self._layout: object = None
+
+    def show(self, document: Fleet, *, complete: bool) -> None:
+        changed = changed_rows(self._items, document.items, complete=complete)
+        warnings, output = [each.message for each in document.warnings], self._output
+        if output.format in ("json", "yaml"):
+            if changed or warnings != self._warnings:
+                typer.echo("---\n" if output.format == "yaml" else "", nl=False)
+                print_content(document, self._view, output, names=names)
+        elif changed:
+            rows = document.replace(items=tuple(changed))
+            print_content(rows, partial(self._rows, document), output, names=names, csv_rows=csv_rows)
+            if output.format == "csv":
+                self._output = replace(output, headers=False)
+        self._items = document.items
+        self._warn(warnings)
+
+    def show_failure(self, message: str) -> None:
+        """Warns once. Each current row is printed again when the failure is over."""
+        self._items = [each.replace(current=False) for each in self._items]
+        self._warn([f"What is shown may be out of date, until the clusters can be listed again. {message}"])
+
+    def _warn(self, messages: Sequence[str]) -> None:
+        print_warnings([each for each in messages if each not in (self._warnings or ())])
+        self._warnings = messages
+
+    def _rows(self, whole: Fleet, changed: Fleet, screen: Screen) -> Iterator[Block]:
+        """Lays the changed rows out with all the others, so that they line up with those already printed."""
+        drawn = next(self._view(whole.replace(items=(*changed.items, *whole.items)), screen))
+        assert isinstance(drawn, Table)
+        # A terminal gets the header again if the columns have moved. A pipe gets it only once.
+        layout = (drawn.header, drawn.widths) if screen.wraps else ()
+        header, self._layout = None if layout == self._layout else drawn.header, layout
+        yield replace(drawn, header=header, rows=drawn.rows[: len(changed.items)])

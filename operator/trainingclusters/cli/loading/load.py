@@ -11,7 +11,7 @@ from trainingclusters.kube.client import Kube
 from trainingclusters.model.facts import Detail
 
 # A busy scheduler's list of jobs is larger than all else, and only `show` prints it.
-_USUAL_DETAILS = frozenset(Detail) - {Detail.WORKLOADS}
+USUAL_DETAILS = frozenset(Detail) - {Detail.WORKLOADS}
 
 
 def load_clusters(
@@ -19,7 +19,7 @@ def load_clusters(
     direct: DirectReadOptions | None = None,
     *,
     single: bool = False,
-    details: Collection[Detail] = _USUAL_DETAILS,
+    details: Collection[Detail] = USUAL_DETAILS,
     with_nodes: bool = False,
     with_pods: bool = False,
     with_source: bool = False,

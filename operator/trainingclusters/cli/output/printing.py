@@ -6,7 +6,7 @@ Each format's library is imported only when it is used, so that a command starts
 import io
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import islice
 from typing import TextIO, TypeVar
@@ -35,6 +35,21 @@ def print_document(
     `view` draws it for people, `names` gives the lines of `-o name`, and `csv_rows` gives the header and
     then the rows of `-o csv`.
     """
+    print_content(document, view, output, names=names, csv_rows=csv_rows)
+    print_warnings([each.message for each in document.warnings])
+    if any(each.reason == READ_FAILED for each in document.warnings):
+        raise typer.Exit(1)
+
+
+def print_content(
+    document: D,
+    view: Callable[[D, Screen], Iterable[Block]],
+    output: OutputOptions,
+    *,
+    names: Callable[[D], Iterable[str]],
+    csv_rows: Callable[[D], Iterable[Iterable[object]]] | None = None,
+) -> None:
+    """Prints what `print_document` does on standard output."""
     if output.format == "csv" and csv_rows:
         _write(sys.stdout, _to_csv(csv_rows(document), headers=output.headers))
     elif output.format == "json":
@@ -48,13 +63,13 @@ def print_document(
 
         outdated = isinstance(document, ClusterDocument) and not document.cluster.current
         _write(sys.stdout, draw_view(partial(view, document), output, outdated=outdated))
-    if document.warnings:
+
+
+def print_warnings(messages: Sequence[str]) -> None:
+    if messages:
         from trainingclusters.cli.output.terminal import draw_messages
 
-        warnings = (line(("Warning:", "bold yellow"), " ", each.message) for each in document.warnings)
-        _write(sys.stderr, draw_messages(warnings))
-    if any(each.reason == READ_FAILED for each in document.warnings):
-        raise typer.Exit(1)
+        _write(sys.stderr, draw_messages(line(("Warning:", "bold yellow"), " ", each) for each in messages))
 
 
 def print_progress(message: str) -> None:
