@@ -33,6 +33,15 @@ def slurm_data():
 
 
 @pytest.fixture(scope="session")
+def kubernetes_data():
+    """Real Nodes from converged-computing/performance-study, and ResourceSlices from NVIDIA/aicr."""
+    path = Path(__file__).parents[2] / "shared" / "providers" / "data" / "kubernetes"
+    if not path.is_dir():
+        pytest.skip("The recordings of real Nodes are not beside this checkout")
+    return path
+
+
+@pytest.fixture(scope="session")
 def fault_trace():
     """StepFun's public InfiniteHBD trace, with the faults that its authors recorded on 400 GPU servers."""
     path = Path(__file__).parents[2] / "shared" / "traces" / "infinitehbd" / "fault_trace.json"

@@ -29,8 +29,9 @@ serviceAccount:
 #   - {namespace: research, project: my-project}
 ambientIdentities: []
 # The endpoints that sources may name: a scheme, a host and a port. The namespace may be "*",
-# and the host may begin with "*.".
+# and the host may begin with "*.". The url local is this cluster, and lets the operator list its nodes and pods.
 #   - {namespace: research, url: "https://slurm.example.com:6820"}
+#   - {namespace: research, url: local}
 allowedEndpoints: []
 # A private certificate authority: a PEM file in a ConfigMap in the release's namespace.
 caBundle:

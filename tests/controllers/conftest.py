@@ -216,6 +216,7 @@ class Controller:
             writer=self.writer,
             credentials=partial(
                 Credentials,
+                local_reader=None,
                 secrets=Secrets(api),
                 load=lambda _: self.provider,
                 allowed=(),

@@ -11,7 +11,9 @@ async def resolve(ambient, **spec):
     """For a source in namespace ns, with project p and no secretRef. The provider itself checks nothing."""
     provider = SimpleNamespace(reader=lambda **_: "a reader")
     made = source(**spec)
-    credentials = Credentials(made, secrets=None, load=lambda _: provider, ambient=ambient, allowed=())
+    credentials = Credentials(
+        made, secrets=None, load=lambda _: provider, ambient=ambient, allowed=(), local_reader=None
+    )
     return await credentials.reader(made.spec.locations[0], since=START)
 
 

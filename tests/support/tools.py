@@ -5,6 +5,7 @@ from pathlib import Path
 from trainingclusters.sandbox import tools
 
 PACKAGES = tools.PACKAGES | {
+    "kube-scheduler": tools.PACKAGES["kube-apiserver"],
     "helm": ("kubernetes-helm", "4.2.0"),
     "argocd": ("argocd-cli", "3.4.3"),
     "prometheus": ("prometheus", "2.34.0"),

@@ -24,6 +24,16 @@
   verbs: [get, list, watch, patch]
 {{- end }}
 
+{{- /* For sources with endpoint: local. Pods and claims are listed only for the Workloads detail. */}}
+{{- define "trainingclusters.rules.local" -}}
+- apiGroups: [""]
+  resources: [nodes, pods]
+  verbs: [list]
+- apiGroups: [resource.k8s.io]
+  resources: [resourceslices, resourceclaims]
+  verbs: [list]
+{{- end }}
+
 {{- define "trainingclusters.rules.secrets" -}}
 - apiGroups: [""]
   resources: [secrets]
@@ -66,6 +76,15 @@ metadata:
 {{- range .Values.namespaces | default (list "") }}
 {{- include "trainingclusters.grant" (dict "root" $ "purpose" "pods" "rules" $rules "namespace" .) }}
 {{- end }}
+{{- end }}
+
+{{- $local := false }}
+{{- range .Values.allowedEndpoints }}
+{{- $local = or $local (eq .url "local") }}
+{{- end }}
+{{- if $local }}
+{{- $rules = include "trainingclusters.rules.local" . }}
+{{- include "trainingclusters.grant" (dict "root" . "purpose" "local" "rules" $rules "namespace" "") }}
 {{- end }}
 
 {{- $rules = include "trainingclusters.rules.secrets" . }}

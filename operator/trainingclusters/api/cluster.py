@@ -133,7 +133,8 @@ class Room(Model):
     busy: bool | None = None
     """True if the nodes run a job, so that no other job can have them whole."""
     reserved: bool | None = None
-    """True if a Slurm reservation holds the nodes."""
+    """True if no ordinary job can have them: a Slurm reservation holds the nodes, or their GPUs are shared or
+    sliced."""
 
 
 class Claim(Model):

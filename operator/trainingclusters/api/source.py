@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, create_model, model_validator
+from pydantic.alias_generators import to_camel
 
 from trainingclusters.api.conditions import CommonStatus
 from trainingclusters.api.names import LABEL_KEY, LABEL_VALUE, MAX_LABEL_PREFIX, UNNAMED, LocalRef
@@ -20,11 +21,11 @@ from trainingclusters.model.base import (
     immutable,
     matches,
 )
-from trainingclusters.model.endpoints import URL, URL_MESSAGE
+from trainingclusters.model.endpoints import LOCAL, URL, URL_MESSAGE
 from trainingclusters.model.facts import MAX_LABELS, Detail
 from trainingclusters.model.identity import Identity, RemoteName, identify
 from trainingclusters.model.providers import PROVIDERS, by_vendor
-from trainingclusters.model.providers.info import Locations, ProviderInfo
+from trainingclusters.model.providers.info import Locations, OwnField, ProviderInfo
 
 _LABEL_KEYS = "keys must be label keys, such as team or example.com/team"
 # Not format.qualifiedName(), which Kubernetes 1.31 cannot compile in a new CRD.
@@ -35,6 +36,15 @@ def _label_keys(labels: dict[str, str]) -> dict[str, str]:
     if not all(re.fullmatch(LABEL_KEY, key) and key.find("/") <= MAX_LABEL_PREFIX for key in labels):
         raise ValueError(_LABEL_KEYS)
     return labels
+
+
+def _is_label(label: tuple[str, str]) -> bool:
+    key, value = label
+    return (
+        bool(re.fullmatch(LABEL_KEY, key) and re.fullmatch(LABEL_VALUE, value))
+        and len(key) <= 253
+        and len(value) <= 63
+    )
 
 
 class Template(Model):
@@ -70,7 +80,10 @@ def _known_provider(provider: str) -> str:
 DEFAULT_DETAILS = (Detail.INSTANCES, Detail.HEALTH)
 
 _STALE_AFTER = "staleAfter must be at least twice the interval"
-_BLOCKS = {name: info.spec_block for name, info in PROVIDERS.items() if info.spec_block}
+_OWN_FIELDS = {name: info.own_field for name, info in PROVIDERS.items() if info.own_field}
+_WITH_LOCAL = [name for name, info in PROVIDERS.items() if info.has_local_endpoint]
+_LOCAL = f"endpoint: {LOCAL} is only for the provider {' or '.join(_WITH_LOCAL)}, and takes no secretRef"
+_NODE_LABELS = "matchLabels must hold the keys and values of Kubernetes labels"
 
 
 def _locations_message(name: str, locations: Locations) -> str:
@@ -81,8 +94,8 @@ def _scope_message(name: str, field: str, required: bool) -> str:
     return f"{field} is {'required' if required else 'not used'} for {name}"
 
 
-def _block_message(name: str, block: str) -> str:
-    return f"{block} applies only to the provider {name}"
+def _own_field_message(name: str, field: OwnField) -> str:
+    return f"{to_camel(field.name)} applies only to the provider {name}"
 
 
 def _spec_rules() -> list[Any]:
@@ -108,31 +121,36 @@ def _spec_rules() -> list[Any]:
     return [
         *rules,
         {"rule": stale_after, "message": _STALE_AFTER},
+        {
+            "rule": f"!has(self.endpoint) || self.endpoint != '{LOCAL}'"
+            f" || (self.provider in {_WITH_LOCAL} && !has(self.secretRef))",
+            "message": _LOCAL,
+        },
         *(
             {
-                "rule": f"!has(self.{block}) || self.provider == '{name}'",
-                "message": _block_message(name, block),
+                "rule": f"!has(self.{to_camel(field.name)}) || self.provider == '{name}'",
+                "message": _own_field_message(name, field),
             }
-            for name, (block, _) in _BLOCKS.items()
+            for name, field in _OWN_FIELDS.items()
         ),
     ]
 
 
 # A base class with one field for each provider that has options of its own.
 if TYPE_CHECKING:
-    _ProviderBlocks = Model
+    _OwnFields = Model
 else:
-    _ProviderBlocks = create_model(
-        "_ProviderBlocks",
+    _OwnFields = create_model(
+        "_OwnFields",
         __base__=Model,
         **{
-            block: (model | None, Field(None, description=f"Options for the provider {name}."))
-            for name, (block, model) in _BLOCKS.items()
+            each.name: (each.type | None, Field(None, description=each.description))
+            for each in _OWN_FIELDS.values()
         },
     )
 
 
-class SourceSpec(_ProviderBlocks):
+class SourceSpec(_OwnFields):
     model_config = ConfigDict(json_schema_extra={"x-kubernetes-validations": _spec_rules()})
 
     provider: Annotated[
@@ -159,8 +177,9 @@ class SourceSpec(_ProviderBlocks):
         description=f"{by_vendor(lambda each: each.locations.message if each.locations else None)}"
         " Dropping one deletes nothing.",
     )
-    endpoint: Annotated[str, Field(max_length=200), matches(URL, URL_MESSAGE)] | None = None
-    """The URL of the one cluster that this source reads, for a provider that has no locations.
+    endpoint: Annotated[str, Field(max_length=200), matches(f"{URL}|{LOCAL}", URL_MESSAGE)] | None = None
+    """The URL of the one cluster that this source reads, for a provider that has no locations. For
+    Kubernetes it may be local, which is the cluster that the operator runs in.
     The operator must allow it with --allow-endpoint. Immutable."""
     secret_ref: LocalRef | None = Field(
         default=None,
@@ -168,7 +187,8 @@ class SourceSpec(_ProviderBlocks):
         " Without it the operator's own identity is used, where --ambient-identity allows.",
     )
     match_labels: Annotated[dict[str, str], Field(max_length=MAX_LABELS)] = {}
-    """Remote labels that a cluster must carry, to be discovered or declared."""
+    """Remote labels that a cluster must carry, to be discovered or declared. For Kubernetes, labels that a
+    Node must carry to be mirrored."""
     interval: Annotated[str, Field(max_length=64), duration_between("1s", "24h")] = "30s"
     """The time between polls."""
     stale_after: Annotated[str, Field(max_length=64), duration_between("2s", "720h")] | None = None
@@ -200,9 +220,13 @@ class SourceSpec(_ProviderBlocks):
                 raise ValueError(_scope_message(self.provider, field, required))
         if self.effective_stale_after < 2 * duration(self.interval):
             raise ValueError(_STALE_AFTER)
-        for name, (block, _) in _BLOCKS.items():
-            if getattr(self, block) is not None and self.provider != name:
-                raise ValueError(_block_message(name, block))
+        for name, own in _OWN_FIELDS.items():
+            if getattr(self, own.name) is not None and self.provider != name:
+                raise ValueError(_own_field_message(name, own))
+        if self.endpoint == LOCAL and (self.secret_ref or not self.info.has_local_endpoint):
+            raise ValueError(_LOCAL)
+        if self.info.selects_nodes and not all(map(_is_label, self.match_labels.items())):
+            raise ValueError(_NODE_LABELS)
         return self
 
     @property

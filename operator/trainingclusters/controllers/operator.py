@@ -76,6 +76,7 @@ class Operator:
             Credentials,
             secrets=Secrets(self._kube),
             load=load,
+            local_reader=partial(protocol.local_reader, http=self._http, connection=self._kube.flags),
             ambient=options.ambient_identities,
             allowed=options.allowed_endpoints,
         )

@@ -71,8 +71,8 @@ class Kube:
         flags = flags or ConnectionFlags()
         self._connection = connection = resolve(flags)
         # `kubectl config use-context` must not move a command that is already running.
-        self._flags = replace(flags, context=connection.context)
-        self._credentials = Credentials(connection, self._flags)
+        self.flags = replace(flags, context=connection.context)
+        self._credentials = Credentials(connection, self.flags)
         self._tls = _CurrentTls(ssl.PROTOCOL_TLS_CLIENT)
         self._tls.current = lambda: self._credentials.tls
         self._session: aiohttp.ClientSession | None = None
@@ -152,9 +152,9 @@ class Kube:
     def _reload_credentials(self) -> None:
         """Reads the settings again, and takes up a new user or authority if the server is the same."""
         with suppress(Fatal):  # The file may be in the middle of a rewrite.
-            fresh = resolve(self._flags)
+            fresh = resolve(self.flags)
             if fresh.cluster.server == self.server and self._credentials.differ_from(fresh):
-                self._credentials = Credentials(fresh, self._flags)
+                self._credentials = Credentials(fresh, self.flags)
 
     async def request(
         self,
@@ -190,7 +190,7 @@ class Kube:
         the server asks for that and the timeout allows it. --request-timeout overrides `timeout`.
         """
         clock = asyncio.get_running_loop().time
-        seconds = self._flags.request_timeout or timeout
+        seconds = self.flags.request_timeout or timeout
         deadline = clock() + seconds
         response, content = await self._authorized_exchange(send, seconds)
         for _ in range(retries):

@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
+LOCAL = "local"
+"""The endpoint that stands for the Kubernetes cluster in which the operator runs."""
+
 _LABEL = "[A-Za-z0-9_][-A-Za-z0-9_]*"
 _HOST = rf"{_LABEL}(\.{_LABEL})*\.?|\[[0-9A-Fa-f:]+\]"
 _PORT = "[1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]"
@@ -45,12 +48,15 @@ class AllowedEndpoint(NamedTuple):
     """One value of `--allow-endpoint`."""
 
     namespace: str
-    address: Address
+    address: Address | None
+    """None for `LOCAL`."""
     subdomains: bool
     """Whether the value began with `*.`, which allows the host's subdomains but not the host itself."""
 
     @classmethod
     def parse(cls, namespace: str, url: str) -> Self | None:
+        if url == LOCAL:
+            return cls(namespace, None, subdomains=False)
         address = Address.parse(url.replace("://*.", "://", 1))
         if address is None or address.path:
             return None
@@ -58,13 +64,15 @@ class AllowedEndpoint(NamedTuple):
         is_name = re.search(r"(^|\.)[a-z][^.]*\.?$", address.host)
         return cls(namespace, address, subdomains) if is_name or not subdomains else None
 
-    def allows(self, namespace: str, address: Address) -> bool:
-        own = self.address
+    def allows(self, namespace: str, endpoint: str) -> bool:
+        own, address = self.address, Address.parse(endpoint)
+        if self.namespace not in ("*", namespace):
+            return False
+        if own is None or address is None:
+            return own is None and endpoint == LOCAL
         host_fits = address.host.endswith(f".{own.host}") if self.subdomains else address.host == own.host
-        same_scheme_and_port = (address.scheme, address.port) == (own.scheme, own.port)
-        return self.namespace in ("*", namespace) and host_fits and same_scheme_and_port
+        return host_fits and (address.scheme, address.port) == (own.scheme, own.port)
 
 
 def is_allowed(allowed: Iterable[AllowedEndpoint], namespace: str, endpoint: str) -> bool:
-    address = Address.parse(endpoint)
-    return address is not None and any(each.allows(namespace, address) for each in allowed)
+    return any(each.allows(namespace, endpoint) for each in allowed)

@@ -86,9 +86,10 @@ class Snapshot(Model):
     unnamed_failures: bool = False
     """A compute node has failed, and is not in `nodes` because it has no name."""
     busy: ByNode[bool] = {}
-    """For each node that Slurm has as usable in this read, whether it runs a job or is reserved for one."""
+    """For each node that Slurm has as usable in this read, whether it runs a job or is reserved for one. A
+    node whose GPUs are shared or sliced is here too, as reserved."""
     reserved: tuple[ShortText, ...] = ()
-    """The names of those of them that a Slurm reservation holds, in order."""
+    """The names of those of them that are reserved, in order."""
     desired_from_nodes: bool = False
     """Each pool's desired count was made by counting its nodes, so a node that goes is never missing."""
     powered_down: tuple[ShortText, ...] = ()

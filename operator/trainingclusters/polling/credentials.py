@@ -9,10 +9,12 @@ from datetime import datetime
 
 from trainingclusters import clock
 from trainingclusters.api.meta import Key, Source
+from trainingclusters.api.names import UNNAMED
+from trainingclusters.api.source import SourceSpec
 from trainingclusters.errors import KubeError
 from trainingclusters.fairness import FairSemaphore
 from trainingclusters.kube.client import Kube
-from trainingclusters.model.endpoints import Address, AllowedEndpoint, is_allowed
+from trainingclusters.model.endpoints import LOCAL, Address, AllowedEndpoint, is_allowed
 from trainingclusters.model.faults import Fault, Reason
 from trainingclusters.providers.errors import ProviderError
 from trainingclusters.providers.protocol import Provider, Reader
@@ -65,12 +67,13 @@ class Credentials:
         *,
         secrets: Secrets,
         load: Callable[[str], Provider],
+        local_reader: Callable[[SourceSpec], Reader],
         ambient: Collection[tuple[str, str]],
         allowed: Collection[AllowedEndpoint],
     ) -> None:
         """`ambient` holds the pairs of `--ambient-identity`: a namespace and a project, or `*` for either."""
         self._source, self._secrets, self._load, self._ambient = source, secrets, load, ambient
-        self._allowed = allowed
+        self._allowed, self._local_reader = allowed, local_reader
         self._lock = asyncio.Lock()
         self._read_at: datetime | None = None
         self._digest = b""
@@ -94,6 +97,9 @@ class Credentials:
 
     async def _refresh(self) -> None:
         key, spec = self._source.meta.key, self._source.spec
+        if spec.endpoint == LOCAL:
+            self._readers = self._readers or {UNNAMED: self._local_reader(spec)}
+            return
         try:
             data = (
                 await self._secrets.read(key, ref.name) if (ref := spec.secret_ref) else self._ambient_fault()

@@ -2,7 +2,9 @@
 
 import re
 
-_IGNORED_WORDS = re.compile(r"NVIDIA|TESLA|AMD|INSTINCT|MEGA|SXM[0-9]?|PCIE|NVL|HBM[0-9]E?|[0-9]+GI?B")
+_IGNORED_WORDS = re.compile(
+    r"NVIDIA|TESLA|AMD|INSTINCT|MEGA|SXM[0-9]?|PCIE|NVL|NVLINK|OAM|HBM[0-9]E?|[0-9]+GI?B"
+)
 # These models come with two sizes of memory. The larger keeps its size in its name, because a job for it does
 # not fit the smaller.
 _LARGER_MEMORY = {"A100": "80GB", "V100": "32GB"}

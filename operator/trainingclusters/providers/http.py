@@ -17,7 +17,7 @@ from collections.abc import AsyncIterator, Callable, Hashable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from http.cookiejar import DefaultCookiePolicy
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx
 from socksio import SOCKSError
@@ -48,6 +48,22 @@ def json_object(data: bytes) -> dict[str, Any] | None:
     return None
 
 
+class Route(NamedTuple):
+    """How a kubeconfig says that its server is reached. The environment's proxy is not used beside it."""
+
+    proxy: str | None
+    server_name: str
+    """The name that the server's certificate must have, if that is not the host of the URL."""
+    origin: str
+    """Where these settings came from, for messages."""
+
+    def unreachable_message(self, error: BaseException) -> str:
+        fault = network.certificate_fault(error)
+        why = f"its certificate is not trusted: {fault}" if fault else "the connection failed"
+        how = " through its proxy" if self.proxy else ""
+        return f"Cannot reach the API server of {self.origin}{how}: {why}."
+
+
 @dataclass(frozen=True, kw_only=True)
 class Request:
     service: str
@@ -73,6 +89,7 @@ class Request:
     """Whether the source's Secret may hold a `ca.crt`. It selects the advice for an untrusted certificate."""
     tls: ssl.SSLContext | None = field(default=None, repr=False)
     """The context that trusts the Secret's `ca.crt`, to use in place of the environment's CAs."""
+    route: Route | None = field(default=None, repr=False)
 
     @property
     def answered(self) -> str:
@@ -147,7 +164,7 @@ class Http:
         A request with its own CA gets a new client, so that no other tenant's request reuses a connection
         which only that CA vouches for.
         """
-        proxy = network.proxy_for(request.url)
+        proxy = request.route.proxy if request.route else network.proxy_for(request.url)
         if request.tls:
             async with self._new_client(proxy, request.tls) as client:
                 yield client
@@ -205,9 +222,12 @@ class Http:
         except Fatal as error:
             problem = str(error)
         except (httpx.HTTPError, httpx.InvalidURL, SOCKSError, zlib.error) as error:
-            problem = unreachable_message(
-                request.service, request.url, error, allows_secret_ca=request.allows_secret_ca
-            )
+            if request.route:
+                problem = request.route.unreachable_message(error)
+            else:
+                problem = unreachable_message(
+                    request.service, request.url, error, allows_secret_ca=request.allows_secret_ca
+                )
         finally:
             if self._observer:
                 self._observer(request, reply, time.monotonic() - started)
@@ -225,6 +245,7 @@ class Http:
                 headers=request.headers,
                 json=request.json_body,
                 timeout=request.read_timeout or httpx.USE_CLIENT_DEFAULT,
+                extensions={"sni_hostname": request.route.server_name} if request.route else None,
             ) as response,
         ):
             if response.is_error and (delay := response.headers.get("Retry-After")):

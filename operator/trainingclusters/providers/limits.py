@@ -1,7 +1,10 @@
 """Limits on the size of a provider's lists. The limits on a single reply are in `bodies`."""
 
-from collections.abc import Sized
+from collections.abc import Sequence, Sized
 
+from trainingclusters.model.facts import Workload
+from trainingclusters.model.faults import Reason, Unavailable
+from trainingclusters.model.observation import DetailData
 from trainingclusters.providers.errors import InvalidResponse
 from trainingclusters.providers.http import Reply
 
@@ -9,11 +12,21 @@ MAX_PAGES = 1000
 MAX_LIST_BYTES = 256 * 2**20
 # A cluster is parsed and evaluated in one step, which at this many nodes holds the event loop for a second.
 MAX_ITEMS = 30_000
+MAX_JOBS = 1000
 
 
 def check_length(items: Sized, name: str) -> None:
     if len(items) > MAX_ITEMS:
         raise InvalidResponse(f"The provider's {name} has more than {MAX_ITEMS:,} items, which is the limit.")
+
+
+def first_jobs(jobs: Sequence[Workload], *, order: str) -> DetailData:
+    """The `Workloads` detail, for jobs of which the running ones come first and the rest are in `order`."""
+    message = f"Only {MAX_JOBS:,} jobs are listed: the running ones first, and then {order}."
+    too_many = Unavailable(detail="Workloads/Jobs", reason=Reason.TOO_LARGE, message=message)
+    return DetailData(
+        workloads=tuple(jobs[:MAX_JOBS]), unavailable=(too_many,) if len(jobs) > MAX_JOBS else ()
+    )
 
 
 class ListSize:

@@ -13,6 +13,7 @@ from importlib import import_module
 from typing import Protocol
 
 from trainingclusters.api.source import SourceSpec
+from trainingclusters.kube.flags import ConnectionFlags
 from trainingclusters.model.base import Packed
 from trainingclusters.model.facts import Detail
 from trainingclusters.model.observation import DetailData, Listing, Snapshot
@@ -105,7 +106,13 @@ def load(name: str, *, endpoints: Mapping[str, str], http: Http) -> Provider:
     return provider
 
 
-def direct_reader(name: str, value: str) -> Reader:
-    """Makes the reader for a value of the provider's `direct_flag`, such as the command of `--slurm`."""
-    reader: Reader = import_module(PROVIDERS[name].module).direct_reader(value)
+def direct_reader(spec: SourceSpec, *, http: Http, connection: ConnectionFlags) -> Reader:
+    """Makes the reader for a provider's `direct_flag`, such as `--slurm`. Its value is `spec.endpoint`."""
+    reader: Reader = import_module(spec.info.module).direct_reader(spec, http, connection)
+    return reader
+
+
+def local_reader(spec: SourceSpec, *, http: Http, connection: ConnectionFlags) -> Reader:
+    """Makes the reader for `endpoint: local`, which is the Kubernetes cluster that `connection` leads to."""
+    reader: Reader = import_module(spec.info.module).local_reader(spec, http, connection)
     return reader

@@ -7,6 +7,8 @@ import json
 import re
 import ssl
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 
 from trainingclusters import network
 from trainingclusters.providers.errors import InvalidCredentials
@@ -60,6 +62,27 @@ def why_not_json_object(data: bytes) -> str:
     return "is not a JSON object"
 
 
+def read_token(secret: Mapping[str, bytes], *, prefix: str, if_missing: str, if_invalid: str) -> str:
+    """Returns the bearer token under the key `token`. The arguments are those of `read_value`."""
+    token = read_value(secret, "token", prefix=prefix, if_missing=if_missing, if_invalid=if_invalid)
+    if not re.fullmatch("[-A-Za-z0-9._~+/:]+=*", token := token.strip("\"'")):
+        raise InvalidCredentials(f"The token has a character that no token has. {if_invalid}.")
+    return token
+
+
+def token_claims(token: str, *, user_claim: str) -> tuple[str | None, datetime | None]:
+    """Returns the user and the expiry that a JSON Web Token claims. Only its issuer can verify them."""
+    from google.auth import jwt  # It is slow to import, and reading as the user does not need it.
+
+    user = expires = None
+    with suppress(ValueError, TypeError, KeyError, OverflowError, OSError, RecursionError):
+        claims = jwt.decode(token, verify=False)  # type: ignore[no-untyped-call]
+        if isinstance(name := claims.get(user_claim), str) and re.fullmatch("[!-~]{1,253}", name):
+            user = name
+        expires = datetime.fromtimestamp(claims["exp"], UTC)
+    return user, expires
+
+
 def misspelling_hint(secret: Mapping[str, bytes], key: str) -> str | None:
     """Returns advice if the Secret has the key only in another letter case or with another separator."""
     pattern = re.sub("[_.]", "[-_.]?", key)
@@ -69,6 +92,8 @@ def misspelling_hint(secret: Mapping[str, bytes], key: str) -> str | None:
 
 def tls_context(secret: Mapping[str, bytes]) -> ssl.SSLContext | None:
     """Returns a context that trusts only the Secret's `ca.crt`, or None if the Secret has none."""
+    if hint := misspelling_hint(secret, "ca.crt"):
+        raise InvalidCredentials(f"The Secret has no key ca.crt. {hint}")
     if not (pem := secret.get("ca.crt", b"").decode("ascii", errors="ignore").strip()):
         return None
     context = network.tls_context()

@@ -34,7 +34,7 @@ def source(name: str, provider: str, *, namespace: str = "default", **spec: Any)
 
     `spec` overrides fields, and a value of None removes one.
     """
-    scopes: dict[str, Document] = {"TIR": {"locations": [TIR_LOCATION]}, "Slurm": {}}
+    scopes: dict[str, Document] = {"TIR": {"locations": [TIR_LOCATION]}, "Slurm": {}, "Kubernetes": {}}
     scope = scopes.get(provider, {"project": PROJECT, "locations": [REGION]})
     return _object(
         SOURCE.name, name, namespace, {"provider": provider, "secretRef": {"name": name}} | scope | spec

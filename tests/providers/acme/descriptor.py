@@ -1,7 +1,7 @@
 """Acme exists only here, to prove that a provider takes one folder and one registration."""
 
 from trainingclusters.model.base import Model
-from trainingclusters.model.providers.info import Endpoint, Locations, ProviderInfo
+from trainingclusters.model.providers.info import Endpoint, Locations, OwnField, ProviderInfo
 
 
 class AcmeOptions(Model):
@@ -14,7 +14,7 @@ ACME = ProviderInfo(
     vendor="Acme",
     locations=Locations("moon|mars", "moon or mars"),
     endpoint=Endpoint("acme", "https://acme.invalid", "Where Acme's API is."),
-    spec_block=("acme", AcmeOptions),
+    own_field=OwnField("acme", AcmeOptions, "Options for the provider Acme."),
     needs_project=False,
     ssh=lambda node, project, zone: ("acmectl", "shell", node.name),
     secret_keys="token",

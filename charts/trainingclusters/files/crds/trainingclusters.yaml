@@ -573,7 +573,8 @@ spec:
                       description: True if the nodes run a job, so that no other job can have them whole.
                       type: boolean
                     reserved:
-                      description: True if a Slurm reservation holds the nodes.
+                      description: 'True if no ordinary job can have them: a Slurm reservation holds the nodes,
+                        or their GPUs are shared or sliced.'
                       type: boolean
                 type: array
               claims:

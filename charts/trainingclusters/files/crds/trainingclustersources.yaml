@@ -109,10 +109,21 @@ spec:
               rule: self.provider != 'Slurm' || !has(self.locations)
             - message: endpoint is required for Slurm
               rule: self.provider != 'Slurm' || has(self.endpoint)
+            - message: project is not used for Kubernetes
+              rule: self.provider != 'Kubernetes' || !has(self.project)
+            - message: locations is not used for Kubernetes
+              rule: self.provider != 'Kubernetes' || !has(self.locations)
+            - message: endpoint is required for Kubernetes
+              rule: self.provider != 'Kubernetes' || has(self.endpoint)
             - message: staleAfter must be at least twice the interval
               rule: '!has(self.staleAfter) || duration(self.staleAfter) >= duration(self.interval) + duration(self.interval)'
+            - message: 'endpoint: local is only for the provider Kubernetes, and takes no secretRef'
+              rule: '!has(self.endpoint) || self.endpoint != ''local'' || (self.provider in [''Kubernetes''] &&
+                !has(self.secretRef))'
             - message: tir applies only to the provider TIR
               rule: '!has(self.tir) || self.provider == ''TIR'''
+            - message: desiredNodes applies only to the provider Kubernetes
+              rule: '!has(self.desiredNodes) || self.provider == ''Kubernetes'''
             properties:
               tir:
                 description: Options for the provider TIR.
@@ -162,6 +173,15 @@ spec:
                     maxItems: 16
                     type: array
                     x-kubernetes-list-type: set
+              desiredNodes:
+                additionalProperties:
+                  maximum: 100000
+                  minimum: 1
+                  type: integer
+                description: 'For the provider Kubernetes: how many nodes each pool should have, by the pool''s
+                  name. For a pool that is not named here, that is unknown, and a node that leaves is no incident.'
+                maxProperties: 256
+                type: object
               provider:
                 description: Whose clusters to read. Immutable.
                 enum:
@@ -169,6 +189,7 @@ spec:
                 - ClusterDirector
                 - TIR
                 - Slurm
+                - Kubernetes
                 type: string
               project:
                 description: The cloud project, by ID or number, for a provider that has projects. Immutable.
@@ -189,17 +210,18 @@ spec:
                 x-kubernetes-list-type: set
               endpoint:
                 description: The URL of the one cluster that this source reads, for a provider that has no locations.
-                  The operator must allow it with --allow-endpoint. Immutable.
+                  For Kubernetes it may be local, which is the cluster that the operator runs in. The operator must
+                  allow it with --allow-endpoint. Immutable.
                 maxLength: 200
                 type: string
                 x-kubernetes-validations:
                 - message: must be an http or https URL such as https://scheduler.example.com:6820, without a user
                     name or a query
-                  rule: self.matches(r'^((?i:https?)://([A-Za-z0-9_][-A-Za-z0-9_]*(\.[A-Za-z0-9_][-A-Za-z0-9_]*)*\.?|\[[0-9A-Fa-f:]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[A-Za-z0-9_~][-A-Za-z0-9_.~]*)*/?)$')
+                  rule: self.matches(r'^((?i:https?)://([A-Za-z0-9_][-A-Za-z0-9_]*(\.[A-Za-z0-9_][-A-Za-z0-9_]*)*\.?|\[[0-9A-Fa-f:]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?(/[A-Za-z0-9_~][-A-Za-z0-9_.~]*)*/?|local)$')
               secretRef:
                 description: 'The Secret with the credentials. For Google: key.json. For TIR: api_key and auth_token.
-                  For Slurm: token, and optionally user and ca.crt. Without it the operator''s own identity is used,
-                  where --ambient-identity allows.'
+                  For Slurm: token, and optionally user and ca.crt. For Kubernetes: token, and optionally ca.crt.
+                  Without it the operator''s own identity is used, where --ambient-identity allows.'
                 required:
                 - name
                 type: object
@@ -215,7 +237,8 @@ spec:
                 additionalProperties:
                   type: string
                 default: {}
-                description: Remote labels that a cluster must carry, to be discovered or declared.
+                description: Remote labels that a cluster must carry, to be discovered or declared. For Kubernetes,
+                  labels that a Node must carry to be mirrored.
                 maxProperties: 64
                 type: object
               interval:

@@ -35,7 +35,7 @@ def _allowed(values: list[str] | None) -> Iterator[AllowedEndpoint]:
         if (allowed := AllowedEndpoint.parse(*item.split("=", 1))) is None:
             # The value is not repeated, as it may hold a password.
             raise typer.BadParameter(
-                "each URL must be only a scheme, a host and a port, as in https://*.example.com:6820",
+                "each URL must be local, or only a scheme, a host and a port, as in https://*.example.com:6820",
                 param_hint="--allow-endpoint",
             )
         yield allowed
@@ -66,7 +66,7 @@ def run(
         operator_option(
             "allow-endpoint",
             "A scheme, host and port that the sources of a namespace may name as their endpoint; repeatable."
-            " NS may be *, and the host may begin with *.",
+            " NS may be *, and the host may begin with *. The URL local is the operator's own cluster.",
             metavar="NS=URL",
         ),
     ] = None,

@@ -6,6 +6,8 @@ from functools import partial
 from trainingclusters.api.source import SourceSpec
 from trainingclusters.cli.loading.sources import LocalSource
 from trainingclusters.cli.options import DirectReadOptions
+from trainingclusters.errors import Fatal
+from trainingclusters.kube.flags import ConnectionFlags
 from trainingclusters.model.faults import Fault
 from trainingclusters.providers import protocol
 from trainingclusters.providers.errors import ProviderError
@@ -18,15 +20,21 @@ ReaderFactory = Callable[..., protocol.Reader]
 class LocalCredentials:
     """Chooses each source's credentials: its Secret in the files, or --key-file, or the caller's own."""
 
-    def __init__(self, sources: Sequence[LocalSource], options: DirectReadOptions) -> None:
-        self._specs = [each.spec for each in sources if each.secret is None and not each.from_flag]
-        self._options = options
+    def __init__(
+        self,
+        sources: Sequence[LocalSource],
+        options: DirectReadOptions,
+        connection: ConnectionFlags | None = None,
+    ) -> None:
+        """`connection` leads to the cluster that `endpoint: local` stands for."""
+        self._specs = [each.spec for each in sources if each.secret is None and not each.reads_as_the_user]
+        self._options, self._connection = options, connection or ConnectionFlags()
 
     def describe(self, source: LocalSource, http: Http) -> str:
         """Says where the source's credentials come from, as words for a message."""
         spec = source.spec
-        if source.from_flag:
-            return "your own command"
+        if source.reads_as_the_user:
+            return "your own command" if source.from_flag else "your kubeconfig"
         if spec.secret_ref and source.secret is not None:
             return f"Secret {spec.secret_ref.name}"
         if self._uses_key_file(spec, http):
@@ -39,8 +47,9 @@ class LocalCredentials:
         The readers share one token for as long as any of them is referenced.
         """
         spec, secret = source.spec, source.secret
-        if source.from_flag:
-            return lambda location: protocol.direct_reader(spec.provider, spec.endpoint or "")
+        if source.reads_as_the_user:
+            new_reader = protocol.direct_reader if source.from_flag else protocol.local_reader
+            return lambda location: new_reader(spec, http=http, connection=self._connection)
         provider = protocol.load(spec.provider, endpoints=self._options.endpoints, http=http)
         if secret is None:
             secret = provider.secret_from(self._options.key if self._uses_key_file(spec, http) else None)
@@ -56,6 +65,11 @@ class LocalCredentials:
         if self._options.key_file is None or len(by_vendor) == 1:
             return self._options.key_file is not None
         suited = [vendor for vendor, each in by_vendor.items() if self._accepts_key_file(each, http)]
+        if len(suited) > 1:
+            raise Fatal(
+                f"The key file could be for {' or for '.join(suited)}, so it is sent to neither."
+                " Put each source's Secret into the files, or read one provider at a time."
+            )
         return not suited or spec.info.vendor in suited
 
     def _accepts_key_file(self, spec: SourceSpec, http: Http) -> bool:

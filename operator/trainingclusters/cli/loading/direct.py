@@ -72,7 +72,9 @@ async def poll_clusters(
     details: Collection[Detail],
 ) -> LoadedClusters:
     """Like `read_clusters`, for a command that reads the same sources again and again."""
-    reader = _SourceReader(selection, LocalCredentials(sources, direct), details=details)
+    reader = _SourceReader(
+        selection, LocalCredentials(sources, direct, selection.connection), details=details
+    )
     found = list(reader.cluster_objects(sources, await reader.poll(sources)))
     # As in Kubernetes, the name of an object takes precedence over the ID of a remote cluster.
     found = [(cluster, polled) for cluster, polled in found if cluster.meta.name == selection.name] or found
@@ -159,8 +161,10 @@ class _SourceReader:
 
     async def _read_source(self, local: LocalSource, http: Http) -> list[_PolledCluster]:
         source = self.source(local)
+        # A flag asks for no detail itself, so its reader is given only those that the command needs.
+        asked = replace(local, spec=source.spec) if local.from_flag else local
         try:
-            new_reader = self._credentials.reader_factory(local, http)
+            new_reader = self._credentials.reader_factory(asked, http)
             readers = {location: new_reader(location=location) for location in source.spec.polled_locations}
         except ProviderError as error:
             self._warn(f"{local.title} with {self._credentials.describe(local, http)}", error.fault, source)

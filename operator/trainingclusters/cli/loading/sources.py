@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from trainingclusters.api.source import SourceSpec
+from trainingclusters.model.endpoints import LOCAL
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +19,11 @@ class LocalSource:
 
     The flag's value is then its endpoint, and it is named after its cluster once that has been read.
     """
+
+    @property
+    def reads_as_the_user(self) -> bool:
+        """Whether it is read through the user's own command or kubeconfig, and so needs no key."""
+        return self.from_flag or self.spec.endpoint == LOCAL
 
     @property
     def title(self) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from trainingclusters.model.facts import Maintenance
-from trainingclusters.model.providers import google, slurm, tir
+from trainingclusters.model.providers import google, kubernetes, slurm, tir
 from trainingclusters.model.providers.info import ProviderInfo
 
 PROVIDERS = {
@@ -11,6 +11,7 @@ PROVIDERS = {
     "ClusterDirector": google.CLUSTER_DIRECTOR,
     "TIR": tir.TIR,
     "Slurm": slurm.SLURM,
+    "Kubernetes": kubernetes.KUBERNETES,
 }
 
 

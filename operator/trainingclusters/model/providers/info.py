@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from trainingclusters.model.base import Model
 from trainingclusters.model.facts import Detail, Node
 
 
@@ -32,18 +31,29 @@ class DirectFlag(NamedTuple):
     help: str
 
 
+class OwnField(NamedTuple):
+    """An optional field of a source's spec that only one provider takes, such as `tir`."""
+
+    name: str
+    type: Any
+    description: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class ProviderInfo:
     module: str
     """The module of the client. Its `create(endpoint, http)` returns a `providers.protocol.Provider`. With a
-    `direct_flag` it also has `direct_reader(value)`, which returns a `providers.protocol.Reader`."""
+    `direct_flag` it also has `direct_reader`, and with `has_local_endpoint` it has `local_reader`."""
     vendor: str
     locations: Locations | None = None
     endpoint: Endpoint | None = None
     """This and `locations` are None for a provider whose sources each give the endpoint of one cluster."""
     direct_flag: DirectFlag | None = None
-    spec_block: tuple[str, type[Model]] | None = None
-    """The name and model of a field in a source's spec that only this provider takes, such as `tir`."""
+    has_local_endpoint: bool = False
+    """Whether `endpoint` may be `local`."""
+    selects_nodes: bool = False
+    """Whether `matchLabels` selects the nodes of one cluster by their labels, and not clusters."""
+    own_field: OwnField | None = None
     needs_project: bool = True
     project_in: Callable[[str], str | None] = lambda remote_name: None
     """Extracts the project from a cluster's remote name, in the provider's own spelling."""

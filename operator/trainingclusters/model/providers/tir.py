@@ -6,7 +6,7 @@ from pydantic import Field
 
 from trainingclusters.model.base import SET, Model
 from trainingclusters.model.facts import Detail, Health, NodeState
-from trainingclusters.model.providers.info import Endpoint, Locations, ProviderInfo
+from trainingclusters.model.providers.info import Endpoint, Locations, OwnField, ProviderInfo
 
 
 class NodeMeaning(Model):
@@ -32,7 +32,7 @@ TIR = ProviderInfo(
     vendor="TIR",
     locations=Locations("Delhi|Chennai", "Delhi or Chennai, spelled exactly so"),
     endpoint=Endpoint("tir", "https://api.e2enetworks.com/myaccount/api/v1/gpu", "Where TIR's API is."),
-    spec_block=("tir", TirOptions),
+    own_field=OwnField("tir", TirOptions, "Options for the provider TIR."),
     needs_project=False,
     confirms_absence=False,
     details=(Detail.WORKLOADS,),

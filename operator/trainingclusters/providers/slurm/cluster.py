@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from trainingclusters.model.facts import (
     Allocation,
@@ -26,10 +26,9 @@ from trainingclusters.model.faults import Reason, Unavailable
 from trainingclusters.model.observation import SlurmState, Snapshot
 from trainingclusters.providers import slurm_states
 from trainingclusters.providers.accelerators import model_of
+from trainingclusters.providers.pools import common, hardware_name
 from trainingclusters.providers.slurm import gres, topology, wire
 from trainingclusters.providers.slurm.reservations import NodeReservations
-
-T = TypeVar("T")
 
 _NO_STATE = SlurmState(state=NodeState.UNKNOWN, unrecognised=True, detail="Slurm gives no state for it")
 _NO_TOPOLOGY = Unavailable(
@@ -178,7 +177,7 @@ def _hardware(text: str, features: tuple[str, ...]) -> _Hardware:
     models: Counter[str | None] = Counter()
     for type_, number in gres.gpus(text):
         models[model_of(type_) or gres.model_in(features)] += number
-    parts = sorted(f"{(model or 'gpu').lower()}x{number}" for model, number in models.items())
+    parts = sorted(hardware_name(model, number) for model, number in models.items())
     return _Hardware("-".join(parts) or ("mig" if gres.has_mig(text) else "cpu"), models)
 
 
@@ -188,21 +187,15 @@ def _pool(pool: str, nodes: Sequence[wire.Node], power_saving: set[str]) -> Pool
     types = {type_ for text in {each.gres for each in nodes} for type_, _ in gres.gpus(text) if type_}
     return Pool(
         id=pool,
-        machine_type=_common(each.instance_type for each in nodes),
+        machine_type=common(each.instance_type for each in nodes),
         node_counts=NodeCounts(desired=sum(each.name not in power_saving for each in nodes), max=len(nodes)),
         accelerator_type=",".join(sorted(types)) or None,
         accelerator_model="+".join(mix) if any(models) else None,
         accelerator_count=sum(models.values()),
         accelerator_mix=mix if len(mix) > 1 else None,
-        cpus=_common(each.cpus for each in nodes),
-        memory_gb=_common(round(each.real_memory / 1024) for each in nodes),
+        cpus=common(each.cpus for each in nodes),
+        memory_gb=common(round(each.real_memory / 1024) for each in nodes),
     )
-
-
-def _common(values: Iterable[T]) -> T | None:
-    """The value that all of a pool's nodes have, if they agree."""
-    distinct = set(values)
-    return (distinct.pop() or None) if len(distinct) == 1 else None
 
 
 def _orchestrator(

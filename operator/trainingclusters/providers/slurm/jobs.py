@@ -4,28 +4,19 @@ from collections.abc import Iterable
 
 from trainingclusters.model.base import MAX_SIZE
 from trainingclusters.model.facts import BATCH_JOB, Workload
-from trainingclusters.model.faults import Reason, Unavailable
 from trainingclusters.model.observation import DetailData
+from trainingclusters.providers.limits import MAX_JOBS, first_jobs
 from trainingclusters.providers.slurm import gres, wire
-
-MAX_JOBS = 1000
 
 # Slurm also lists jobs for some minutes after they have ended.
 _UNFINISHED = {"RUNNING", "PENDING", "SUSPENDED"}
-_TOO_MANY = Unavailable(
-    detail="Workloads/Jobs",
-    reason=Reason.TOO_LARGE,
-    message=f"Only {MAX_JOBS:,} jobs are listed: the running ones first, and then the oldest.",
-)
 
 
 def workloads(jobs: Iterable[wire.Job]) -> DetailData:
     unfinished = [each for each in jobs if _UNFINISHED.intersection(each.job_state)]
     unfinished.sort(key=lambda each: ("RUNNING" not in each.job_state, each.job_id))
-    return DetailData(
-        workloads=tuple(map(_workload, unfinished[:MAX_JOBS])),
-        unavailable=(_TOO_MANY,) if len(unfinished) > MAX_JOBS else (),
-    )
+    # One more than the limit is enough to show that there are too many.
+    return first_jobs([_workload(each) for each in unfinished[: MAX_JOBS + 1]], order="the oldest")
 
 
 def _workload(job: wire.Job) -> Workload:

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from trainingclusters import clock
 from trainingclusters.api.names import UNNAMED
 from trainingclusters.api.source import SourceSpec
+from trainingclusters.kube.flags import ConnectionFlags
 from trainingclusters.model.base import Packed, pack
 from trainingclusters.model.facts import Detail
 from trainingclusters.model.observation import DetailData, ListedCluster, Listing, Snapshot
@@ -74,5 +75,5 @@ def create(endpoint: None, http: Http) -> Provider:
     return Slurm(http)
 
 
-def direct_reader(command: str) -> Reader:
-    return SlurmReader(Scontrol(command))
+def direct_reader(spec: SourceSpec, http: Http, connection: ConnectionFlags) -> Reader:
+    return SlurmReader(Scontrol(spec.endpoint or ""))

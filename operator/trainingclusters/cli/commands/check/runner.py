@@ -18,7 +18,7 @@ from trainingclusters.cli.sorting import natural_key
 from trainingclusters.controllers.cluster.status.enrichment import Details
 from trainingclusters.controllers.cluster.status.facts import build_facts
 from trainingclusters.model.base import Packed
-from trainingclusters.model.endpoints import Address
+from trainingclusters.model.endpoints import LOCAL, Address
 from trainingclusters.model.facts import Detail, State
 from trainingclusters.model.faults import Fault, Reason, Unavailable
 from trainingclusters.model.observation import DetailData, DetailObservation, Listing, Observation, Snapshot
@@ -199,6 +199,11 @@ class _SourceChecker:
             self._notes.append(
                 f"The operator will use Secret {spec.secret_ref.name}, which is not in these files."
                 " Its identity may have other permissions."
+            )
+        elif spec.endpoint == LOCAL:
+            self._notes.append(
+                "The operator will read the cluster that it runs in, as itself."
+                f" It must run with --allow-endpoint {namespace}={LOCAL}."
             )
         elif spec.info.sign_in:
             self._notes.append(
