@@ -9,6 +9,7 @@ from tests.controllers.rig import START, failed, node, snapshot
 from trainingclusters import clock
 from trainingclusters.api.availability import AvailabilitySpec
 from trainingclusters.api.kinds import AVAILABILITY, SOURCE
+from trainingclusters.api.names import availability_name
 from trainingclusters.api.source import SourceStatus
 from trainingclusters.controllers.telemetry import incidents
 from trainingclusters.errors import KubeError
@@ -164,6 +165,20 @@ async def test_after_a_crash_it_reaches_to_the_last_stored_read_and_no_further(c
     assert left.reach(stored, now=clock.now()) == stored.last_sync_time
     await controller.restart()
     assert [each[:2] for each in stretches(controller)] == [(0, poll(stored.last_sync_time)), (100, None)]
+
+
+async def test_after_a_crash_it_does_not_reach_into_the_time_of_the_cluster_that_replaced_it(controller):
+    await controller.start()
+    await sleep(20 * MINUTES)
+    await controller.stop()
+    (body,), (left,), stored = controller.api.stretches.values(), specs(controller), source_status(controller)
+    replaced = START + timedelta(minutes=5)
+    steps = tuple(each.replace(time=replaced) for each in left.steps)
+    new = left.replace(fingerprint="new", start_time=replaced, observed_until=replaced, steps=steps)
+    name = availability_name(new.identity, new.source, replaced)
+    controller.api.stretches[name] = {"metadata": body["metadata"] | {"name": name}, "spec": new.to_wire()}
+    await controller.restart()
+    assert [each[:2] for each in stretches(controller)][:2] == [(0, 10), (10, poll(stored.last_sync_time))]
 
 
 async def test_an_open_record_from_a_backup_is_not_extended(controller):

@@ -93,7 +93,7 @@ def test_without_the_right_to_adopt_the_source_names_the_right(own_site):
     resources = ",".join(f"{kind.plural}{sub}" for kind in KINDS for sub in ("", "/status"))
     site.kubectl("create", "serviceaccount", "operator")
     site.grant("old", f"{resources},secrets,events", "get,list,watch,create,update,delete", "operator")
-    site.grant("incidents", "trainingincidents", "*", "operator")
+    site.grant("records", "trainingincidents,trainingavailabilities", "*", "operator")
     site.start(kubeconfig=site.plane.kubeconfig_for(site.namespace, "operator"))
     site.sim.add_cluster("Vertex", "llm", nodes=1, login_nodes=0)
     for kind, body in backed_up(site):

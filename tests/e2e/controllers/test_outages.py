@@ -9,6 +9,11 @@ from trainingclusters.api.kinds import CLUSTER, KINDS, NODE, SOURCE
 LLM = "s-us-central1-llm"
 
 
+def writes_but_for_stretches(site):
+    """A new operator starts a stretch for each cluster, because the time before it was not observed."""
+    return site.writes() - site.writes(kind="TrainingAvailability", verb="create")
+
+
 def test_errors_that_differ_only_in_a_request_id_cost_one_write_and_one_event(site):
     site.sim.add_cluster("Vertex", "llm")
     site.source()
@@ -99,7 +104,7 @@ def test_unchanged_polls_shuffled_replies_and_a_restart_write_nothing(own_site):
     site.operator.stop()
     site.start("--max-requests-per-second=100")
     site.polls(7)
-    assert (site.writes(), versions(site)) == (0, before)
+    assert (writes_but_for_stretches(site), versions(site)) == (0, before)
 
     name = "vertex-us-central1-vertex"
     ready = site.get(name).condition("Ready")
@@ -130,7 +135,7 @@ def test_a_restart_with_500_objects_keeps_to_the_budget_and_honours_retry_after(
     site.sim.traffic.clear()
     site.start()
     site.polls(20, project="demo-project")
-    assert site.writes() == 0
+    assert writes_but_for_stretches(site) == 0
     requests = site.sim.traffic.requests(service="aiplatform", project="demo-project")
     assert {request.action for request in requests} == {"list"}
     # One window of slack, for requests that were slow to arrive.

@@ -1,5 +1,6 @@
 """The stretches of one namespace."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime
 from sys import intern
@@ -42,10 +43,29 @@ class StretchStore(RecordStore[StretchEntry]):
         self._earlier_status = earlier_status
         self.last_end: dict[Identity, datetime] = {}
         """When the latest closed stretch of each cluster, and of each location, ended."""
+        self._extended: list[tuple[StretchEntry, AvailabilitySpec]] = []
+        """The stretches that were found open, as they were stored, until `loaded` has checked their ends."""
 
     def put(self, spec: AvailabilitySpec) -> None:
         name = availability_name(spec.identity, spec.source or "", spec.start_time)
         self._revise(self.entries.setdefault(name, Entry(name, StretchSummary.of(spec), spec)), spec)
+
+    def loaded(self) -> None:
+        """Ends a stretch that was found open no later than its source began another under that cluster ID.
+
+        A leader may have crashed after storing the first stretch of a new cluster, and before closing that
+        of the cluster which it replaced.
+        """
+        extended, self._extended = self._extended, []
+        by_id: dict[Identity, list[StretchEntry]] = defaultdict(list)
+        for each in self.entries.values() if extended else ():
+            by_id[each.summary.identity._replace(fingerprint=None)].append(each)
+        for entry, stored in extended:
+            for other in by_id[stored.identity._replace(fingerprint=None)]:
+                identity, start, _ = other.summary
+                follows = other is not entry and stored.observed_until <= start < (entry.summary.end or start)
+                if follows and other.name == availability_name(identity, stored.source or "", start):
+                    self._revise(entry, closed(stored, start))
 
     def trim(self, entry: StretchEntry) -> None:
         if entry.summary.end and not self._is_unsaved(entry):
@@ -77,6 +97,7 @@ class StretchStore(RecordStore[StretchEntry]):
         entry = self.entries[name] = Entry(name, StretchSummary.of(spec), None, uid, version)
         if spec.open:  # An earlier leader had no time to close it, or it comes from a backup.
             self._revise(entry, closed(spec, spec.reach(self._earlier_status(spec.source or ""))))
+            self._extended.append((entry, spec))
         else:
             self._note_end(entry.summary)
 

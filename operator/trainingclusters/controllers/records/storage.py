@@ -123,6 +123,8 @@ class Storage(Generic[StoreT]):
                 or await self._differs(scope)
             ):
                 await self._compare(scope)
+                for store in self._within(scope).values():
+                    store.loaded()
                 self._loaded_at[scope] = clock.monotonic()
             elif self._open_selector:
                 await self._compare(scope, open_selector=self._open_selector)
