@@ -14,6 +14,7 @@ from benchmarks import (
     fleet,
     incidents,
     jobs,
+    kubernetes,
     plugin,
     ratios,
     scale,
@@ -48,9 +49,10 @@ CASES = [
 GROUPS = {
     "Incidents": incidents.CASES,
     "Availability": availability.CASES,
-    "Held Jobs": jobs.CASES,
+    "Held work": jobs.CASES,
     "CPU of the plugin": plugin.CASES,
     "Slurm": slurm.CASES,
+    "Kubernetes": kubernetes.CASES,
 }
 COLUMNS = (
     "Clusters and subject",

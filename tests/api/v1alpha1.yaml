@@ -534,3 +534,8 @@ status:
   claims:
   - {group: 0123456789abcdef, podUID: 6f1c2a9e-0000-4000-8000-000000000000, accelerators: 16, model: H100,
     time: '2026-12-01T04:00:00Z', until: '2026-12-01T04:15:00Z', endsWithPods: true}
+---
+apiVersion: trainingclusters.dev/v1alpha1
+kind: TrainingClusterSource
+metadata: {name: own-nodes}
+spec: {provider: Kubernetes, endpoint: local, matchLabels: {team: ml}, desiredNodes: {train: 16}}

@@ -3,9 +3,8 @@
 import ssl
 from pathlib import Path
 
-import trustme
-
 import httpx
+import trustme
 
 from tests.support.tools import tool
 from trainingclusters.sandbox import controlplane, tools
@@ -39,6 +38,7 @@ class ControlPlane(controlplane.ControlPlane):
         self._ca = trustme.CA()
         self._write_credentials()
         self._start_etcd()
+
     def start_scheduler(self) -> None:
         """The real scheduler binds pods to Nodes, though no kubelet then runs them."""
         self._start(

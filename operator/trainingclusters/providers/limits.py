@@ -1,6 +1,7 @@
 """Limits on the size of a provider's lists. The limits on a single reply are in `bodies`."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Iterable, Sized
+from itertools import islice
 
 from trainingclusters.model.facts import Workload
 from trainingclusters.model.faults import Reason, Unavailable
@@ -20,13 +21,12 @@ def check_length(items: Sized, name: str) -> None:
         raise InvalidResponse(f"The provider's {name} has more than {MAX_ITEMS:,} items, which is the limit.")
 
 
-def first_jobs(jobs: Sequence[Workload], *, order: str) -> DetailData:
+def first_jobs(jobs: Iterable[Workload], *, order: str) -> DetailData:
     """The `Workloads` detail, for jobs of which the running ones come first and the rest are in `order`."""
     message = f"Only {MAX_JOBS:,} jobs are listed: the running ones first, and then {order}."
     too_many = Unavailable(detail="Workloads/Jobs", reason=Reason.TOO_LARGE, message=message)
-    return DetailData(
-        workloads=tuple(jobs[:MAX_JOBS]), unavailable=(too_many,) if len(jobs) > MAX_JOBS else ()
-    )
+    first = tuple(islice(jobs, MAX_JOBS + 1))
+    return DetailData(workloads=first[:MAX_JOBS], unavailable=(too_many,) if len(first) > MAX_JOBS else ())
 
 
 class ListSize:

@@ -16,6 +16,7 @@ from tests.support.tools import OLDEST_KUBERNETES
 from trainingclusters.api.kinds import ALL_KINDS, CLUSTER, KINDS, NODE, SOURCE
 from trainingclusters.model.base import GROUP
 from trainingclusters.sandbox import manifests
+from trainingclusters.sandbox.nodes import gpu_node
 from trainingclusters.sandbox.simulator.world import PROJECT
 
 ACCOUNT = f"system:serviceaccount:{HOME}:{RELEASE}"
@@ -269,3 +270,16 @@ def test_the_built_in_roles_gain_the_kinds_but_not_their_status(plane, client):
     can_create_source = ("auth", "can-i", "create", SOURCE.plural, "-n", "team")
     assert plane.kubectl(*can_create_source, "--as=edit", check=False).stdout == "no\n"
     assert plane.kubectl(*can_create_source, "--as=admin").stdout == "yes\n"
+
+
+def test_only_a_local_endpoint_gives_the_right_to_list_nodes_and_pods(plane, client, sites):
+    install(plane, allowedEndpoints=[{"namespace": "team", "url": "https://example.com"}])
+    assert allowed(client, ACCOUNT, "", "nodes") == allowed(client, ACCOUNT, "", "pods") == set()
+    objects = install(plane, allowedEndpoints=[{"namespace": "team", "url": "local"}])
+    eventually(
+        lambda: allowed(client, ACCOUNT, "", "nodes") == allowed(client, ACCOUNT, "", "pods") == {"list"}
+    )
+    client.post("/api/v1/nodes", json=gpu_node("gpu", labels={})).raise_for_status()
+    with running(site := sites["team"], objects):
+        site.source("here", "Kubernetes", endpoint="local", secretRef=None, details=["Workloads"])
+        assert site.reason("here", "Running").status["acceleratorCounts"]["free"] == 8

@@ -69,8 +69,9 @@ async def test_a_list_that_keeps_expiring_is_never_taken_as_complete(server):
     assert ["inconsistent"] not in [query.get("continue") for _, query in server.queries]
 
 
-async def test_one_empty_list_is_not_believed(server):
-    server.replies["nodes"] = [page("Node")]
+@pytest.mark.parametrize("reply", [page("Node"), (429, {}, ("Retry-After", "0"))])
+async def test_one_empty_or_throttled_list_is_asked_for_again(server, reply):
+    server.replies["nodes"] = [reply]
     assert await names(server.reader()) == ["n"]
 
 
@@ -89,7 +90,7 @@ async def test_one_empty_list_is_not_believed(server):
     ],
 )
 async def test_a_bad_reply_is_a_fault_that_does_not_hold_the_token(server, reply, error):
-    server.replies["nodes"] = [reply]
+    server.replies["nodes"] = [reply] * 3
     with pytest.raises(error) as raised:
         await names(server.reader())
     assert "good" not in str(raised.value)
@@ -141,7 +142,7 @@ async def test_workloads_group_pods_and_survive_an_absurd_request(server):
 async def test_each_selection_of_nodes_is_a_cluster_of_its_own(server):
     selections = [{}, {"b": "2", "a": "1"}, {"a": "1", "b": "2"}, {"a": "1"}]
     found = [(await server.reader(match_labels=each).read("")).unpack().remote.name for each in selections]
-    assert found == ["kubernetes", "a=1,b=2", "a=1,b=2", "a=1"]
+    assert found == ["127.0.0.1", "127.0.0.1/a=1,b=2", "127.0.0.1/a=1,b=2", "127.0.0.1/a=1"]
 
 
 @pytest.mark.parametrize("labels", [{"a": "1,b!=2"}, {"!a": ""}, {"a in (b)": "c"}])

@@ -151,7 +151,9 @@ async def test_a_greeting_and_bytes_that_are_not_utf8_do_no_harm():
         "text = json.dumps({'meta': meta, what: items.get(what)}).encode().replace(b'\"lab', b'\"\\xe9lab')\n"
         "sys.stdout.buffer.write(b'Welcome {user}\\r\\n' + text + b'\\r\\n')"
     )
-    assert (await reader.direct_reader(command(script)).read("")).unpack().remote.name == "\ufffdlab"
+    assert (
+        await reader.SlurmReader(scontrol.Scontrol(command(script))).read("")
+    ).unpack().remote.name == "\ufffdlab"
 
 
 @pytest.mark.parametrize(
@@ -177,17 +179,17 @@ async def test_a_greeting_and_bytes_that_are_not_utf8_do_no_harm():
 async def test_a_command_that_fails_says_why(given, words, monkeypatch):
     monkeypatch.setattr(scontrol, "MAX_LIST_BYTES", 4000)
     with pytest.raises(errors.ProviderError, match=words):
-        await reader.direct_reader(given).list()
+        await reader.SlurmReader(scontrol.Scontrol(given)).list()
 
 
 async def test_a_command_that_hangs_is_ended(monkeypatch):
     monkeypatch.setattr(scontrol, "COMMAND_TIMEOUT", 0.1)
     with pytest.raises(errors.ProviderUnavailable, match="did not end"):
-        await reader.direct_reader(command("time.sleep(60)")).list()
+        await reader.SlurmReader(scontrol.Scontrol(command("time.sleep(60)"))).list()
 
 
 def test_only_unfinished_jobs_are_listed_and_the_running_ones_first(monkeypatch):
-    monkeypatch.setattr(jobs, "MAX_JOBS", 2)
+    monkeypatch.setattr("trainingclusters.providers.limits.MAX_JOBS", 2)
     states = ["PENDING", "COMPLETED", "PENDING", "RUNNING"]
     greedy = {"tres_per_node": "gres/gpu:999999999", "node_count": number(9)}
     listed = [{"job_id": n, "job_state": [each]} | greedy for n, each in enumerate(states)]

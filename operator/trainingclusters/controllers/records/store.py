@@ -64,7 +64,7 @@ class RecordStore(ABC, Generic[EntryT]):
     def trim(self, entry: EntryT) -> None:
         """Frees the entry's spec, if it is not needed any more."""
 
-    def loaded(self) -> None:  # noqa: B027
+    def loaded(self) -> None:
         """Is called once a whole list of the objects has been taken in."""
 
     def holds(self, entry: EntryT) -> bool:

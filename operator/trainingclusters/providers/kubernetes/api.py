@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 PAGE_SIZE = 500
 ATTEMPTS = 3
-"""How often a list is begun, if it expires between its pages each time."""
+"""How often a list that expires between its pages is begun, and a throttled request is sent."""
 _SERVICE = "Kubernetes"
 _CHECK = "Check that the endpoint is the address of an API server."
 
@@ -93,7 +93,10 @@ class Api:
             route=access.route,
             allows_secret_ca=True,
         )
-        reply = await self._http.send(request)
+        # A busy API server asks for a pause of a second or so, which `Http` keeps before the next request.
+        for _ in range(ATTEMPTS):
+            if (reply := await self._http.send(request)).status != 429:
+                break
         if reply.status == 410 and "continue" in params:
             raise _Expired
         if reply.status != 200:

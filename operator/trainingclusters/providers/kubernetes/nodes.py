@@ -90,6 +90,7 @@ def read(node: wire.Node, devices: Sequence[dra.Device] | None) -> Reading:
     ]
     odd = (each for each in unknown if each.status != str(bool(_SOUNDS_GOOD.fullmatch(each.type))))
     addresses = {each.type: each.address for each in reversed(status.addresses)}
+    zone = first(labels, platforms.ZONE)
     in_provider_id = platforms.INSTANCE_ID_IN_PROVIDER_ID.fullmatch(node.spec.provider_id)
     return Reading(
         name=meta.name,
@@ -106,7 +107,7 @@ def read(node: wire.Node, devices: Sequence[dra.Device] | None) -> Reading:
         odd_conditions=tuple(sorted(map(describe, odd))),
         maintenance_start=_time(number(first(labels, platforms.MAINTENANCE_START))),
         placement=_placement(labels),
-        zone=first(labels, platforms.ZONE),
+        zone=None if zone == platforms.NO_ZONE else zone,
         consumption=next(
             (word for label, word in platforms.CONSUMPTION.items() if label in labels.items()), None
         ),

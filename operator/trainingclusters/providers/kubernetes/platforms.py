@@ -15,6 +15,8 @@ OTHER_NAMES = re.compile(r"aws\.amazon\.com/neuron(core|device)")
 
 MACHINE_TYPE = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
 ZONE = ("topology.kubernetes.io/zone",)
+NO_ZONE = "0"
+"""What AKS writes there in a pool without zones."""
 POOL = (
     "cloud.google.com/gke-nodepool",
     "eks.amazonaws.com/nodegroup",

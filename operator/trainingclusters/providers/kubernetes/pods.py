@@ -99,7 +99,7 @@ def workloads(pods: Iterable[Pod], nodes: Collection[str]) -> DetailData:
         if work and (not node or node in nodes):
             groups[work._replace(accelerators=0)].append((node, work.accelerators))
     ordered = sorted(groups.items(), key=lambda item: (item[0].phase != "Running", item[0]))
-    return first_jobs([_workload(*each) for each in ordered], order="by namespace and name")
+    return first_jobs((_workload(*each) for each in ordered), order="by namespace and name")
 
 
 def _workload(work: Work, members: Sequence[tuple[str, int]]) -> Workload:

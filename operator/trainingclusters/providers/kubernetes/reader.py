@@ -15,6 +15,7 @@ from trainingclusters.api.names import UNNAMED
 from trainingclusters.api.source import SourceSpec
 from trainingclusters.kube.flags import ConnectionFlags
 from trainingclusters.model.base import Packed, pack
+from trainingclusters.model.endpoints import Address
 from trainingclusters.model.facts import Detail, Pool, Remote
 from trainingclusters.model.faults import Fault
 from trainingclusters.model.observation import DetailData, ListedCluster, Listing, Snapshot
@@ -46,7 +47,7 @@ class KubernetesReader(Reader):
     def __init__(self, api: Api, spec: SourceSpec, name: str | None = None) -> None:
         self._api, self._spec = api, spec
         self._selector = ",".join(f"{key}={value}" for key, value in sorted(spec.match_labels.items()))
-        name = name or _cluster_name(self._selector)
+        name = name or _cluster_name(spec.endpoint or "", self._selector)
         self._remote = Remote(name=name, uid=name, labels=spec.match_labels or None)
         self._pools: Sequence[Pool] = ()
         self._uses_dra = False
@@ -129,11 +130,11 @@ class KubernetesReader(Reader):
             raise ProviderUnavailable(f"The pods could not be listed within {PODS_SECONDS} s.") from None
 
 
-def _cluster_name(selector: str) -> str:
-    """A Kubernetes cluster has no name of its own. Each selection of its nodes counts as a cluster."""
-    if len(selector) <= 200:
-        return selector or "kubernetes"
-    return f"{selector[:191]}-{hashlib.sha256(selector.encode()).hexdigest()[:8]}"
+def _cluster_name(endpoint: str, selector: str) -> str:
+    """A Kubernetes cluster has no name but its host. Each selection of its nodes counts as a cluster."""
+    host = address.host if (address := Address.parse(endpoint)) else endpoint
+    name = "/".join(filter(None, (host, selector))) or "kubernetes"
+    return name if len(name) <= 200 else f"{name[:191]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from trainingclusters.model.base import MAX_SIZE
 from trainingclusters.model.facts import BATCH_JOB, Workload
 from trainingclusters.model.observation import DetailData
-from trainingclusters.providers.limits import MAX_JOBS, first_jobs
+from trainingclusters.providers.limits import first_jobs
 from trainingclusters.providers.slurm import gres, wire
 
 # Slurm also lists jobs for some minutes after they have ended.
@@ -15,8 +15,7 @@ _UNFINISHED = {"RUNNING", "PENDING", "SUSPENDED"}
 def workloads(jobs: Iterable[wire.Job]) -> DetailData:
     unfinished = [each for each in jobs if _UNFINISHED.intersection(each.job_state)]
     unfinished.sort(key=lambda each: ("RUNNING" not in each.job_state, each.job_id))
-    # One more than the limit is enough to show that there are too many.
-    return first_jobs([_workload(each) for each in unfinished[: MAX_JOBS + 1]], order="the oldest")
+    return first_jobs(map(_workload, unfinished), order="the oldest")
 
 
 def _workload(job: wire.Job) -> Workload:
