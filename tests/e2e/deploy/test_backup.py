@@ -38,7 +38,8 @@ def test_a_restore_keeps_every_record_and_leaves_the_time_between_unobserved(tmp
     with Simulator() as sim:
         sim.add_cluster("Vertex", "llm").fail_node(0)
         with new_site(tmp_path / "old", sim) as old, old.start() as operator:
-            key = old.source(details=[])
+            old.source(details=[])
+            old.secret("unrelated", {"a": "b"})
             eventually(lambda: all(old.all(kind) for kind in (CLUSTER, INCIDENT, AVAILABILITY)))
             operator.signal(SIGKILL)  # So that the stretch stays open, as in the backup of a live fleet.
             operator.wait()
@@ -48,8 +49,8 @@ def test_a_restore_keeps_every_record_and_leaves_the_time_between_unobserved(tmp
         assert stretch.pop("open")
 
         with new_site(tmp_path / "new", sim) as new:
-            new.secret("s", key)
             run_documented("Restore", new, tmp_path)
+            assert new.kubectl("get", "secrets", "--output=name").stdout == "secret/s\n"
             assert all(specs(new, kind).keys() == each.keys() for kind, each in saved.items())
             assert not [each for each in new.all(CLUSTER).values() if "ownerReferences" in each["metadata"]]
             started = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
