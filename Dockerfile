@@ -10,7 +10,7 @@ FROM ${BASE}
 COPY --from=build /opt/venv /opt/venv
 # kopf asks for the user's name, and without this variable fails under a user ID that /etc/passwd lacks.
 ENV PATH=/opt/venv/bin:$PATH USER=trainingclusters
-# A number, so that the kubelet can verify runAsNonRoot.
+# A number, so that the kubelet can verify runAsNonRoot. The chart names no user of its own.
 USER 65532:65532
 EXPOSE 8080
 ENTRYPOINT ["trainingclusters"]

@@ -35,7 +35,7 @@ def _serving(server):
 
 class _Recorder(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         peer = self.connection.getpeercert() if isinstance(self.connection, ssl.SSLSocket) else None
         telling = ("authorization", "impersonate-")
         self.server.seen.append(

@@ -55,6 +55,7 @@ def test_the_default_image_tag_is_the_release():
         ({"maxRequestsPerSecond": 0}, "maxRequestsPerSecond"),
         ({"ambientIdentities": [{"namespace": "a"}]}, "project"),
         ({"prometheusRule": {"idleFor": "an hour"}}, "idleFor"),
+        ({"prometheusRule": {"enabled": True, "runbookURL": "docs/runbook.md"}}, "runbookURL must begin"),
         ({"prometheusRule": {"heldForHours": 0}}, "heldForHours"),
         ({"jobRelease": {"admissionPolicies": "no"}}, "admissionPolicies"),
         ({"caBundle": {"configmap": "ca"}}, "configmap"),
@@ -167,15 +168,29 @@ def test_every_value_is_documented():
     assert {*values, *nested} - words == set()
 
 
-def test_the_dockerfile_copies_what_exists_and_runs_as_the_pods_user():
+def test_the_dockerfile_copies_what_exists_and_names_a_user_that_is_not_root():
     dockerfile = (ROOT / "Dockerfile").read_text()
     copied = {
         path for line in re.findall(r"^COPY (?!--from)(.*) \S+$", dockerfile, re.M) for path in line.split()
     }
     assert copied == set(re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.M))
     assert not [path for path in copied if not (ROOT / path).exists()]
-    context = only("Deployment", render())["spec"]["template"]["spec"]["securityContext"]
-    assert f"\nUSER {context['runAsUser']}:{context['runAsGroup']}\n" in dockerfile
+    assert re.search(r"^USER [1-9][0-9]*:[1-9][0-9]*$", dockerfile, re.M)
+
+
+@pytest.mark.parametrize("values", [{}, {"podSecurityContext": {"runAsUser": None, "runAsGroup": None}}])
+def test_as_a_subchart_no_pod_names_a_user_so_that_openshift_can_assign_one(tmp_path, values):
+    shutil.copytree(CHART, tmp_path / "charts" / "trainingclusters")
+    (tmp_path / "Chart.yaml").write_text("{apiVersion: v2, name: parent, version: 1.0.0}")
+    (tmp_path / "values.yaml").write_text(json.dumps({"trainingclusters": values}))
+    text = helm("template", tmp_path).stdout
+    assert text.count("runAsNonRoot: true") == 3
+    assert not re.search("(runAsUser|runAsGroup|fsGroup): [0-9]", text)
+
+
+def test_no_alert_has_a_link_that_cannot_be_opened():
+    assert "runbook_url" not in str(render(prometheusRule={"enabled": True}))
+    render(prometheusRule={"runbookURL": "docs/runbook.md"})  # The value does not matter without the alerts.
 
 
 @pytest.mark.parametrize("retention", [0, "0", "720h", "30d"])

@@ -71,10 +71,9 @@ resources:
   limits:
     memory: 512Mi
 
+# The image names its own user, so that a platform such as OpenShift can assign another.
 podSecurityContext:
   runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
   seccompProfile:
     type: RuntimeDefault
 podAnnotations: {}
@@ -99,8 +98,8 @@ prometheusRule:
   labels: {}
   # The alerts about sources and clusters cover every release that Prometheus scrapes, so one release has them.
   fleetAlerts: true
-  # Each alert links to its entry. Give the address at which your copy of this page is served.
-  runbookURL: docs/runbook.md
+  # The http or https address of your copy of docs/runbook.md. With it, each alert links to its entry there.
+  runbookURL: ""
   notReadyFor: 15m
   heldForHours: 6
   maintenanceWithinHours: 24

@@ -7,10 +7,12 @@ import pytest
 from tests.e2e.site import Site, eventually
 from tests.support.controlplane import ControlPlane
 from tests.support.simulator import Simulator
+from tests.support.tools import alertmanager_command
 from trainingclusters.api import crds
+from trainingclusters.sandbox.debian import Unsupported
 from trainingclusters.sandbox.operator import OperatorProcess
 from trainingclusters.sandbox.processes import free_port
-from trainingclusters.sandbox.slurm.programs import Unsupported, programs
+from trainingclusters.sandbox.slurm.programs import programs
 
 
 @pytest.fixture(scope="session")
@@ -28,13 +30,23 @@ def client(plane):
         yield client
 
 
-@pytest.fixture(scope="session")
-def needs_slurm():
-    """Downloads Slurm. Where it cannot run the test is skipped, or fails if REQUIRE_SLURM is set."""
+def _from_debian(download):
+    """Where Debian's packages cannot run the test is skipped, or fails if REQUIRE_SLURM is set."""
     try:
-        programs()
+        return download()
     except Unsupported as why:
         (pytest.fail if os.environ.get("REQUIRE_SLURM") else pytest.skip)(str(why))
+
+
+@pytest.fixture(scope="session")
+def needs_slurm():
+    _from_debian(programs)
+
+
+@pytest.fixture(scope="session")
+def alertmanager():
+    """The command that starts Alertmanager."""
+    return _from_debian(alertmanager_command)
 
 
 def _new_namespace(client):

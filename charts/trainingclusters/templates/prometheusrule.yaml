@@ -1,13 +1,23 @@
+{{- /* The annotation runbook_url, for a list of the runbook's URL and an alert's anchor. Without a URL, nothing. */}}
+{{- define "trainingclusters.runbook" }}
+{{- if first . }}
+{{- printf "runbook_url: %q" (join "#" .) | nindent 12 }}
+{{- end }}
+{{- end }}
 {{- if .Values.prometheusRule.enabled }}
 {{- $settings := .Values.prometheusRule }}
 {{- $job := include "trainingclusters.name" . }}
 {{- /* Every alert needs this label: by default, an AlertmanagerConfig routes only those with its own namespace. */}}
 {{- $namespace := quote .Release.Namespace }}
-{{- /* Grouping by the remote identity makes two mirrors of one cluster page once. */}}
 {{- $remote := "provider, project, remote_location, cluster_id, cluster_fingerprint" }}
+{{- /* A remote cluster alerts once in each namespace that mirrors it, so that each team can be told. */}}
+{{- $mirrored := printf "resource_namespace, %s" $remote }}
 {{- $source := "resource_namespace, source" }}
 {{- $cluster := "{{ $labels.provider }} cluster {{ $labels.cluster_id }} in {{ $labels.remote_location }}" }}
-{{- $runbook := $settings.runbookURL | default "docs/runbook.md" }}
+{{- $runbook := $settings.runbookURL | default "" }}
+{{- if not (regexMatch "^(https?://.+)?$" $runbook) }}
+{{- fail "prometheusRule.runbookURL must begin with http:// or https://, or be empty. No alert could open a path." }}
+{{- end }}
 {{- $value := "{{ $value }}" }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -28,7 +38,7 @@ spec:
             job: {{ quote $job }}
             namespace: {{ $namespace }}
           annotations:
-            runbook_url: {{ printf "%s#trainingclustersoperatordown" $runbook | quote }}
+            {{- include "trainingclusters.runbook" (list $runbook "trainingclustersoperatordown") }}
             summary: No replica of {{ .Release.Namespace }}/{{ $job }} is leading.
             description: No status is being updated. Each expires at its validUntil, and then gates stay closed.
         - alert: TrainingClustersReconcileFailing
@@ -39,7 +49,7 @@ spec:
           for: 5m
           labels: {namespace: {{ $namespace }}, severity: critical}
           annotations:
-            runbook_url: {{ printf "%s#trainingclustersreconcilefailing" $runbook | quote }}
+            {{- include "trainingclusters.runbook" (list $runbook "trainingclustersreconcilefailing") }}
             summary: {{ "The operator cannot update {{ $value }} object(s) of source {{ $labels.resource_namespace }}/{{ $labels.source }}." | quote }}
             description: >-
               Their statuses are frozen. The source's Degraded condition and the operator's log name each
@@ -54,7 +64,7 @@ spec:
           for: 5m
           labels: {namespace: {{ $namespace }}, severity: critical}
           annotations:
-            runbook_url: {{ printf "%s#trainingclustersstatusexpired" $runbook | quote }}
+            {{- include "trainingclusters.runbook" (list $runbook "trainingclustersstatusexpired") }}
             summary: {{ "{{ $value }} cluster(s) of source {{ $labels.resource_namespace }}/{{ $labels.source }} are past their validUntil." | quote }}
             description: >-
               The operator runs, but cannot renew these statuses. If the API server refuses every write to them,
@@ -67,7 +77,7 @@ spec:
           for: 5m
           labels: {namespace: {{ $namespace }}, severity: critical}
           annotations:
-            runbook_url: {{ printf "%s#trainingclustersnamespacerefused" $runbook | quote }}
+            {{- include "trainingclusters.runbook" (list $runbook "trainingclustersnamespacerefused") }}
             summary: {{ "The operator cannot serve namespace {{ $labels.resource_namespace }}." | quote }}
             description: >-
               It has gone, or has lost the operator's Role, and any status there is frozen. Upgrade the chart to
@@ -77,11 +87,11 @@ spec:
     - name: trainingclusters.fleet
       rules:
         - alert: TrainingClusterError
-          expr: max by ({{ $remote }}) (last_over_time(trainingclusters_cluster_state{state="Error"}[2m]))
+          expr: max by ({{ $mirrored }}) (last_over_time(trainingclusters_cluster_state{state="Error"}[2m]))
           for: 5m
           labels: {namespace: {{ $namespace }}, severity: critical}
           annotations:
-            runbook_url: {{ printf "%s#trainingclustererror" $runbook | quote }}
+            {{- include "trainingclusters.runbook" (list $runbook "trainingclustererror") }}
             summary: "{{ $cluster }} is in error."
             description: The provider's explanation is in status.detail of the TrainingCluster.
         - alert: TrainingClusterNotReady
@@ -91,7 +101,7 @@ spec:
           for: {{ $settings.notReadyFor | default "15m" }}
           labels: {namespace: {{ $namespace }}, severity: warning}
           annotations:
-            runbook_url: {{ printf "%s#trainingclusternotready" $runbook | quote }}
+            {{- include "trainingclusters.runbook" (list $runbook "trainingclusternotready") }}
             summary: {{ "TrainingCluster {{ $labels.resource_namespace }}/{{ $labels.name }} is not Ready." | quote }}
             description: What waits for it stays waiting. Its Ready condition names the cause.
         - alert: TrainingWorkHeld
@@ -101,42 +111,45 @@ spec:
           for: 5m
           labels: {namespace: {{ $namespace }}, severity: warning}
           annotations:
-            runbook_url: {{ printf "%s#trainingworkheld" $runbook | quote }}
+            {{- include "trainingclusters.runbook" (list $runbook "trainingworkheld") }}
             summary: {{ "Work in {{ $labels.resource_namespace }} has waited for {{ $labels.wait_for }} for {{ $value | humanizeDuration }}." | quote }}
             description: {{ "kubectl trainingclusters held -n {{ $labels.resource_namespace }} says what it lacks." | quote }}
+        # A node's series has no namespace, so the count is repeated for each one that mirrors its cluster.
         {{- range $health, $severity := dict "Unhealthy" "warning" "Suspect" "info" }}
         - alert: TrainingNodes{{ $health }}
           expr: |
             count by ({{ $remote }}) (
               max by ({{ $remote }}, node_name) (last_over_time(trainingclusters_node_bad{health="{{ $health }}"}[2m]))
             )
+            * on ({{ $remote }}) group_right ()
+            max by ({{ $mirrored }}) (last_over_time(trainingclusters_cluster_state[2m]))
           for: 10m
           labels: {namespace: {{ $namespace }}, severity: {{ $severity }}}
           annotations:
-            runbook_url: {{ printf "%s#trainingnodes%s" $runbook (lower $health) | quote }}
+            {{- include "trainingclusters.runbook" (list $runbook (print "trainingnodes" (lower $health))) }}
             summary: "{{ $cluster }} has {{ $value }} {{ lower $health }} node(s)."
             description: The series trainingclusters_node_bad names each, with its pool, block and sub-block.
         {{- end }}
         - alert: TrainingNodesMissing
           expr: |
-            max by ({{ $remote }}) (last_over_time(trainingclusters_cluster_nodes_missing[2m])) > 0
+            max by ({{ $mirrored }}) (last_over_time(trainingclusters_cluster_nodes_missing[2m])) > 0
             unless
-            max by ({{ $remote }}) (last_over_time(trainingclusters_cluster_state{state=~"Creating|Updating|Stopping"}[2m]))
+            max by ({{ $mirrored }}) (last_over_time(trainingclusters_cluster_state{state=~"Creating|Updating|Stopping"}[2m]))
           for: 10m
           labels: {namespace: {{ $namespace }}, severity: warning}
           annotations:
-            runbook_url: {{ printf "%s#trainingnodesmissing" $runbook | quote }}
+            {{- include "trainingclusters.runbook" (list $runbook "trainingnodesmissing") }}
             summary: "{{ $cluster }} is missing {{ $value }} of its desired nodes."
             description: They do not exist at all. status.pools of the TrainingCluster shows which pool is short.
         - alert: TrainingHostFailedAgain
           expr: |
-            max by (remote_host) (last_over_time(trainingclusters_host_recent_failures[2m]))
-            and on (remote_host)
+            max by (resource_namespace, remote_host) (last_over_time(trainingclusters_host_recent_failures[2m]))
+            and on (resource_namespace, remote_host)
             time() - last_over_time(trainingclusters_host_last_failure_timestamp_seconds[2m]) < 86400
           for: 1m
           labels: {namespace: {{ $namespace }}, severity: warning}
           annotations:
-            runbook_url: {{ printf "%s#traininghostfailedagain" $runbook | quote }}
+            {{- include "trainingclusters.runbook" (list $runbook "traininghostfailedagain") }}
             summary: {{ "Host {{ $labels.remote_host }} has failed {{ $value }} times in 28 days." | quote }}
             description: >-
               Consider reporting it to the provider. kubectl trainingclusters incidents -A --host HOST lists
@@ -148,7 +161,7 @@ spec:
           for: 5m
           labels: {namespace: {{ $namespace }}, severity: warning}
           annotations:
-            runbook_url: {{ printf "%s#trainingclustersourcestale" $runbook | quote }}
+            {{- include "trainingclusters.runbook" (list $runbook "trainingclustersourcestale") }}
             summary: {{ "Source {{ $labels.resource_namespace }}/{{ $labels.source }} has no fresh data." | quote }}
             description: Its clusters cannot be seen. Its Synced condition names the cause and the fix.
         - alert: TrainingClusterStale
@@ -159,38 +172,38 @@ spec:
           for: 5m
           labels: {namespace: {{ $namespace }}, severity: warning}
           annotations:
-            runbook_url: {{ printf "%s#trainingclusterstale" $runbook | quote }}
+            {{- include "trainingclusters.runbook" (list $runbook "trainingclusterstale") }}
             summary: {{ "Cluster {{ $labels.cluster_id }} of source {{ $labels.resource_namespace }}/{{ $labels.source }} has no fresh data." | quote }}
             description: The Synced condition of the TrainingCluster names the cause and the fix.
         - alert: TrainingClusterMaintenance
           expr: |
-            max by ({{ $remote }}) (last_over_time(trainingclusters_cluster_maintenance_nodes[2m])) > 0
+            max by ({{ $mirrored }}) (last_over_time(trainingclusters_cluster_maintenance_nodes[2m])) > 0
             unless
-            min by ({{ $remote }}) (last_over_time(trainingclusters_cluster_maintenance_start_timestamp_seconds[2m]))
+            min by ({{ $mirrored }}) (last_over_time(trainingclusters_cluster_maintenance_start_timestamp_seconds[2m]))
               > time() + {{ $settings.maintenanceWithinHours }} * 3600
           for: 5m
           labels: {namespace: {{ $namespace }}, severity: warning}
           annotations:
-            runbook_url: {{ printf "%s#trainingclustermaintenance" $runbook | quote }}
+            {{- include "trainingclusters.runbook" (list $runbook "trainingclustermaintenance") }}
             summary: "{{ $cluster }} has maintenance announced for {{ $value }} node(s)."
             description: >-
               The first window is open, opens within {{ $settings.maintenanceWithinHours }} hours or has no time yet.
               See status.maintenance of the TrainingCluster, and checkpoint what runs there.
         - alert: TrainingClusterAcceleratorsIdle
           expr: |
-            max by ({{ $remote }}) (last_over_time(trainingclusters_cluster_accelerators_ready[2m])) > 0
+            max by ({{ $mirrored }}) (last_over_time(trainingclusters_cluster_accelerators_ready[2m])) > 0
             and (
               {{- range list "gpu" "tpu" }}
-              max by ({{ $remote }}) (last_over_time(trainingclusters_cluster_{{ . }}_usage_ratio[2m]))
+              max by ({{ $mirrored }}) (last_over_time(trainingclusters_cluster_{{ . }}_usage_ratio[2m]))
                 < {{ $settings.idleBelowPercent }} / 100
               or
               {{- end }}
-              max by ({{ $remote }}) (last_over_time(trainingclusters_cluster_accelerators_allocated[2m])) == 0
+              max by ({{ $mirrored }}) (last_over_time(trainingclusters_cluster_accelerators_allocated[2m])) == 0
             )
           for: {{ $settings.idleFor }}
           labels: {namespace: {{ $namespace }}, severity: info}
           annotations:
-            runbook_url: {{ printf "%s#trainingclusteracceleratorsidle" $runbook | quote }}
+            {{- include "trainingclusters.runbook" (list $runbook "trainingclusteracceleratorsidle") }}
             summary: "{{ $cluster }} is idle, with {{ $value }} ready accelerators."
             description: For {{ $settings.idleFor }}, their use was below {{ $settings.idleBelowPercent }}% or none was allocated.
     {{- end }}

@@ -16,12 +16,13 @@ import yaml
 from trainingclusters.api import crds
 from trainingclusters.sandbox import manifests
 from trainingclusters.sandbox.controlplane import REQUIRED_TOOLS, ControlPlane
+from trainingclusters.sandbox.debian import Unsupported
 from trainingclusters.sandbox.demo.story import LAB, sources
 from trainingclusters.sandbox.operator import OperatorProcess, confined_env
 from trainingclusters.sandbox.processes import LOOPBACK, SandboxError
 from trainingclusters.sandbox.simulator.server import Simulator
 from trainingclusters.sandbox.slurm.cluster import Slurm
-from trainingclusters.sandbox.slurm.programs import CLIENTS, Unsupported, programs
+from trainingclusters.sandbox.slurm.programs import CLIENTS, programs
 from trainingclusters.sandbox.tools import InstallError, tool
 
 _EXPORTED = ("KUBECONFIG", "KUBECACHEDIR", "GOOGLE_APPLICATION_CREDENTIALS", "TRAININGCLUSTERS_")
