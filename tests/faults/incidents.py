@@ -77,11 +77,16 @@ class IncidentChecker:
             )
             latest = [read.truth for read in self._timeline.reads(place, end - LATENCY, seen)]
             runs = any(node in truth.vms or node not in truth.nodes for truth in latest)
+            # While the nodes list is refused, only Slurm can show a failure, and so Slurm can also end it.
+            cleared_by_slurm = spec.get("signals") == ["Health"] and (
+                not any(read.has_nodes and start <= read.time < end for read in reads)
+                and any(read.part == "slurm" and node in read.truth.accepting for read in reads)
+            )
             # Slurm's state and the provider's can come from different reads.
             if not (
                 runs
                 and (slurm_state_missing or any(node not in truth.drained for truth in truths))
-                and any(node not in truth.failed for truth in truths)
+                and (cleared_by_slurm or any(node not in truth.failed for truth in truths))
             ):
                 yield f"is {spec['outcome']}, though no read had the node back"
 

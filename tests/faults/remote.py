@@ -123,6 +123,7 @@ class Remote(Simulator):
             drained=drained,
             up=up,
             failed=frozenset(node.name for node in cluster.nodes if node.state == "failed"),
+            accepting=frozenset(node.name for node in cluster.nodes if node.slurm) - drained,
             vms=frozenset(node.name for node in cluster.nodes if vm_status(node) == "RUNNING"),
         )
         self._timeline.change(place, time.time(), truth)

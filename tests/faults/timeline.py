@@ -24,6 +24,7 @@ class Truth:
     up: frozenset[str] = frozenset()  # those that the provider has as running, whatever Slurm says
     vms: frozenset[str] = frozenset()  # those whose VM runs
     failed: frozenset[str] = frozenset()
+    accepting: frozenset[str] = frozenset()  # those that were given a Slurm state in which a job would start
 
 
 @dataclass(frozen=True)
