@@ -15,7 +15,7 @@ from trainingclusters.model.base import clip
 
 COMMANDS = (
     *("fleet", "show", "nodes", "node", "topology", "usage", "history", "incidents", "report", "pick"),
-    *("held", "refresh", "wait", "check", "run", "expire", "crds", "demo"),
+    *("held", "ui", "refresh", "wait", "check", "run", "expire", "crds", "demo"),
 )
 """In the order of `--help`. Each is the function of that name in the module of that name in `commands/`."""
 

@@ -248,10 +248,19 @@ class FormatOrCsv(StrEnum):
     CSV = "csv"
 
 
-def output_flags(*, sort_columns: Collection[str] = (), csv: bool = False) -> FlagGroup:
+class FormatOrHtml(StrEnum):
+    JSON = "json"
+    YAML = "yaml"
+    WIDE = "wide"
+    NAME = "name"
+    CSV = "csv"
+    HTML = "html"
+
+
+def output_flags(*, sort_columns: Collection[str] = (), csv: bool = False, html: bool = False) -> FlagGroup:
     """Returns the group of -o and --no-headers, with --sort-by if the command has `sort_columns`."""
     about = "A document for programs, names alone, or all that a view has."
-    formats = FormatOrCsv if csv else Format
+    formats = FormatOrHtml if html else FormatOrCsv if csv else Format
     flags = {
         "output": Annotated[formats | None, typer.Option("--output", "-o", case_sensitive=False, help=about)],
         "no_headers": _flag("--no-headers", help="Print only the rows of a table.", type_=bool),

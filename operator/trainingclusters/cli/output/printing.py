@@ -29,11 +29,12 @@ def print_document(
     *,
     names: Callable[[D], Iterable[str]],
     csv_rows: Callable[[D], Iterable[Iterable[object]]] | None = None,
+    html: Callable[[D], str] | None = None,
 ) -> None:
     """Prints the document, and exits with 1 if it warns that a read failed.
 
-    `view` draws it for people, `names` gives the lines of `-o name`, and `csv_rows` gives the header and
-    then the rows of `-o csv`.
+    `view` draws it for people, `names` gives the lines of `-o name`, `csv_rows` gives the header and
+    then the rows of `-o csv`, and `html` gives the file of `-o html`.
     """
     print_content(document, view, output, names=names, csv_rows=csv_rows)
     print_warnings([each.message for each in document.warnings])
@@ -51,7 +52,9 @@ def print_content(
 ) -> None:
     """Prints what `print_document` does on standard output."""
     if output.format == "csv" and csv_rows:
-        _write(sys.stdout, _to_csv(csv_rows(document), headers=output.headers))
+        _write(sys.stdout, to_csv(csv_rows(document), headers=output.headers, terminal=sys.stdout.isatty()))
+    elif output.format == "html" and html:
+        _write(sys.stdout, html(document))
     elif output.format == "json":
         _write(sys.stdout, _to_json(document))
     elif output.format == "yaml":
@@ -92,7 +95,7 @@ def _to_yaml(document: Document) -> str:
     return yaml_values.dump(document.to_wire())
 
 
-def _to_csv(rows: Iterable[Iterable[object]], *, headers: bool) -> str:
+def to_csv(rows: Iterable[Iterable[object]], *, headers: bool = True, terminal: bool = False) -> str:
     import csv
 
     stream = io.StringIO()
@@ -101,7 +104,7 @@ def _to_csv(rows: Iterable[Iterable[object]], *, headers: bool) -> str:
     text = stream.getvalue()
     # Excel reads UTF-8 only after a byte order mark. ASCII needs none, and rows without a header are
     # probably being appended to a file, where the mark would become part of a cell.
-    needs_mark = headers and not (text.isascii() or sys.stdout.isatty())
+    needs_mark = headers and not (text.isascii() or terminal)
     return f"\N{BYTE ORDER MARK}{text}" if needs_mark else text
 
 

@@ -2,15 +2,16 @@
 
 `build` puts the `document` together. For each cluster, `timeline` reads the stretches and `downtime` the
 incidents, `ledger` joins the two, and `rows` makes the rows. `view` draws the text, and `sheet` the CSV.
+The HTML is the console's.
 """
 
-from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 import typer
 
-from trainingclusters.cli.commands.report.build import build_report
-from trainingclusters.cli.commands.report.prices import check_models, parse_prices
+from trainingclusters.cli.commands.report.build import build_report, report_window
+from trainingclusters.cli.commands.report.document import Report
+from trainingclusters.cli.commands.report.prices import PriceFlag, check_models, parse_prices
 from trainingclusters.cli.commands.report.sheet import csv_rows
 from trainingclusters.cli.commands.report.view import names, render
 from trainingclusters.cli.flags import TIME_FORMS, SelectionFlags, Until, output_flags
@@ -18,7 +19,6 @@ from trainingclusters.cli.options import OutputOptions, parse_window
 from trainingclusters.cli.output.printing import print_document
 from trainingclusters.cli.sorting import sort_columns, sort_items
 
-DEFAULT_WINDOW = timedelta(days=30)
 SORT_COLUMNS = sort_columns(
     "CLUSTER=clusterId MODEL=acceleratorModel AVAILABILITY=availabilityPercent"
     " LOST-HOURS=lostAcceleratorSeconds COST=lostCost OUTAGES OPEN"
@@ -28,7 +28,7 @@ SORT_COLUMNS = sort_columns(
 
 def report(
     selection: SelectionFlags,
-    output: Annotated[OutputOptions, output_flags(sort_columns=SORT_COLUMNS, csv=True)],
+    output: Annotated[OutputOptions, output_flags(sort_columns=SORT_COLUMNS, csv=True, html=True)],
     since: Annotated[
         str | None,
         typer.Option(
@@ -38,12 +38,7 @@ def report(
         ),
     ] = None,
     until: Until = None,
-    price: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--price", metavar="MODEL=AMOUNT", help="What one accelerator costs for an hour; repeatable."
-        ),
-    ] = None,
+    price: PriceFlag = None,
 ) -> None:
     """Sum up availability, lost hours with their causes and cost, and the hosts that fail often."""
     prices = parse_prices(price or ())
@@ -56,8 +51,13 @@ def report(
         selection.connection, lambda kube: list_incidents(kube, selection, for_report=True)
     )
     check_models(prices, loaded.models)
-    end = min(end or loaded.now, loaded.now)
-    start = start or end - min(DEFAULT_WINDOW, end - datetime.min.replace(tzinfo=UTC))
+    start, end = report_window(start, end, loaded.now)
     document = build_report(loaded, since=start, until=end, prices=prices)
     document = document.replace(clusters=sort_items(document.clusters, output.sort_by, SORT_COLUMNS))
-    print_document(document, render, output, names=names, csv_rows=csv_rows)
+
+    def html(report: Report) -> str:
+        from trainingclusters.console.report_file import report_file
+
+        return report_file(report, loaded)
+
+    print_document(document, render, output, names=names, csv_rows=csv_rows, html=html)

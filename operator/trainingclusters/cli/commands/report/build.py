@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 from trainingclusters.api.availability import AvailabilitySpec
 from trainingclusters.api.incident import DRAINED, IncidentType, Outcome
@@ -19,7 +19,14 @@ from trainingclusters.model.base import stamp, to_second
 from trainingclusters.model.identity import Identity
 from trainingclusters.wording import count, join_truncated
 
+DEFAULT_WINDOW = timedelta(days=30)
 _NO_PRICES: Prices = {}
+
+
+def report_window(since: datetime | None, until: datetime | None, now: datetime) -> Interval:
+    """Fills in the ends that were not given. A window never reaches past now."""
+    end = min(until or now, now)
+    return since or end - min(DEFAULT_WINDOW, end - datetime.min.replace(tzinfo=UTC)), end
 
 
 def build_report(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 from decimal import Decimal
+from typing import Annotated
 
 import typer
 
@@ -11,6 +12,12 @@ from trainingclusters.wording import join_truncated
 
 Prices = Mapping[str, Decimal]
 """The prices by model, as the user named it but in upper case."""
+PriceFlag = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--price", metavar="MODEL=AMOUNT", help="What one accelerator costs for an hour; repeatable."
+    ),
+]
 
 
 def parse_prices(values: Iterable[str]) -> Prices:

@@ -1,0 +1,1 @@
+"""Reads what the pages show, once for all tabs. Start at `loaders`."""
