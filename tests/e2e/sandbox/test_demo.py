@@ -8,12 +8,14 @@ from contextlib import contextmanager
 from io import StringIO
 from types import SimpleNamespace
 
+import httpx
 import psutil
 import pytest
 from rich.console import Console
 
 from tests.e2e.site import eventually
 from trainingclusters.sandbox.demo import display
+from trainingclusters.sandbox.demo.controls import SOCKET_VARIABLE
 from trainingclusters.sandbox.demo.story import GATE, LLM, TIR, TPU, VLM, Step
 from trainingclusters.sandbox.processes import SandboxError
 from trainingclusters.sandbox.simulator.server import Simulator
@@ -74,6 +76,38 @@ def running(directory, *flags):
             demo.process.kill()
 
 
+def play_with(demo, *, with_slurm):
+    """Runs the actions that the demo offers, and looks for each one's effect in its console."""
+    url = re.search(r"^  (http://\S+)$", demo.output, re.MULTILINE)[1]
+
+    def shows(cluster, text):
+        page = f"{url}clusters/default/{cluster}/topology"
+        eventually(lambda: text in httpx.get(page, trust_env=False).text, explain=lambda: text)
+
+    effects = [
+        (LLM, "llm-gpu-2: unhealthy. GPU Xid 79"),
+        (VLM, "vlm-a4-20: unhealthy"),
+        (VLM, "vlm-a4-11: healthy"),
+        (LLM, "no operator is updating it"),
+        (LLM, 'badge sign good">Ready'),
+    ]
+    for command, effect in zip(display.ACTIONS, effects, strict=True):
+        assert command in demo.output
+        assert demo.shell(command)
+        shows(*effect)
+    for action, mark in [("fail", "unhealthy"), ("mend", "healthy"), ("drain", "unhealthy")] * with_slurm:
+        assert demo.shell(f"trainingclusters demo {action} cpu-1")
+        shows("lab", f"cpu-1: {mark}")
+    assert "It has: " in demo.shell("! trainingclusters demo fail nobody 2>&1")
+
+
+def test_an_action_without_a_running_demo_says_what_to_do(tmp_path):
+    command = [sys.executable, "-m", "trainingclusters", "demo", "stop-operator"]
+    env = os.environ | {SOCKET_VARIABLE: str(tmp_path / "gone")}
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert (done.returncode, done.stderr[:23]) == (1, "error: No demo answers.")
+
+
 def test_the_story_plays_and_the_sandbox_stays_up_until_ctrl_c(tmp_path):
     with running(tmp_path) as demo:
         demo.wait_for("Ctrl-C stops")
@@ -132,6 +166,7 @@ def test_the_story_plays_and_the_sandbox_stays_up_until_ctrl_c(tmp_path):
         for command in display.SUGGESTIONS + display.SLURM_SUGGESTIONS * with_slurm:
             assert command in demo.output
             assert demo.shell(command)
+        play_with(demo, with_slurm=with_slurm)
         demo.stop(signal.SIGINT)
 
 
@@ -153,6 +188,8 @@ def test_a_step_without_its_effect_fails(monkeypatch, tmp_path):
         operator=SimpleNamespace(running=True, tail=lambda: "its last words"),
         env_file=tmp_path,
         slurm=None,
+        console=SimpleNamespace(url=""),
+        operator_wanted=True,
     )
     with pytest.raises(SandboxError, match=r"(?s)had not taken effect.*its last words"):
         display.Display(Console(file=StringIO()), check_cancelled=lambda: None).play(environment)

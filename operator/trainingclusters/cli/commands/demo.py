@@ -1,11 +1,15 @@
 """`trainingclusters demo`: the operator on a local control plane, with simulated providers and Slurm."""
 
+import os
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import StrEnum
 from typing import Annotated
 
 import typer
+
+from trainingclusters.errors import Fatal
 
 _SANDBOX_LIBRARIES = ("filelock", "platformdirs", "rattler", "trustme")
 
@@ -49,10 +53,48 @@ class _Signals:
             self.check()
 
 
+class Action(StrEnum):
+    FAIL = "fail"
+    DRAIN = "drain"
+    MEND = "mend"
+    STOP_OPERATOR = "stop-operator"
+    START_OPERATOR = "start-operator"
+
+
 def demo(
+    action: Annotated[
+        Action | None,
+        typer.Argument(
+            metavar="[ACTION]",
+            help="Change the demo that is running: fail, drain, mend, stop-operator or start-operator.",
+        ),
+    ] = None,
+    node: Annotated[
+        str | None, typer.Argument(metavar="[NODE]", help="The node to fail, drain or mend.")
+    ] = None,
     once: Annotated[bool, typer.Option("--once", help="Exit after the story instead of staying up.")] = False,
 ) -> None:
     """Watch the operator follow simulated clusters and a real Slurm, on a local Kubernetes API server."""
+    if action:
+        _change_running_demo(action, node)
+    else:
+        _play(once=once)
+
+
+def _change_running_demo(action: Action, node: str | None) -> None:
+    if (node is None) != (action in (Action.STOP_OPERATOR, Action.START_OPERATOR)):
+        raise typer.BadParameter(f"{action} {'takes none' if node else 'needs one'}", param_hint="NODE")
+
+    from trainingclusters.sandbox.demo.controls import SOCKET_VARIABLE, request
+    from trainingclusters.sandbox.processes import SandboxError
+
+    try:
+        typer.echo(request(os.environ.get(SOCKET_VARIABLE, ""), action, node))
+    except SandboxError as error:
+        raise Fatal(str(error)) from None
+
+
+def _play(*, once: bool) -> None:
     signals = _Signals()
 
     from importlib.util import find_spec

@@ -5,11 +5,13 @@ import shlex
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from trainingclusters.sandbox.demo.actions import act
 from trainingclusters.sandbox.demo.environment import Environment
 from trainingclusters.sandbox.demo.story import TPU, VLM, Step, story
 from trainingclusters.sandbox.processes import SandboxError
@@ -33,6 +35,13 @@ SUGGESTIONS = (
 SLURM_SUGGESTIONS = (
     "trainingclusters show --slurm scontrol",
     "scontrol update nodename=h100-2 state=resume && sinfo",
+)
+ACTIONS = (
+    "trainingclusters demo fail llm-gpu-2",
+    "trainingclusters demo drain vlm-a4-20",
+    "trainingclusters demo mend vlm-a4-11",
+    "trainingclusters demo stop-operator",
+    "trainingclusters demo start-operator",
 )
 
 _COLOURS = {"True": "green", "False": "red", "Unknown": "yellow"}
@@ -95,14 +104,23 @@ class Display:
         self._console.print("Then try:")
         for command in SUGGESTIONS + (SLURM_SUGGESTIONS if environment.slurm else ()):
             self._console.print(f"  {command}", style="cyan")
+        self._console.print("Change something, and watch the console:")
+        for command in ACTIONS:
+            self._console.print(f"  {command}", style="cyan")
         self._console.print("\nCtrl-C stops the sandbox and removes its files.")
         with self._live() as draw:
             while True:
+                if not environment.operator_wanted:
+                    environment.plugin("expire")  # As the chart's CronJob would.
                 draw(self._table(environment))
-                self._pause(2)
+                for _ in range(20):
+                    environment.controls.answer(partial(act, environment))
+                    self._pause(0.1)
 
     def _print_shell_hint(self, environment: Environment) -> None:
-        self._console.print("\nTo look for yourself, paste this into another terminal:")
+        self._console.print("\nThe console is at:")
+        self._console.print(f"  {environment.console.url}", style="cyan")
+        self._console.print("To look for yourself, paste this into another terminal:")
         self._console.print(f"  source {shlex.quote(str(environment.env_file))}\n", style="cyan")
 
     def _wait_for(self, step: Step, environment: Environment, draw: Callable[[str], None]) -> str:
@@ -122,7 +140,7 @@ class Display:
 
     def _table(self, environment: Environment) -> str:
         self._check_cancelled()
-        if not environment.operator.running:
+        if environment.operator_wanted and not environment.operator.running:
             raise SandboxError(f"The operator has stopped. Its log ends:\n{environment.operator.tail()}")
         return environment.plane.kubectl("get", "trainingclusters", "--request-timeout=20s").stdout
 

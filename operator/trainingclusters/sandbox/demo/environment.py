@@ -15,8 +15,10 @@ import yaml
 
 from trainingclusters.api import crds
 from trainingclusters.sandbox import manifests
+from trainingclusters.sandbox.console import ConsoleProcess
 from trainingclusters.sandbox.controlplane import REQUIRED_TOOLS, ControlPlane
 from trainingclusters.sandbox.debian import Unsupported
+from trainingclusters.sandbox.demo.controls import SOCKET_VARIABLE, Controls, listening
 from trainingclusters.sandbox.demo.story import LAB, sources
 from trainingclusters.sandbox.operator import OperatorProcess, confined_env
 from trainingclusters.sandbox.processes import LOOPBACK, SandboxError
@@ -26,15 +28,35 @@ from trainingclusters.sandbox.slurm.programs import CLIENTS, programs
 from trainingclusters.sandbox.tools import InstallError, tool
 
 _EXPORTED = ("KUBECONFIG", "KUBECACHEDIR", "GOOGLE_APPLICATION_CREDENTIALS", "TRAININGCLUSTERS_")
+_PRICES = (
+    "--price=B200=5",
+    "--price=H100=2.50",
+    "--price=A100=1.50",
+    "--price=TPU-v6e=2",
+)  # These are made up.
 
 
-@dataclass(frozen=True)
+@dataclass
 class Environment:
     plane: ControlPlane
     sim: Simulator
     operator: OperatorProcess
     env_file: Path
     slurm: Slurm | None
+    console: ConsoleProcess
+    controls: Controls
+    new_operator: Callable[[], OperatorProcess]
+    operator_wanted: bool = True
+    """False while the user has the operator stopped."""
+
+    def stop_operator(self) -> None:
+        self.operator_wanted = False
+        self.operator.stop()
+
+    def start_operator(self) -> None:
+        if not self.operator_wanted:
+            self.operator, self.operator_wanted = self.new_operator(), True
+            self.operator.wait_ready()
 
     def plugin(self, *args: str) -> str:
         """Runs a command of the plugin, and returns its output."""
@@ -58,7 +80,7 @@ def download_tools() -> str | None:
 
 @contextmanager
 def start_environment(*, with_slurm: bool, check_cancelled: Callable[[], None]) -> Iterator[Environment]:
-    """Starts the sandbox and an operator, with no source yet. `check_cancelled` may raise to abandon that."""
+    """Starts the sandbox, an operator and a console. `check_cancelled` may raise to abandon that."""
     with ExitStack() as stack:
         directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="trainingclusters-demo-"))
         sim = stack.enter_context(Simulator())
@@ -69,28 +91,37 @@ def start_environment(*, with_slurm: bool, check_cancelled: Callable[[], None]) 
         plane.start_controllers()
         slurm = stack.enter_context(Slurm()) if with_slurm else None
         allowed = [f"--allow-endpoint=default={slurm.url}"] if slurm else []
-        operator = OperatorProcess(plane, sim, "--release-jobs", *allowed)
-        stack.callback(operator.stop, grace=0)
+
+        def new_operator() -> OperatorProcess:
+            process = OperatorProcess(plane, sim, "--release-jobs", *allowed)
+            stack.callback(process.stop, grace=0)
+            return process
+
+        operator, controls = new_operator(), stack.enter_context(listening())
         google, tir = sim.access.google_key(), sim.access.tir_key()
         plane.apply(manifests.secret("google", google), manifests.secret("tir", tir))
         if slurm:
             plane.apply(manifests.secret(LAB, {"token": slurm.token()}))
-        env_file = _write_shell_files(plane, sim, slurm, google_key=google, tir_key=tir)
+        env_file = _write_shell_files(plane, sim, slurm, controls, google_key=google, tir_key=tir)
+        console = ConsoleProcess(*_PRICES, env=confined_env(plane, sim), directory=plane.directory)
+        stack.callback(console.stop, grace=0)
         check_cancelled()
         operator.wait_ready()
-        yield Environment(plane, sim, operator, env_file, slurm)
+        yield Environment(plane, sim, operator, env_file, slurm, console, controls, new_operator)
 
 
 def _write_shell_files(
     plane: ControlPlane,
     sim: Simulator,
     slurm: Slurm | None,
+    controls: Controls,
     *,
     google_key: Mapping[str, str],
     tir_key: Mapping[str, str],
 ) -> Path:
     directory = plane.directory
     env = {name: value for name, value in confined_env(plane, sim).items() if name.startswith(_EXPORTED)}
+    env[SOCKET_VARIABLE] = controls.path
     Path(env["GOOGLE_APPLICATION_CREDENTIALS"]).write_text(json.dumps(google_key), "utf-8")
     (directory / "tir.json").write_text(json.dumps(tir_key), "utf-8")
     for source in sources():

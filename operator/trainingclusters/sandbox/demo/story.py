@@ -127,6 +127,7 @@ def _on_slurm(slurm: Slurm, apply: Callable[..., None]) -> Iterator[Step]:
     slurm.run("sbatch --job-name=finetune --gres=gpu:3 --output=/dev/null --wrap='sleep 86400'")
     spec: Document = {
         "interval": "1s",
+        "staleAfter": "6s",
         "detailsInterval": "5s",
         "details": ["Workloads"],
         "nodeObjects": True,
