@@ -5,7 +5,7 @@ BIN := .venv/bin
 ARGS ?=
 
 .DEFAULT_GOAL := help
-.PHONY: help demo test test-fast lint crds bench faults constraints
+.PHONY: help demo test test-fast lint crds bench faults screenshots constraints
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-12s %s\n", $$1, $$2}' Makefile
@@ -35,6 +35,9 @@ bench: .venv/.installed-dev ## Run the benchmark
 
 faults: .venv/.installed-dev ## Run the operator under random faults; ARGS="--seed N --minutes M"
 	$(BIN)/python -m tests.faults $(ARGS)
+
+screenshots: .venv/.installed-dev ## Take the console's screenshots for the docs; needs chromium
+	PYTHONPATH=. $(BIN)/python docs/images/console.py
 
 # In an environment of its own, so that nothing left over in .venv is pinned.
 constraints: ## Pin the newest releases that pyproject.toml allows

@@ -11,6 +11,7 @@ import trainingclusters
 from benchmarks import (
     availability,
     churn,
+    console,
     fleet,
     incidents,
     jobs,
@@ -51,6 +52,7 @@ GROUPS = {
     "Availability": availability.CASES,
     "Held work": jobs.CASES,
     "CPU of the plugin": plugin.CASES,
+    "The console": console.CASES,
     "Slurm": slurm.CASES,
     "Kubernetes": kubernetes.CASES,
 }

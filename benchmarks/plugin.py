@@ -18,10 +18,10 @@ from trainingclusters.sandbox.simulator.world import REGION
 from trainingclusters.sandbox.tools import tool
 
 PLUGIN = (sys.executable, "-m", "trainingclusters")
-_NAME = f"bench-{REGION}-llm"
+CLUSTER_NAME = f"bench-{REGION}-llm"
 
 
-def _mirror(stage: Stage, nodes: int, *, objects: bool = False) -> None:
+def mirror_cluster(stage: Stage, nodes: int, *, objects: bool = False) -> None:
     """With the operator stopped afterwards, so that it does not share the cores."""
     stage.sim.add_cluster("Vertex", "llm", nodes=nodes, login_nodes=0)
     source = manifests.source("bench", "Vertex", interval="1h", nodeObjects=objects)
@@ -37,6 +37,22 @@ def _mirror(stage: Stage, nodes: int, *, objects: bool = False) -> None:
 
     if not wait_for(done, seconds=600):
         raise RuntimeError("The cluster was never mirrored.")
+    operator.stop()
+
+
+def mirror_fleet(stage: Stage, clusters: int) -> None:
+    """Clusters of 16 nodes, with the operator stopped afterwards."""
+    for number in range(clusters):
+        stage.sim.add_cluster("Vertex", f"c{number}", nodes=16)
+    source = manifests.source("bench", "Vertex")
+    stage.plane.apply(manifests.secret("bench", stage.sim.access.google_key()), source)
+    ready: set[str] = set()
+    stage.watch(
+        CLUSTER.path(NAMESPACE), lambda name, text: ready.add(name) if '"ready":true' in text else None
+    )
+    operator = stage.operator()
+    if not wait_for(lambda: len(ready) == clusters, seconds=300):
+        raise RuntimeError("The clusters never turned Ready.")
     operator.stop()
 
 
@@ -70,13 +86,13 @@ def median_cpu(
 
 def small() -> Iterator[Row]:
     with new_stage() as stage:
-        _mirror(stage, 4)
+        mirror_cluster(stage, 4)
         kubectl = str(tool("kubectl"))
         get, direct, through = median_cpu(
             stage,
-            ([kubectl, "get", "trainingcluster", _NAME], 2),
-            ([*PLUGIN, "nodes", _NAME], 5),
-            ([kubectl, "trainingclusters", "nodes", _NAME], 5),
+            ([kubectl, "get", "trainingcluster", CLUSTER_NAME], 2),
+            ([*PLUGIN, "nodes", CLUSTER_NAME], 5),
+            ([kubectl, "trainingclusters", "nodes", CLUSTER_NAME], 5),
             runs=15,
         )
         yield "`kubectl get` of one cluster, s", f"{get:.2f}"
@@ -86,8 +102,8 @@ def small() -> Iterator[Row]:
 
 def _large(nodes: int, runs: int) -> Iterator[Row]:
     with new_stage() as stage:
-        _mirror(stage, nodes, objects=nodes > 1000)
-        command = [*PLUGIN, "nodes", _NAME]
+        mirror_cluster(stage, nodes, objects=nodes > 1000)
+        command = [*PLUGIN, "nodes", CLUSTER_NAME]
         table, as_json = median_cpu(stage, (command, nodes), ([*command, "-o", "json"], nodes), runs=runs)
         (coloured,) = median_cpu(
             stage, (command, nodes), runs=runs, env={"TERM": "xterm", "COLUMNS": "160"}, terminal=True
@@ -100,18 +116,7 @@ def _large(nodes: int, runs: int) -> Iterator[Row]:
 
 def expire() -> Iterator[Row]:
     with new_stage() as stage:
-        for number in range(1000):
-            stage.sim.add_cluster("Vertex", f"c{number}", nodes=16)
-        source = manifests.source("bench", "Vertex")
-        stage.plane.apply(manifests.secret("bench", stage.sim.access.google_key()), source)
-        ready: set[str] = set()
-        stage.watch(
-            CLUSTER.path(NAMESPACE), lambda name, text: ready.add(name) if '"ready":true' in text else None
-        )
-        operator = stage.operator()
-        if not wait_for(lambda: len(ready) == 1000, seconds=300):
-            raise RuntimeError("The clusters never turned Ready.")
-        operator.stop()
+        mirror_fleet(stage, 1000)
         for flags, title in (((), "1,000 valid clusters"), (("--all",), "expiring them all")):
             writes, began = stage.writes(), time.monotonic()
             median_cpu(stage, ([*PLUGIN, "expire", *flags], 1), runs=1)
