@@ -29,7 +29,7 @@ async def serve(
     direct: DirectReadOptions,
     *,
     port: int,
-    interval: timedelta,
+    interval: timedelta | None,
     prices: Prices,
     browser: bool,
     announce: Callable[[str], None],

@@ -134,7 +134,7 @@ def test_a_port_that_is_taken_and_other_bad_flags_are_named(own_site, tmp_path):
         port = other.getsockname()[1]
         assert f"Port {port} is taken" in plugin.error("ui", f"--port={port}")
     assert "nope.yaml: No such file" in plugin.error("ui", "-f", tmp_path / "nope.yaml")
-    for flag in ("--port=65536", "--interval=0", "--interval=6m", "--price=B200"):
+    for flag in ("--port=65536", "--interval=0", "--interval=soon", "--price=B200"):
         assert flag.partition("=")[0] in plugin("ui", flag, code=2).stderr
 
 

@@ -178,7 +178,7 @@ def _fleet_cluster(remote: RemoteCluster, models: dict[str | None, Accelerators]
             )
             for each in remote.objects
         ),
-        ready_status=_ready_status(remote.cluster),
+        ready_status=ready_status(remote.cluster),
         ready_reason=remote.cluster.why_not_ready,
         state=status.state,
         models=tuple(sorted(filter(None, models), key=natural_key)),
@@ -192,7 +192,7 @@ def _fleet_cluster(remote: RemoteCluster, models: dict[str | None, Accelerators]
     )
 
 
-def _ready_status(cluster: ClusterObject) -> str:
+def ready_status(cluster: ClusterObject) -> str:
     if cluster.condition_holds("Ready"):
         return "True"
     ready = cluster.status.condition("Ready")

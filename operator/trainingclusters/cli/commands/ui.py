@@ -26,22 +26,23 @@ def ui(
     ] = 0,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the URL.")] = False,
     interval: Annotated[
-        str,
+        str | None,
         typer.Option(
             "--interval",
             metavar="DURATION",
-            help="The pause between direct reads of a provider, which are made only while a page is open.",
+            help="The pause between direct reads of a provider. By default, the longest of the sources'.",
         ),
-    ] = "30s",
+    ] = None,
     price: PriceFlag = None,
 ) -> None:
     """Open the console: the fleet, its topology and its outages in a browser.
 
     It only reads, as you, and only this machine can reach it. The first line of output is its URL.
     """
-    prices, pause = parse_prices(price or ()), parse_duration(interval, "--interval")
-    if not timedelta(seconds=1) <= pause <= timedelta(minutes=5):
-        raise typer.BadParameter("must be from 1s to 5m", param_hint="--interval")
+    prices = parse_prices(price or ())
+    pause = None if interval is None else parse_duration(interval, "--interval")
+    if pause is not None and pause < timedelta(seconds=1):
+        raise typer.BadParameter("must be at least 1s", param_hint="--interval")
 
     import asyncio
 

@@ -1,9 +1,11 @@
 """A source that a command reads directly. It is apart from `validation`, which only -f needs to import."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 from trainingclusters.api.source import SourceSpec
+from trainingclusters.model.base import duration
 from trainingclusters.model.endpoints import LOCAL
 
 
@@ -33,3 +35,8 @@ class LocalSource:
             if self.from_flag
             else f"source {self.name}"
         )
+
+
+def longest_interval(sources: Iterable[LocalSource]) -> timedelta:
+    """The pause between direct reads at which no provider is read more often than its source says."""
+    return max(duration(each.spec.interval) for each in sources)

@@ -10,10 +10,10 @@ from typing import NoReturn
 
 from trainingclusters.cli.loading import stored
 from trainingclusters.cli.loading.clusters import LoadedClusters
+from trainingclusters.cli.loading.sources import longest_interval
 from trainingclusters.cli.options import DirectReadOptions, Selection
 from trainingclusters.errors import KubeError, Missing
 from trainingclusters.kube.client import Kube
-from trainingclusters.model.base import duration
 from trainingclusters.model.facts import Detail
 
 LIST_SECONDS = 5.0
@@ -42,11 +42,9 @@ def watch_clusters(
         from trainingclusters.cli.loading.direct import direct_sources, poll_clusters
 
         sources = direct_sources(direct)
-        # The longest, so that no provider is read more often than its source allows.
-        interval = max(duration(each.spec.interval) for each in sources)
         while True:
             on_load(await poll_clusters(sources, selection, direct, details=details))
-            await asyncio.sleep(interval.total_seconds())
+            await asyncio.sleep(longest_interval(sources).total_seconds())
 
     if direct.given:
         asyncio.run(from_providers())

@@ -36,7 +36,7 @@ def print_document(
     `view` draws it for people, `names` gives the lines of `-o name`, `csv_rows` gives the header and
     then the rows of `-o csv`, and `html` gives the file of `-o html`.
     """
-    print_content(document, view, output, names=names, csv_rows=csv_rows)
+    print_content(document, view, output, names=names, csv_rows=csv_rows, html=html)
     print_warnings([each.message for each in document.warnings])
     if any(each.reason == READ_FAILED for each in document.warnings):
         raise typer.Exit(1)
@@ -49,6 +49,7 @@ def print_content(
     *,
     names: Callable[[D], Iterable[str]],
     csv_rows: Callable[[D], Iterable[Iterable[object]]] | None = None,
+    html: Callable[[D], str] | None = None,
 ) -> None:
     """Prints what `print_document` does on standard output."""
     if output.format == "csv" and csv_rows:

@@ -18,8 +18,9 @@ from trainingclusters.cli.loading import stored
 from trainingclusters.cli.loading.clusters import LoadedClusters, RemoteCluster
 from trainingclusters.cli.loading.incidents import list_incidents, list_node_incidents
 from trainingclusters.cli.loading.records import IncidentRecord, LoadedIncidents
-from trainingclusters.cli.loading.sources import LocalSource
+from trainingclusters.cli.loading.sources import LocalSource, longest_interval
 from trainingclusters.cli.options import DirectReadOptions, Selection
+from trainingclusters.cli.output.text import format_duration
 from trainingclusters.console.data.readings import Reading, SharedReads
 from trainingclusters.console.data.stale import as_of, with_unread
 from trainingclusters.console.data.watching import CachingKube
@@ -143,14 +144,17 @@ class StoredLoader(Loader):
 
 
 class DirectLoader(Loader):
-    def __init__(self, selection: Selection, direct: DirectReadOptions, *, interval: timedelta) -> None:
+    def __init__(
+        self, selection: Selection, direct: DirectReadOptions, *, interval: timedelta | None
+    ) -> None:
         # Imported only here, because it brings in the pollers and an HTTP client.
         from trainingclusters.cli.loading.direct import direct_sources, poll_clusters
 
-        super().__init__(selection, direct, interval=interval.total_seconds())
         self._sources, self._poll = direct_sources(direct), poll_clusters
+        seconds = (interval or longest_interval(self._sources)).total_seconds()
+        super().__init__(selection, direct, interval=seconds)
         self._previous: LoadedClusters | None = None
-        self.origin = f"Read directly, every {interval.total_seconds():g} s"
+        self.origin = f"Read directly, every {format_duration(seconds)}"
 
     async def records(self, key: Key | None) -> Reading[LoadedIncidents]:
         raise NoRecords(
@@ -166,7 +170,7 @@ class DirectLoader(Loader):
 
 @asynccontextmanager
 async def open_loader(
-    selection: Selection, direct: DirectReadOptions, *, interval: timedelta
+    selection: Selection, direct: DirectReadOptions, *, interval: timedelta | None
 ) -> AsyncIterator[Loader]:
     """Raises `Fatal` if the kubeconfig or a file cannot be used. `interval` is that of direct reads."""
     async with AsyncExitStack() as stack:

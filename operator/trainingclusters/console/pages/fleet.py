@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
-from trainingclusters.cli.commands.fleet import SORT_COLUMNS, Fleet, FleetCluster, build_fleet
+from trainingclusters.cli.commands.fleet import SORT_COLUMNS, Fleet, FleetCluster, build_fleet, ready_status
 from trainingclusters.cli.loading.clusters import ClusterObject, LoadedClusters
 from trainingclusters.console.pages.lists import Page, matches, one_of, paginate, sorted_by
 from trainingclusters.console.pages.nodes import trouble_first
@@ -46,12 +46,8 @@ class FleetPage:
 
 def readiness(cluster: ClusterObject) -> Standing:
     """Ready exactly when `wait` would pass on a status that is current."""
-    if not cluster.current:
-        return Standing.STALE
-    if cluster.condition_holds("Ready"):
-        return Standing.READY
-    ready = cluster.status.condition("Ready")
-    return Standing.NOT_READY if ready and ready.status == "False" else Standing.UNKNOWN
+    by_status = {"True": Standing.READY, "False": Standing.NOT_READY, "Unknown": Standing.UNKNOWN}
+    return by_status[ready_status(cluster)] if cluster.current else Standing.STALE
 
 
 def fleet_page(loaded: LoadedClusters, query: Mapping[str, str]) -> FleetPage:
