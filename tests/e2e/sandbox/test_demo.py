@@ -98,6 +98,9 @@ def play_with(demo, *, with_slurm):
     for action, mark in [("fail", "unhealthy"), ("mend", "healthy"), ("drain", "unhealthy")] * with_slurm:
         assert demo.shell(f"trainingclusters demo {action} cpu-1")
         shows("lab", f"cpu-1: {mark}")
+    for action, mark in [("mend", "healthy"), ("fail", "unhealthy")]:
+        assert demo.shell(f"trainingclusters demo {action} h200-3")
+        shows("kube", f"h200-3: {mark}")
     assert "It has: " in demo.shell("! trainingclusters demo fail nobody 2>&1")
 
 
@@ -117,7 +120,7 @@ def test_the_story_plays_and_the_sandbox_stays_up_until_ctrl_c(tmp_path):
         assert "\x1b" not in demo.output
         steps = re.split(r"^\d+\. .*$", demo.output, flags=re.MULTILINE)[1:]
         assert [step.count("$ kubectl get trainingclusters\nNAME") for step in steps] == [1] * (
-            13 if with_slurm else 11
+            14 if with_slurm else 12
         )
         row = r"^%s +(\S+) +(\S+) +(\d+/\d+)"
         assert re.findall(row % LLM, demo.output, re.MULTILINE)[:5] == [
@@ -160,7 +163,7 @@ def test_the_story_plays_and_the_sandbox_stays_up_until_ctrl_c(tmp_path):
         assert {entry["reason"] for entry in tir["unavailable"]} == {"NotOffered"}
 
         if with_slurm:
-            assert re.findall(row % "lab-train", steps[12], re.MULTILINE) == [("Running", "False", "5/6")]
+            assert re.findall(row % "lab-train", steps[13], re.MULTILINE) == [("Running", "False", "5/6")]
             assert [each["name"] for each in demo.status("lab")["workloads"]] == ["finetune"]
 
         for command in display.SUGGESTIONS + display.SLURM_SUGGESTIONS * with_slurm:

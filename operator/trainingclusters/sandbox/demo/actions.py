@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from trainingclusters.sandbox.demo import own_nodes
 from trainingclusters.sandbox.demo.environment import Environment
 from trainingclusters.sandbox.processes import SandboxError
 from trainingclusters.sandbox.simulator.cluster import Cluster
@@ -36,6 +37,8 @@ def _nodes(environment: Environment) -> Iterator[tuple[str, Callable[[str], None
     if slurm := environment.slurm:
         for name in dict.fromkeys(slurm.run("sinfo --Node --noheader --format=%N").split()):
             yield name, partial(_on_slurm, slurm, name)
+    for name in own_nodes.NAMES:
+        yield name, partial(own_nodes.change, environment.plane, name)
     for cluster in environment.sim.clusters():
         for node in cluster.nodes:
             yield node.name, partial(_on_simulator, cluster, node.name)

@@ -30,6 +30,7 @@ SUGGESTIONS = (
     "kubectl trainingclusters history --since 1h",
     "kubectl trainingclusters incidents",
     'trainingclusters fleet -f "$DEMO/director.yaml" -f "$DEMO/tir.yaml" --key-file "$DEMO/tir.json"',
+    "trainingclusters nodes --kubernetes sandbox",
     'trainingclusters check -f "$DEMO/vertex.yaml"',
 )
 SLURM_SUGGESTIONS = (
@@ -68,7 +69,7 @@ class Display:
     def play(self, environment: Environment) -> None:
         self._print_shell_hint(environment)
         with self._live() as draw:
-            steps = story(environment.sim, environment.plane.apply, environment.slurm)
+            steps = story(environment.sim, environment.plane, environment.slurm)
             for number, step in enumerate(steps, start=1):
                 self._console.print(f"{number}. {step.caption}", style="bold")
                 table = self._wait_for(step, environment, draw)

@@ -30,6 +30,7 @@ from trainingclusters.sandbox.tools import InstallError, tool
 _EXPORTED = ("KUBECONFIG", "KUBECACHEDIR", "GOOGLE_APPLICATION_CREDENTIALS", "TRAININGCLUSTERS_")
 _PRICES = (
     "--price=B200=5",
+    "--price=H200=3.50",
     "--price=H100=2.50",
     "--price=A100=1.50",
     "--price=TPU-v6e=2",
@@ -93,7 +94,9 @@ def start_environment(*, with_slurm: bool, check_cancelled: Callable[[], None]) 
         allowed = [f"--allow-endpoint=default={slurm.url}"] if slurm else []
 
         def new_operator() -> OperatorProcess:
-            process = OperatorProcess(plane, sim, "--release-jobs", *allowed)
+            process = OperatorProcess(
+                plane, sim, "--release-jobs", "--allow-endpoint=default=local", *allowed
+            )
             stack.callback(process.stop, grace=0)
             return process
 

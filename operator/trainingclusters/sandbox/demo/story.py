@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from trainingclusters.sandbox import manifests
+from trainingclusters.sandbox.controlplane import ControlPlane
+from trainingclusters.sandbox.demo import own_nodes
 from trainingclusters.sandbox.manifests import Document
 from trainingclusters.sandbox.simulator.model import Plan, Pool, SlurmState, Workload
 from trainingclusters.sandbox.simulator.server import Simulator
@@ -14,7 +16,7 @@ LLM, TPU, VLM = f"vertex-{REGION}-llm", f"vertex-{REGION}-tpu", f"director-{REGI
 TIR_ID = "42"
 TIR = f"tir-delhi-{TIR_ID}"
 GATE = "llm-all-nodes"
-LAB = "lab"
+LAB, KUBE = "lab", "kube"
 JOB, SECOND_JOB = "pretrain", "sweep"
 
 
@@ -48,8 +50,9 @@ def sources() -> list[Document]:
     ]
 
 
-def story(sim: Simulator, apply: Callable[..., None], slurm: Slurm | None) -> Iterator[Step]:
+def story(sim: Simulator, plane: ControlPlane, slurm: Slurm | None) -> Iterator[Step]:
     """Yield the steps in order. Each change is made just before its step is yielded."""
+    apply = plane.apply
     llm = sim.add_cluster("Vertex", "llm", location=REGION, nodes=16, phase="creating")
     llm.audit("create")
     _add_tpu_cluster(sim)
@@ -119,8 +122,22 @@ def story(sim: Simulator, apply: Callable[..., None], slurm: Slurm | None) -> It
             {LLM: "Running Unknown 16/16", GATE: "Unknown", TPU: "Unknown", VLM: "True", TIR: "True"},
         )
     yield Step("Vertex AI returns.", dict.fromkeys([LLM, GATE, TPU, VLM, TIR], "Running True"))
+    yield from _on_kubernetes(plane)
     if slurm:
         yield from _on_slurm(slurm, apply)
+
+
+def _on_kubernetes(plane: ControlPlane) -> Iterator[Step]:
+    own_nodes.create(plane)
+    own_nodes.change(plane, "h200-3", "fail")
+    spec: Document = {"interval": "1s", "staleAfter": "6s", "details": ["Workloads"], "nodeObjects": True}
+    desired = {own_nodes.POOL: len(own_nodes.NAMES)}
+    plane.apply(
+        manifests.source(KUBE, "Kubernetes", endpoint="local", secretRef=None, desiredNodes=desired, **spec)
+    )
+    yield Step(
+        f"{KUBE} is this API server's own Nodes. All are Ready, but one has only 7 GPUs.", {KUBE: "True 7/8"}
+    )
 
 
 def _on_slurm(slurm: Slurm, apply: Callable[..., None]) -> Iterator[Step]:
