@@ -131,7 +131,9 @@ def certificate_fault(error: BaseException | None) -> str | None:
     seen = set()
     while error is not None and id(error) not in seen:
         if isinstance(error, ssl.SSLCertVerificationError):
-            return (getattr(error, "verify_message", None) or "it is not valid").rstrip(".")
+            # aiohttp's own error is of this class too, and only the one that it wraps has the reason.
+            reason = getattr(error, "verify_message", None) or certificate_fault(error.__cause__)
+            return (reason or "it is not valid").rstrip(".")
         seen.add(id(error))
         wrapped = next((each for each in error.args if isinstance(each, BaseException)), None)
         error = error.__cause__ or wrapped or error.__context__

@@ -73,7 +73,7 @@ async def test_a_new_authority_replaces_the_old_in_every_session(home, monkeypat
     async with Kube() as kube, kube.new_session() as watches:
         await kube.request("GET", "/")
         serve(new)
-        with pytest.raises(KubeError, match="is not trusted"):
+        with pytest.raises(KubeError, match="is not trusted: unable to get local issuer"):
             await kube.request("GET", "/")
         trust(new)
         assert (await watches.get(home.url)).status == 200

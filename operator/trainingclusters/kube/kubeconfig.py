@@ -184,8 +184,9 @@ def _is_absent(path: str) -> bool:
 
 def _read(path: Path) -> _File:
     try:
+        content = path.read_bytes()
         # Like kubectl, read only the first YAML document.
-        file = _File.model_validate(next(yaml_values.load_all(path.read_bytes()), None) or {})
+        file = _File.model_validate(next(yaml_values.load_all(content), None) or {})
     except FileNotFoundError:
         raise Fatal(f"Kubeconfig not found: {path}. Correct --kubeconfig.") from None
     except OSError as error:
@@ -193,13 +194,11 @@ def _read(path: Path) -> _File:
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"])) or "top level"
-        why = "it must be base64" if first["type"] == "value_error" else first["msg"].lower()
+        ours = {"value_error": "it must be base64", "model_type": "it must be a mapping"}
+        why = ours.get(first["type"], first["msg"].lower())
         raise Fatal(f"The kubeconfig {path} has a bad {field}: {why}.") from None
     except yaml.YAMLError as error:
-        # The parser's own message quotes the file, which holds credentials.
-        mark = getattr(error, "problem_mark", None)
-        where = f", at line {mark.line + 1}" if mark else ""
-        raise Fatal(f"The kubeconfig {path} is not valid YAML{where}.") from None
+        raise Fatal(f"The kubeconfig {path}: {yaml_values.explain(error, content)}") from None
     for section in ("clusters", "users", "contexts"):
         names: set[str] = set()
         for entry in getattr(file, section):

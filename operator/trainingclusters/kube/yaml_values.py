@@ -44,6 +44,21 @@ def load_all(content: bytes, *, unique_keys: bool = False) -> Iterator[Any]:
             yield builder.build(next(events))
 
 
+def explain(error: yaml.YAMLError, content: bytes) -> str:
+    """Says where `content` is wrong and why. It may hold credentials, so none of it is quoted."""
+    if not (isinstance(error, yaml.MarkedYAMLError) and (mark := error.problem_mark)):
+        return "not text in UTF-8, or it holds a control character. Save it as UTF-8."
+    # libyaml's own descriptions are fixed sentences, which do not name the usual causes.
+    problem, line = error.problem, b"".join(content.splitlines()[mark.line : mark.line + 1])
+    if re.match(b" *\t", line):
+        problem = "indent with spaces, not tabs"
+    elif line.startswith(b"```"):
+        problem = "remove the ``` that was copied with it"
+    elif "\N{NO-BREAK SPACE}".encode() in content:
+        problem = f"{problem}. The file holds a no-break space: replace it with a plain one"
+    return f"line {mark.line + 1}, column {mark.column + 1} cannot be read as YAML or JSON: {problem}."
+
+
 def dump(value: object) -> str:
     """Returns YAML that means the same to kubectl and to PyYAML."""
     return yaml.dump(value, Dumper=_Dumper, sort_keys=False)

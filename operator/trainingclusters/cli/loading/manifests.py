@@ -75,26 +75,10 @@ def parse_manifests(content: bytes) -> list[Manifest]:
             if each is not None
             for manifest in _objects(each, f"document {number}")
         ]
-    except yaml.MarkedYAMLError as error:
-        raise Fatal(_explain(error, content)) from None
-    except yaml.YAMLError:
-        raise Fatal("not text in UTF-8, or it holds a control character. Save it as UTF-8.") from None
+    except yaml.YAMLError as error:
+        raise Fatal(yaml_values.explain(error, content)) from None
     except RecursionError:
         raise Fatal("it is nested too deeply.") from None
-
-
-def _explain(error: yaml.MarkedYAMLError, content: bytes) -> str:
-    """libyaml's descriptions are fixed sentences that quote nothing, so the usual causes are added here."""
-    mark, problem = error.problem_mark, error.problem
-    assert mark is not None
-    line = b"".join(content.splitlines()[mark.line : mark.line + 1])
-    if re.match(b" *\t", line):
-        problem = "indent with spaces, not tabs"
-    elif line.startswith(b"```"):
-        problem = "remove the ``` that was copied with it"
-    elif "\N{NO-BREAK SPACE}".encode() in content:
-        problem = f"{problem}. The file holds a no-break space: replace it with a plain one"
-    return f"line {mark.line + 1}, column {mark.column + 1} cannot be read as YAML or JSON: {problem}."
 
 
 def _documents(content: bytes) -> list[object]:
