@@ -91,3 +91,17 @@ def test_no_value_and_no_escape_comes_out(body):
     assert shown.isascii()
     assert "9876" not in shown
     assert "\x1b" not in shown
+
+
+def test_the_keys_that_people_choose_in_a_pod_are_hidden():
+    chosen = {"project": "x"}
+    pod = {
+        "metadata": {"labels": chosen, "annotations": chosen},
+        "spec": {"nodeSelector": chosen, "csi": {"volumeAttributes": chosen}, "flex": {"options": chosen}},
+    }
+    assert list(shapes(pod).replies[0].fields) == [
+        ".metadata.*.*",
+        ".spec.csi.volumeAttributes.*",
+        ".spec.flex.options.*",
+        ".spec.nodeSelector.*",
+    ]

@@ -19,7 +19,11 @@ MAX_DEPTH = 16
 # A field's name is words with at most one short number, as in ipv4. IDs, addresses and tokens are not.
 _FIELD_NAME = re.compile(r"(?=.{1,48}\Z)@?[A-Za-z_]+([0-9]{1,3}[A-Za-z_]+|(?<!_)[0-9])?")
 # The names of the maps whose keys a user or a provider chooses.
-_MAP = re.compile(r"(labels?|annotations|tags|resources|metadata|map|env|variables|_?by_?[a-z]+)\Z", re.I)
+_MAP = re.compile(
+    r"(labels?|annotations|tags|resources|metadata|map|env|variables|_?by_?[a-z]+"
+    r"|selector|attributes|options|parameters|capacity|allocatable|limits|requests)\Z",
+    re.I,
+)
 _TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", float: "number"}
 
 JsonPath = tuple[str | None, ...]
@@ -85,7 +89,8 @@ class ShapeRecorder:
         return f".{ANY if secret or key in self._names else key}"
 
 
-def _walk(value: object, path: JsonPath) -> Iterator[tuple[JsonPath, object]]:
+def _walk(value: object, path: JsonPath, field: str = "") -> Iterator[tuple[JsonPath, object]]:
+    """`field` is the key that holds the value, which `path` may hide."""
     yield path, value
     if len(path) >= MAX_DEPTH:
         return
@@ -95,8 +100,8 @@ def _walk(value: object, path: JsonPath) -> Iterator[tuple[JsonPath, object]]:
     elif isinstance(value, dict):
         named = {key for key in value if _FIELD_NAME.fullmatch(key)}
         # An object with @type is a message, whatever field holds it.
-        is_map = bool(path and _MAP.search(path[-1] or "")) and "@type" not in value
+        is_map = bool(_MAP.search(field)) and "@type" not in value
         if is_map or 2 * len(named) <= len(value):
             named = set()
         for key, item in value.items():
-            yield from _walk(item, (*path, key if key in named else ANY))
+            yield from _walk(item, (*path, key if key in named else ANY), key)
