@@ -1,6 +1,7 @@
 """The views and the reader with no operator, against a real API server and the real scheduler."""
 
 import json
+import re
 import shlex
 from contextlib import aclosing
 
@@ -137,6 +138,7 @@ def test_a_claim_that_the_real_scheduler_allocates_takes_its_gpus(plugin, remote
     shown = json.dumps(plugin.json("show", "--kubernetes", plugin.context))
     assert '"allocated": 3, "free": 5' in shown
     assert '"id": "Pod/user"' in shown
+    assert re.search("Pod/user +default ", plugin("show", "--kubernetes", plugin.context).stdout)
 
 
 def test_real_resource_slices(plugin, remote, kubernetes_data):

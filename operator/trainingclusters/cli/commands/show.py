@@ -226,6 +226,7 @@ def _workloads(workloads: Sequence[Workload], sections: Sections) -> Iterator[Bl
     jobs = [
         (
             w.id,
+            w.project,
             w.user,
             w.partition,
             w.status,
@@ -237,7 +238,7 @@ def _workloads(workloads: Sequence[Workload], sections: Sections) -> Iterator[Bl
         for w in sorted(workloads, key=lambda each: (each.reason is not None, natural_key(each.id)))
         if w.kind == BATCH_JOB
     ]
-    headers = ("JOB", "USER", "PARTITION", "STATE", "NODES", "ACCEL", "REASON", "NAME")
+    headers = ("JOB", "PROJECT", "USER", "PARTITION", "STATE", "NODES", "ACCEL", "REASON", "NAME")
     yield from sections.table("Jobs", headers, jobs, most=MAX_SECTION_ROWS)
 
 
