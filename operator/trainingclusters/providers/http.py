@@ -57,6 +57,18 @@ class Route(NamedTuple):
     origin: str
     """Where these settings came from, for messages."""
 
+    def extensions(self) -> dict[str, Any]:
+        """The httpx extensions that make a request check the certificate against `server_name`."""
+        if not (self.proxy and self.server_name):
+            return {"sni_hostname": self.server_name}
+
+        # httpcore ignores sni_hostname in a proxy's tunnel, but hands the handshake's arguments to a trace.
+        async def set_server_name(event: str, arguments: dict[str, Any]) -> None:
+            if event == "proxy.start_tls.started":
+                arguments["server_hostname"] = self.server_name
+
+        return {"trace": set_server_name}
+
     def unreachable_message(self, error: BaseException) -> str:
         fault = network.certificate_fault(error)
         why = f"its certificate is not trusted: {fault}" if fault else "the connection failed"
@@ -245,7 +257,7 @@ class Http:
                 headers=request.headers,
                 json=request.json_body,
                 timeout=request.read_timeout or httpx.USE_CLIENT_DEFAULT,
-                extensions={"sni_hostname": request.route.server_name} if request.route else None,
+                extensions=request.route.extensions() if request.route else None,
             ) as response,
         ):
             if response.is_error and (delay := response.headers.get("Retry-After")):

@@ -6,10 +6,12 @@ from contextlib import aclosing
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+import trustme
 
 from tests import servers
 from tests.providers.kubernetes.objects import node, pod, resource_slice
 from trainingclusters.api.source import SourceSpec
+from trainingclusters.kube.flags import ConnectionFlags
 from trainingclusters.model.facts import Detail
 from trainingclusters.providers import protocol
 from trainingclusters.providers.errors import (
@@ -143,6 +145,55 @@ async def test_each_selection_of_nodes_is_a_cluster_of_its_own(server):
     selections = [{}, {"b": "2", "a": "1"}, {"a": "1", "b": "2"}, {"a": "1"}]
     found = [(await server.reader(match_labels=each).read("")).unpack().remote.name for each in selections]
     assert found == ["127.0.0.1", "127.0.0.1/a=1,b=2", "127.0.0.1/a=1,b=2", "127.0.0.1/a=1"]
+
+
+@pytest.mark.parametrize(
+    ("context", "name"),
+    [
+        ("arn:aws:eks:us-east-1:1:cluster/prod", "prod"),
+        ("gke_ml_us-east5_prod", "gke-ml-us-east5-prod"),
+        ("default/api-prod:6443/kube:admin", "default-api-prod-6443-kube-admin"),
+    ],
+)
+async def test_a_cluster_is_named_after_its_context_and_not_its_user(server, tmp_path, context, name):
+    config = {
+        "clusters": [{"name": "c", "cluster": {"server": f"http://{servers.LOOPBACK}:{server.port}"}}],
+        "contexts": [{"name": context, "context": {"cluster": "c"}}],
+    }
+    (path := tmp_path / "config").write_text(json.dumps(config))
+    spec = SourceSpec(provider="Kubernetes", endpoint="local").replace(endpoint=context)
+    reader = protocol.direct_reader(spec, http=server.http, connection=ConnectionFlags(kubeconfig=str(path)))
+    assert (await reader.read("")).unpack().remote.name == name
+
+
+async def test_a_kubeconfig_with_a_proxy_a_server_name_and_a_client_certificate(server, tmp_path):
+    ca, path = trustme.CA(), tmp_path / "config"
+    ca.cert_pem.write_to_path(tmp_path / "ca")
+    ca.issue_cert("alice").private_key_and_cert_chain_pem.write_to_path(tmp_path / "alice")
+    with servers.recorder(ca, "api.invalid", answer=server.answer) as secure, servers.proxy() as proxy:
+
+        def reader(server_name):
+            cluster = {
+                "server": f"https://{servers.LOOPBACK}:{secure.port}",
+                "certificate-authority": "ca",
+                "proxy-url": f"http://{servers.LOOPBACK}:{proxy.port}",
+                "tls-server-name": server_name,
+            }
+            config = {
+                "clusters": [{"name": "c", "cluster": cluster}],
+                "users": [{"name": "u", "user": {"client-certificate": "alice", "client-key": "alice"}}],
+                "contexts": [{"name": "x", "context": {"cluster": "c", "user": "u"}}],
+            }
+            path.write_text(json.dumps(config))
+            flags = ConnectionFlags(kubeconfig=str(path), context="x")
+            spec = SourceSpec(provider="Kubernetes", endpoint="local")
+            return protocol.local_reader(spec, http=server.http, connection=flags)
+
+        assert await names(reader("api.invalid")) == ["n"]
+        assert proxy.seen
+        assert secure.seen[0]["client"] == "alice"
+        with pytest.raises(ProviderUnavailable, match="Hostname mismatch"):
+            await names(reader("other.invalid"))
 
 
 @pytest.mark.parametrize("labels", [{"a": "1,b!=2"}, {"!a": ""}, {"a in (b)": "c"}])

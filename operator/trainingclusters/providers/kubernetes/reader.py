@@ -163,7 +163,7 @@ def local_reader(spec: SourceSpec, http: Http, connection: ConnectionFlags) -> R
 
 
 def direct_reader(spec: SourceSpec, http: Http, connection: ConnectionFlags) -> Reader:
-    """The cluster is named after its context, of which EKS's ends in /NAME and GKE's has underscores."""
+    """The cluster is named after its context. EKS's is an ARN, and GKE's has underscores."""
     context = spec.endpoint or ""
-    name = re.sub("[^a-z0-9]+", "-", context.rpartition("/")[2].lower()).strip("-")
+    name = re.sub("[^a-z0-9]+", "-", re.sub("^arn:.*/", "", context).lower()).strip("-")
     return KubernetesReader(Api(http, Kubeconfig(replace(connection, context=context))), spec, name)
