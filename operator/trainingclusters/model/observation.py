@@ -90,6 +90,13 @@ class Snapshot(Model):
     node whose GPUs are shared or sliced is here too, as reserved."""
     reserved: tuple[ShortText, ...] = ()
     """The names of those of them that are reserved, in order."""
+    departing: tuple[ShortText, ...] | None = None
+    """The names of the nodes that are being taken away, or None if the provider does not say. They have not
+    failed, but their pools may miss them."""
+    preempted: tuple[ShortText, ...] = ()
+    """The names of those of them that the cloud is taking back."""
+    unjudged: tuple[ShortText, ...] = ()
+    """The names of the nodes that are unready only because a right to see their accelerators is lacking."""
     desired_from_nodes: bool = False
     """Each pool's desired count was made by counting its nodes, so a node that goes is never missing."""
     powered_down: tuple[ShortText, ...] = ()

@@ -6,7 +6,7 @@ from tests.e2e.cli.plugin import Plugin
 from tests.e2e.kubernetes.remote import PODS
 from tests.e2e.site import eventually
 from tests.programs import example
-from tests.providers.kubernetes.objects import P5, node, pod
+from tests.providers.kubernetes.objects import P5, node, pod, resource_slice
 from trainingclusters.api.kinds import AVAILABILITY, INCIDENT, NODE, SOURCE
 from trainingclusters.sandbox import manifests
 
@@ -114,6 +114,24 @@ def test_only_a_desired_node_that_leaves_is_an_incident(own_site, remote, tmp_pa
     assert found.condition("Ready")["message"].endswith("The cluster has no node with accelerators.")
     plugin = Plugin(site, tmp_path)
     eventually(lambda: plugin.json("report")["clusters"][0].get("availabilityPercent", 100) < 100)
+
+
+def test_a_preemption_is_recorded_and_a_right_lost_over_a_restart_is_no_failure(own_site, remote):
+    site, dra = own_site, {"eks.amazonaws.com/nodegroup": "dra", "nvidia.com/gpu.present": "true"}
+    remote.add(node("spot"), node("dra", dra, gpus=None))
+    remote.post("/apis/resource.k8s.io/v1/resourceslices", resource_slice("dra"))
+    mirror(site, remote, desiredNodes={"train": 1, "dra": 1})
+    site.reason(NAME, "Running")
+    eventually(lambda: site.all(AVAILABILITY))
+    site.operator.stop()
+    drop_slices = json.dumps([{"op": "remove", "path": "/rules/1"}])
+    remote.plane.kubectl(
+        "patch", "clusterrole", "trainingclusters-viewer-nodes", "--type=json", "-p", drop_slices
+    )
+    mirror(site, remote, desiredNodes={"train": 1, "dra": 1})
+    site.until(NAME, lambda each: "ResourceSlices cannot be read" in each.node("dra").get("detail", ""))
+    remote.plane.kubectl("taint", "node", "spot", "aws-node-termination-handler/spot-itn=1:NoSchedule")
+    eventually(lambda: incidents(site) == {"spot": ("Preemption", "Open")}, explain=lambda: incidents(site))
 
 
 def test_a_cluster_without_accelerators_is_not_ready(own_site, remote):

@@ -21,6 +21,7 @@ def node(
     labels=P5,
     *,
     age=600,
+    ready_for=10,
     conditions=(),
     taints=(),
     cordoned=False,
@@ -36,7 +37,7 @@ def node(
         amounts |= {key: str(value) for key, value in (resources or {}).items()}
     if usable is not None:
         status["allocatable"]["nvidia.com/gpu"] = str(usable)
-    status["conditions"][0]["lastTransitionTime"] = ago(10)
+    status["conditions"][0]["lastTransitionTime"] = ago(ready_for)
     status["conditions"] += [
         dict(zip(("type", "status", "reason"), each.split("="), strict=False)) for each in conditions
     ]

@@ -10,6 +10,7 @@ from trainingclusters.model.facts import (
     Health,
     Node,
     NodeCounts,
+    NodeState,
     Orchestrator,
     Pool,
     Remote,
@@ -22,6 +23,7 @@ from trainingclusters.providers.kubernetes import health
 from trainingclusters.providers.kubernetes.expectations import Expected, accelerator_nodes
 from trainingclusters.providers.kubernetes.nodes import Reading
 from trainingclusters.providers.kubernetes.pods import Load
+from trainingclusters.providers.kubernetes.signs import Meaning
 from trainingclusters.providers.pools import common, hardware_name
 from trainingclusters.wording import join_truncated
 
@@ -71,6 +73,7 @@ def snapshot(
     unknown = sorted({type_ for each in everyone for type_ in each.node.unknown_conditions})
     # No job can have a whole GPU of these, so they are never idle.
     divided = sorted(each.node.name for each in everyone if each.expected.is_divided and known_load)
+    unjudged = sorted(node.name for node in nodes if health.UNSEEN in (node.detail or ""))
     return Snapshot(
         state=State.RUNNING,
         remote=remote,
@@ -82,10 +85,14 @@ def snapshot(
         nodes=tuple(nodes),
         busy=dict.fromkeys(divided, True),
         reserved=tuple(divided),
+        departing=tuple(sorted(node.name for node in nodes if node.state == NodeState.STOPPING)),
+        preempted=tuple(sorted(each.node.name for each in everyone if Meaning.PREEMPTED in each.node.signs)),
+        unjudged=tuple(unjudged),
         has_maintenance=True,
         node_source="Kubernetes",
         advice=_advice(members, empty, is_narrowed=bool(remote.labels)),
-        unavailable=tuple(_unavailable(nodes, slices_fault, load)),
+        # A cluster without DRA needs no right to its slices, so that is missed only where it may matter.
+        unavailable=tuple(_unavailable(nodes, slices_fault if unjudged or not nodes else None, load)),
     )
 
 
@@ -169,8 +176,7 @@ def _unavailable(
 ) -> Iterator[Unavailable]:
     if not any(node.topology for node in nodes):
         yield _NO_TOPOLOGY
-    # A cluster without DRA needs no right to its slices, so that is missed only where it may matter.
-    if slices_fault and (not nodes or any(health.UNSEEN in (node.detail or "") for node in nodes)):
+    if slices_fault:
         yield Unavailable(detail="ResourceSlices", reason=slices_fault.reason, message=slices_fault.message)
     if isinstance(load, Fault):
         yield Unavailable(detail="FreeAccelerators", reason=load.reason, message=load.message)

@@ -12,6 +12,9 @@ from trainingclusters.providers.accelerators import model_of
 from trainingclusters.providers.kubernetes import platforms
 from trainingclusters.providers.kubernetes.nodes import Hardware, Reading
 
+_MOST_KINDS = 100
+"""A node is compared with no more kinds than this, so that an odd list cannot take quadratic time."""
+
 
 class Expected(NamedTuple):
     product: str | None
@@ -31,7 +34,7 @@ def accelerator_nodes(nodes: Sequence[Reading]) -> Iterator[tuple[Reading, Expec
     for node, hardware in _with_hardware(nodes):
         peers[hardware].append(node)
     for hardware, members in peers.items():
-        most = max(each.offer.capacity for each in members)
+        most = max(each.offer.capacity_in_use for each in members)
         found = max(each.found for each in members)
         registered = any(each.offer.is_registered for each in members)
         for node in members:
@@ -39,21 +42,41 @@ def accelerator_nodes(nodes: Sequence[Reading]) -> Iterator[tuple[Reading, Expec
 
 
 def _with_hardware(nodes: Sequence[Reading]) -> Iterator[tuple[Reading, Hardware]]:
-    """A node that does not describe its accelerators, as when its driver has not loaded, is taken to have
-    those of the other nodes with its pool and machine type."""
-    described: dict[tuple[str | None, str | None], set[Hardware]] = defaultdict(set)
+    """NVIDIA's labels are absent until a node's driver has loaded, and go when it is unloaded. Such a node is
+    taken to be of the one kind, among those with its pool and machine type, that fits what it still says."""
     nodes = [each for each in nodes if each.hardware.declared != 0]
+    kinds: dict[tuple[str | None, str | None], dict[Hardware, int]] = defaultdict(dict)
     for node in filter(_shows_accelerators, nodes):
-        if (own := node.hardware).pool and own.machine_type:
-            described[own.pool, own.machine_type].add(own)
+        known = kinds[node.hardware.pool, node.hardware.machine_type]
+        known[node.hardware] = max(known.get(node.hardware, 0), _how_well_described(node))
     for node in nodes:
         own = node.hardware
-        others = described.get((own.pool, own.machine_type), set())
-        named = {each for each in others if each.product} or others
-        if own.product is None and len(named) == 1:
-            yield node, next(iter(named))
-        elif others or _shows_accelerators(node):
-            yield node, own
+        others, in_pool = kinds[own.pool, own.machine_type], bool(own.pool and own.machine_type)
+        if not (_shows_accelerators(node) or (in_pool and others)):
+            continue
+        lacks_labels = not node.found and (own.product is None or own.declared is None)
+        # Outside a pool, a working node that nothing has labelled may be any kind of machine.
+        if (
+            lacks_labels
+            and len(others) <= _MOST_KINDS
+            and (in_pool or node.is_labelled or not node.offer.usable)
+        ):
+            fitting = {kind: rank for kind, rank in others.items() if _fits(own, kind)}
+            highest = max(fitting.values(), default=0)
+            if len(best := [kind for kind, rank in fitting.items() if rank == highest]) == 1:
+                own = best[0]
+        yield node, own
+
+
+def _how_well_described(node: Reading) -> int:
+    return bool(node.found) + bool(node.hardware.product)
+
+
+def _fits(own: Hardware, kind: Hardware) -> bool:
+    """Whether all that `own` says is also true of `kind`."""
+    said = (own.cpus or None, own.product, own.declared, *own.other_labels)
+    theirs = (kind.cpus, kind.product, kind.declared, *kind.other_labels)
+    return all(mine in (None, other) for mine, other in zip(said, theirs, strict=True))
 
 
 def _shows_accelerators(node: Reading) -> bool:
@@ -66,7 +89,7 @@ def _shows_accelerators(node: Reading) -> bool:
 def _expected(node: Reading, hardware: Hardware, *, most: int, found: int, peers_offer: bool) -> Expected:
     """`most` and `found` are the greatest capacity and the greatest count in a label, among its peers."""
     offer, declared, replicas = node.offer, hardware.declared, hardware.replicas
-    is_sliced = hardware.is_sliced or offer.has_slices
+    is_sliced, most = hardware.is_sliced or offer.has_slices, max(most, offer.capacity)
     if offer.has_slices:
         units = max(most, declared or 0)
     elif declared is None:

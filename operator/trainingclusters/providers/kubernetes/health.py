@@ -12,6 +12,8 @@ from trainingclusters.wording import count
 
 PREPARATION = timedelta(minutes=30)
 """How long a new node may take to offer its accelerators. It is Ready long before its driver has loaded."""
+RESTART = timedelta(minutes=10)
+"""The same for a node that has turned Ready again, as after a reboot."""
 UNSEEN = "No device plugin offers its accelerators, and ResourceSlices cannot be read"
 
 
@@ -24,24 +26,29 @@ class Verdict(NamedTuple):
 def judge(node: Reading, expected: Expected, *, sees_slices: bool, now: datetime) -> Verdict:
     """The first rule that fits decides."""
     signs, offers_none = node.signs, node.offer.usable == 0
-    if leaving := signs.get(Meaning.LEAVING):
-        return Verdict(NodeState.STOPPING, Health.UNKNOWN, tuple(leaving))
-    if offers_none and node.created and now < node.created + PREPARATION:
-        return Verdict(NodeState.PREPARING, Health.UNKNOWN, ("It is new, and offers no accelerator yet",))
-
+    if leaving := (*signs.get(Meaning.PREEMPTED, ()), *signs.get(Meaning.LEAVING, ())):
+        return Verdict(NodeState.STOPPING, Health.UNKNOWN, leaving)
     planned = (*(["Cordoned"] if node.is_cordoned else []), *signs.get(Meaning.MAINTENANCE, ()))
+    faults, stopped = list(signs.get(Meaning.FAULT, ())), signs.get(Meaning.SERVICE_DOWN, ())
     is_unseen = not (sees_slices or expected.peers_offer)
     status = node.ready.status if node.ready else "Unknown"
+    # Health checks complain until the driver has loaded, so they count only once the GPUs have been found.
+    may_be_starting = offers_none and not (faults and node.offer.capacity)
+    if may_be_starting and (why := _why_starting(node, is_planned=bool(planned), now=now)):
+        unseen = [UNSEEN] if is_unseen and status == "True" else []
+        return Verdict(NodeState.PREPARING, Health.UNKNOWN, (why, *faults, *stopped, *unseen))
+
     down = () if status == "True" else (describe(node.ready) if node.ready else "It has no Ready condition",)
-    faults = list(signs.get(Meaning.FAULT, ()))
-    # Maintenance reboots a node and unloads its driver, so neither of those is a fault then.
+    # Maintenance stops services, unloads the driver and reboots the node, so none of those is a fault then.
+    if not planned:
+        faults += stopped
     if not (is_unseen or (offers_none and planned)) and (short := _shortfall(node, expected)):
         faults.insert(0, short)
     if faults or (down and not _went_down_in_maintenance(node)):
         state = {"True": NodeState.RUNNING, "False": NodeState.ERROR}.get(status, NodeState.UNKNOWN)
         return Verdict(state, Health.UNHEALTHY, (*down, *faults))
     if planned:
-        return Verdict(NodeState.UPDATING, Health.UNKNOWN, (*planned, *down))
+        return Verdict(NodeState.UPDATING, Health.UNKNOWN, (*planned, *down, *stopped))
     if is_unseen:
         return Verdict(NodeState.UNKNOWN, Health.UNKNOWN, (UNSEEN,))
     if suspect := signs.get(Meaning.SUSPECT):
@@ -55,6 +62,15 @@ def _shortfall(node: Reading, expected: Expected) -> str | None:
         return "It offers no accelerator"
     unit = "GPU share" if expected.is_divided else "accelerator"
     return f"It offers {usable} of its {count(units, unit)}" if usable < units else None
+
+
+def _why_starting(node: Reading, *, is_planned: bool, now: datetime) -> str | None:
+    if node.created and now < node.created + PREPARATION:
+        return "It is new, and offers no accelerator yet"
+    since = node.ready.last_transition_time if node.ready and node.ready.status == "True" else None
+    if since and now < since + RESTART and not is_planned:
+        return "It has just turned Ready, and offers no accelerator yet"
+    return None
 
 
 def _went_down_in_maintenance(node: Reading) -> bool:

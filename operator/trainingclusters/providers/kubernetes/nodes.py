@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from trainingclusters.model.base import MAX_SIZE
-from trainingclusters.model.facts import Placement
+from trainingclusters.model.facts import Consumption, Placement
 from trainingclusters.providers.kubernetes import dra, machines, platforms, signs, wire
 from trainingclusters.providers.kubernetes.platforms import first, number
 from trainingclusters.providers.kubernetes.signs import Meaning
@@ -24,6 +24,8 @@ class Offer(NamedTuple):
 
     capacity: int
     usable: int
+    capacity_in_use: int
+    """`capacity` without a resource that another has replaced, as a kubelet keeps that for five minutes."""
     is_registered: bool
     """Whether a device plugin or a DRA driver has ever spoken for the node."""
     has_slices: bool
@@ -39,7 +41,7 @@ class Hardware(NamedTuple):
     product: str | None
     """The platform's own name for the accelerator."""
     declared: int | None
-    """How many accelerators it should have, by its machine type or a label."""
+    """How many accelerators it should have, by its machine type or a label. With 0, it is not mirrored."""
     replicas: int
     is_sliced: bool
     other_labels: tuple[str | None, ...]
@@ -80,7 +82,11 @@ def read(node: wire.Node, devices: Sequence[dra.Device] | None) -> Reading:
     """`devices` are the node's GPUs in ResourceSlices, or None if it has no such slice."""
     meta, status, labels = node.metadata, node.status, node.metadata.labels
     found: dict[Meaning, list[str]] = defaultdict(list)
-    for meaning, words in _signs(node, devices or ()):
+    consumption = next(
+        (word for label, word in platforms.CONSUMPTION.items() if label in labels.items()), None
+    )
+    offer = _offer(status, devices)
+    for meaning, words in _signs(node, devices or (), is_spot=consumption == Consumption.SPOT):
         if meaning is not Meaning.HARMLESS:
             found[meaning].append(words)
     unknown = [
@@ -95,8 +101,8 @@ def read(node: wire.Node, devices: Sequence[dra.Device] | None) -> Reading:
     return Reading(
         name=meta.name,
         created=meta.creation_timestamp,
-        hardware=_hardware(node, devices or ()),
-        offer=_offer(status, devices),
+        hardware=_hardware(node, devices or (), offer),
+        offer=offer,
         found=_size(number(first(labels, platforms.FOUND_COUNT))) or 0,
         is_labelled=not labels.items().isdisjoint(platforms.HAS_ACCELERATORS.items()),
         ready=next((each for each in status.conditions if each.type == "Ready"), None),
@@ -108,9 +114,7 @@ def read(node: wire.Node, devices: Sequence[dra.Device] | None) -> Reading:
         maintenance_start=_time(number(first(labels, platforms.MAINTENANCE_START))),
         placement=_placement(labels),
         zone=None if zone == platforms.NO_ZONE else zone,
-        consumption=next(
-            (word for label, word in platforms.CONSUMPTION.items() if label in labels.items()), None
-        ),
+        consumption=consumption,
         memory_gb=min(round(wire.quantity(status.capacity.get("memory")) / 2**30), MAX_SIZE),
         most_pods=wire.quantity(status.allocatable.get("pods")),
         instance_id=first(meta.annotations, platforms.INSTANCE_ID_ANNOTATION)
@@ -124,7 +128,7 @@ def describe(condition: wire.Condition) -> str:
     return f"{condition.type}={condition.status}" + (f" ({condition.reason})" if condition.reason else "")
 
 
-def _signs(node: wire.Node, devices: Sequence[dra.Device]) -> Iterator[tuple[Meaning, str]]:
+def _signs(node: wire.Node, devices: Sequence[dra.Device], *, is_spot: bool) -> Iterator[tuple[Meaning, str]]:
     labels = node.metadata.labels
     for each in node.status.conditions:
         meaning = signs.of_condition(each.type, each.status, each.reason)
@@ -135,7 +139,7 @@ def _signs(node: wire.Node, devices: Sequence[dra.Device]) -> Iterator[tuple[Mea
             yield meaning, f"{key}={value}"
     for taint in node.spec.taints:
         if taint.repels:
-            yield signs.of_taint(taint.key, taint.value), f"Taint {taint.key}"
+            yield signs.of_taint(taint.key, taint.value, is_spot=is_spot), f"Taint {taint.key}"
     for actual, wanted in signs.AT_LEAST.items():
         if (has := number(labels.get(actual))) is not None and has < (number(labels.get(wanted)) or 0):
             yield Meaning.FAULT, f"{actual}={labels[actual]}, not {labels[wanted]}"
@@ -153,22 +157,36 @@ def _offer(status: wire.NodeStatus, devices: Sequence[dra.Device] | None) -> Off
     def total(amounts: Mapping[str, str], names: Sequence[str]) -> int:
         return min(sum(wire.quantity(amounts.get(name)) for name in names), MAX_SIZE)
 
-    # A device plugin and a DRA driver on one node offer the same GPUs, so they are not added up.
+    names = whole + slices
+    # A device plugin and a DRA driver on one node offer the same GPUs. The plugin's word counts, because a
+    # ResourceSlice may go on listing a GPU that has failed.
+    if devices is not None and not total(status.capacity, names):
+        return Offer(
+            capacity=len(devices),
+            usable=sum(not each.taints for each in devices),
+            capacity_in_use=len(devices),
+            is_registered=True,
+            has_slices=any(each.is_slice for each in devices),
+        )
+    in_use = [name for name in names if total(status.allocatable, [name])]
     return Offer(
-        capacity=max(total(status.capacity, whole + slices), len(devices or ())),
-        usable=max(total(status.allocatable, whole + slices), sum(not each.taints for each in devices or ())),
-        is_registered=bool(whole or slices or devices is not None),
-        has_slices=total(status.capacity, slices) > 0 or any(each.is_slice for each in devices or ()),
+        capacity=total(status.capacity, names),
+        usable=total(status.allocatable, names),
+        capacity_in_use=total(status.capacity, in_use or names),
+        is_registered=bool(names),
+        has_slices=total(status.capacity, slices) > 0,
     )
 
 
-def _hardware(node: wire.Node, devices: Sequence[dra.Device]) -> Hardware:
+def _hardware(node: wire.Node, devices: Sequence[dra.Device], offer: Offer) -> Hardware:
     labels = node.metadata.labels
     machine_type = first(labels, platforms.MACHINE_TYPE)
     of_machine = _of_machine(machine_type)
     declared = _size(number(labels.get(platforms.OWN_COUNT)))
     if declared is None:
         declared = of_machine.per_node or _size(number(first(labels, platforms.DECLARED_COUNT))) or None
+    if not (offer.usable or labels.items().isdisjoint(platforms.FOR_VIRTUAL_MACHINES)):
+        declared = 0
     in_slices = min((each.product for each in devices if each.product), default=None)
     return Hardware(
         pool=first(labels, platforms.POOL),

@@ -44,6 +44,8 @@ HAS_ACCELERATORS = {
     "kubernetes.azure.com/accelerator": "nvidia",
     "feature.node.kubernetes.io/amd-gpu": "true",
 }
+FOR_VIRTUAL_MACHINES = {("nvidia.com/gpu.workload.config", each) for each in ("vm-passthrough", "vm-vgpu")}
+"""The labels of a node whose GPUs go to virtual machines, so that it rightly offers none to pods."""
 
 OWN_COUNT = f"{GROUP}/accelerator-count"
 """An administrator's word on how many accelerators the node should have. It overrules all else."""
@@ -63,6 +65,7 @@ SLICED = {"nvidia.com/gpu.product": ".*-MIG-.*", "cloud.google.com/gke-gpu-parti
 SAME_FOR_PEERS = (
     "nvidia.com/gpu.machine",
     "nvidia.com/mig.config",
+    "nvidia.com/device-plugin.config",
     "cloud.google.com/gke-gpu-partition-size",
 )
 """Nodes that differ in one of these may rightly offer different numbers."""
@@ -82,6 +85,8 @@ TPU_SLICE = ("cloud.google.com/gke-tpu-partition-4x4x4-id",)
 
 CONSUMPTION = {
     ("cloud.google.com/gke-provisioning", "spot"): Consumption.SPOT,
+    ("cloud.google.com/gke-spot", "true"): Consumption.SPOT,
+    ("cloud.google.com/gke-preemptible", "true"): Consumption.SPOT,
     ("eks.amazonaws.com/capacityType", "SPOT"): Consumption.SPOT,
     ("eks.amazonaws.com/capacityType", "ON_DEMAND"): Consumption.ON_DEMAND,
     ("karpenter.sh/capacity-type", "spot"): Consumption.SPOT,

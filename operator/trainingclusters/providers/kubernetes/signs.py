@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 class Meaning(Enum):
     FAULT = auto()
+    SERVICE_DOWN = auto()
+    """A service of the node has stopped. That is a fault, except in maintenance, which stops services."""
     SUSPECT = auto()
     """It is worth a look, but jobs still run."""
     MAINTENANCE = auto()
@@ -19,6 +21,8 @@ class Meaning(Enum):
     MAINTENANCE_AHEAD = auto()
     LEAVING = auto()
     """The node is being removed on purpose."""
+    PREEMPTED = auto()
+    """The cloud is taking the node back."""
     HARMLESS = auto()
 
 
@@ -40,21 +44,24 @@ _ANY = ".*"
 
 CONDITIONS = (
     # Kubernetes. Ready is judged apart.
-    *_each(Meaning.FAULT, "MemoryPressure DiskPressure PIDPressure NetworkUnavailable"),
+    *_each(Meaning.FAULT, "MemoryPressure DiskPressure PIDPressure"),
+    Sign(Meaning.SERVICE_DOWN, "NetworkUnavailable"),
     # node-problem-detector
     *_each(Meaning.FAULT, "KernelDeadlock ReadonlyFilesystem ReadOnlyRootFileSystem XfsShutdown"),
     *_each(Meaning.FAULT, "CperHardwareErrorFatal DiskBadBlock CorruptDockerOverlay2"),
-    *_each(Meaning.FAULT, "KubeletUnhealthy ContainerRuntimeUnhealthy"),
+    *_each(Meaning.SERVICE_DOWN, "KubeletUnhealthy ContainerRuntimeUnhealthy"),
     Sign(Meaning.SUSPECT, "Frequent(Kubelet|Containerd|Docker)Restart|FrequentUnregisterNetDevice"),
     # GKE
     Sign(Meaning.FAULT, "XidCriticalError"),
     Sign(Meaning.HARMLESS, "SysctlChanged|Deprecated.*", _ANY),
     # EKS
-    Sign(Meaning.FAULT, "(AcceleratedHardware|Kernel|Networking|Storage|ContainerRuntime)Ready", "False"),
+    Sign(Meaning.FAULT, "(AcceleratedHardware|Kernel|Networking|Storage)Ready", "False"),
+    Sign(Meaning.SERVICE_DOWN, "ContainerRuntimeReady", "False"),
     # AKS
     *_each(Meaning.FAULT, "GPUMissing GPUECCError XIDError XIDErrors NVLinkDown NVLinkStatusInactive"),
-    *_each(Meaning.FAULT, "IBLinkFlapping UnhealthyNvidiaDevicePlugin UnhealthyNvidiaDCGMServices"),
-    *_each(Meaning.FAULT, "KubeletProblem ContainerRuntimeProblem FilesystemCorruptionProblem"),
+    *_each(Meaning.FAULT, "IBLinkFlapping FilesystemCorruptionProblem"),
+    *_each(Meaning.SERVICE_DOWN, "UnhealthyNvidiaDevicePlugin UnhealthyNvidiaDCGMServices"),
+    *_each(Meaning.SERVICE_DOWN, "KubeletProblem ContainerRuntimeProblem"),
     Sign(Meaning.SUSPECT, "GPUClockThrottling"),
     Sign(Meaning.MAINTENANCE_AHEAD, "VMEventScheduled"),
     # CoreWeave
@@ -85,6 +92,11 @@ LABELS = (
     Sign(Meaning.FAULT, r"node\.coreweave\.cloud/state", ".*(triage|fail)"),
     Sign(Meaning.MAINTENANCE, r"node\.coreweave\.cloud/state", "(?!production$).+"),
     Sign(Meaning.MAINTENANCE_AHEAD, r"node\.coreweave\.cloud/pending-state", "(?!production$).+"),
+    # NVIDIA's GPU operator. To change the driver or MIG it stops the device plugin, even with no cordon.
+    Sign(Meaning.FAULT, r"nvidia\.com/gpu-driver-upgrade-state", "upgrade-failed"),
+    Sign(Meaning.MAINTENANCE_AHEAD, r"nvidia\.com/gpu-driver-upgrade-state", "upgrade-required"),
+    Sign(Meaning.MAINTENANCE, r"nvidia\.com/gpu-driver-upgrade-state", ".+-required"),
+    Sign(Meaning.MAINTENANCE, r"nvidia\.com/gpu\.deploy\.device-plugin", ".*paused-for-.+"),
     # NVSentinel, and AMD's operator
     Sign(Meaning.FAULT, r"dgxc\.nvidia\.com/nvsentinel-state", "(?!remediation-succeeded$).+"),
     Sign(Meaning.FAULT, r"metricsexporter\.amd\.com\.gpu\.[0-9]+\.state", "unhealthy"),
@@ -93,8 +105,15 @@ LABELS = (
 TAINTS = (
     # The taints not-ready and unreachable are not here: they only repeat the condition Ready.
     *_each(Meaning.FAULT, "node.kubernetes.io/out-of-service amd-gpu-unhealthy", _ANY),
-    *_each(Meaning.LEAVING, "ToBeDeletedByClusterAutoscaler karpenter.sh/disrupted", _ANY),
-    Sign(Meaning.LEAVING, "aws-node-termination-handler/(spot-itn|rebalance-recommendation)", _ANY),
+    *_each(
+        Meaning.LEAVING, "ToBeDeletedByClusterAutoscaler karpenter.sh/disrupted karpenter.sh/disruption", _ANY
+    ),
+    Sign(
+        Meaning.LEAVING,
+        "aws-node-termination-handler/(asg-lifecycle-termination|rebalance-recommendation)",
+        _ANY,
+    ),
+    Sign(Meaning.PREEMPTED, "aws-node-termination-handler/spot-itn", _ANY),
     Sign(Meaning.MAINTENANCE, "aws-node-termination-handler/scheduled-maintenance", _ANY),
     Sign(
         Meaning.MAINTENANCE,
@@ -103,6 +122,8 @@ TAINTS = (
     ),
     Sign(Meaning.MAINTENANCE, r"sagemaker\.amazonaws\.com/node-health-status|amd-dcm", _ANY),
 )
+SPOT_TAINTS = _each(Meaning.PREEMPTED, "cloud.google.com/impending-node-termination", _ANY)
+"""The taints that mean something else on a spot node."""
 
 AT_LEAST = {"backend.coreweave.cloud/speed.current": "backend.coreweave.cloud/speed.expected"}
 """Pairs of labels. It is a fault if the number in the first is below that in the second."""
@@ -117,7 +138,7 @@ def of_condition(type_: str, status: str, reason: str) -> Meaning | None:
     if not known:
         return None
     # Whatever checks for that fault has stopped, so the node is not known to be free of it.
-    unchecked = status == "Unknown" and known[0].meaning is Meaning.FAULT
+    unchecked = status == "Unknown" and known[0].meaning in (Meaning.FAULT, Meaning.SERVICE_DOWN)
     return Meaning.SUSPECT if unchecked else _meaning(known, status)
 
 
@@ -131,8 +152,9 @@ def _about_label(key: str) -> list[Sign]:
 
 
 @lru_cache(maxsize=256)
-def of_taint(key: str, value: str) -> Meaning:
-    return _meaning([each for each in TAINTS if re.fullmatch(each.key, key)], value)
+def of_taint(key: str, value: str, *, is_spot: bool) -> Meaning:
+    known = (*SPOT_TAINTS, *TAINTS) if is_spot else TAINTS
+    return _meaning([each for each in known if re.fullmatch(each.key, key)], value)
 
 
 def _meaning(signs: list[Sign], value: str) -> Meaning:

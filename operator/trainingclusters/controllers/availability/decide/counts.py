@@ -29,6 +29,8 @@ def count_accelerators(snapshot: Snapshot, nodes: Sequence[Node] | None) -> tupl
     `nodes` are all the cluster's nodes with their details, or None if they cannot be judged.
     """
     state = snapshot.state
+    if snapshot.unjudged:
+        return None
     if state == State.UNKNOWN or (nodes is None and state not in (State.ERROR, *_OUTSIDE_THE_ACCOUNT)):
         return None
     cause = None

@@ -19,6 +19,7 @@ class Pools:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._static_first, self._desired_from_nodes = snapshot.static_first, snapshot.desired_from_nodes
+        self._marks_departures = snapshot.departing is not None
         self._powered_down = set(snapshot.powered_down)
         self._pools: dict[str | None, Pool] = {pool.id: pool for pool in compute_pools(snapshot.pools)}
         # The only pool also holds the nodes that name no pool.
@@ -51,8 +52,10 @@ class Pools:
         pool = self.of(node)
         desired, most = pool.node_counts.desired, pool.node_counts.max
         if desired is not None and self._listed[pool.id] > max(desired, most or 0):
-            # The pool is shrinking, and nodes are often drained before they are removed.
-            return True
+            # The pool is shrinking, and nodes are often drained before they are removed. Where the provider
+            # marks such nodes, one that runs with a fault is not among them.
+            has_fault = node.state == NodeState.RUNNING and node.health == Health.UNHEALTHY
+            return not (has_fault and self._marks_departures)
         if node.health == Health.UNHEALTHY:
             return False
         if self.is_dynamic(node) is False:

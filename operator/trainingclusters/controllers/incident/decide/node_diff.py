@@ -39,6 +39,7 @@ from trainingclusters.model.facts import (
 from trainingclusters.model.identity import Identity
 from trainingclusters.model.observation import Observation, Snapshot
 from trainingclusters.model.providers import is_under_way
+from trainingclusters.model.vm_events import Cause
 
 Baseline = Packed[ClusterStatus] | Observation
 """The nodes as a source last saw them, in the form of a status. If all were ready, the observation itself is
@@ -237,6 +238,8 @@ class _Comparison:
             if node.ready:
                 if record := self.records.get(name):
                     self._handle_ready(node, record, vm_from_detail=listed[name].instance_id is None)
+            elif name in self.snapshot.unjudged:
+                continue
             elif last := self.continuation.of(node, self.before.get(name)):
                 self._mark_down(node, continues=last)
             elif self._is_reported(listed[name]) if name in listed else name in without_vm:
@@ -347,6 +350,8 @@ class _Comparison:
             detail=node.detail if node.name in self.nodes else None,
             signals=tuple(sorted(signals)) or None,
         )
+        if node.name in self.snapshot.preempted:
+            spec = spec.replace(type=IncidentType.PREEMPTION, cause=Cause.PREEMPTED)
         if drain := node.drain:
             spec = spec.replace(cause=DRAINED, actor=drain.actor, detail=drain.reason or spec.detail)
         elif node.name in self.nodes and node.shows_fault:
@@ -360,7 +365,7 @@ class _Comparison:
                 return IncidentType.MAINTENANCE
         if self.snapshot.state == State.UPDATING and node.state != NodeState.ERROR:
             return IncidentType.MAINTENANCE
-        if node.name not in self.nodes:
+        if node.name not in self.nodes or node.name in (self.snapshot.departing or ()):
             return IncidentType.MISSING
         # A VM that is being repaired is Updating too.
         repaired = node.health == Health.UNHEALTHY or Signal.VM in signals_of(node)

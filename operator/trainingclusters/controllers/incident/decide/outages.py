@@ -57,7 +57,7 @@ def _with_drain_decided(
 
 
 def _revised(record: IncidentSpec, down: Sequence[IncidentSpec]) -> IncidentSpec:
-    """Fills the record's empty fields and renews its signals. Any type but Preemption yields to Failure."""
+    """Fills the record's empty fields and renews its signals. Other types yield to Failure or Preemption."""
     for seen in down:
         same_vm = record.instance_id in (None, seen.instance_id)
         names = (*_NODE_FIELDS, *(_VM_FIELDS if same_vm else ()))
@@ -66,5 +66,7 @@ def _revised(record: IncidentSpec, down: Sequence[IncidentSpec]) -> IncidentSpec
         )
         if seen.type == IncidentType.FAILURE and record.type != IncidentType.PREEMPTION:
             record = record.replace(type=IncidentType.FAILURE)
+        elif seen.type == IncidentType.PREEMPTION and record.type != IncidentType.FAILURE:
+            record = record.replace(type=seen.type, cause=seen.cause)
     signals = tuple(sorted({signal for seen in down for signal in seen.signals or ()}))
     return record.replace(signals=signals or record.signals)
