@@ -2,6 +2,7 @@ import asyncio
 import gzip
 import logging
 import traceback
+from contextlib import suppress
 
 import pytest
 from aiohttp import web
@@ -154,3 +155,17 @@ async def test_a_request_can_be_given_longer_to_answer(remote, monkeypatch):
     with pytest.raises(ProviderUnavailable, match="in time"):
         await remote.send()
     assert (await remote.send(read_timeout=30)).status == 200
+
+
+async def test_a_cancellation_that_httpx_swallows_still_ends_the_task(remote, monkeypatch):
+    async def swallow(self, request, reservation):
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(10)
+        return Reply(request=request, status=200, body=b"")
+
+    monkeypatch.setattr(Http, "_fetch", swallow)
+    task = asyncio.create_task(remote.send())
+    await asyncio.sleep(0.01)
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task

@@ -243,6 +243,9 @@ class Http:
         finally:
             if self._observer:
                 self._observer(request, reply, time.monotonic() - started)
+            # httpx can swallow a cancellation that arrives as it connects. A closed poller would go on.
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError
         # Raised outside `except`, so it is not chained to httpx's error, which holds the URL and headers.
         raise ProviderUnavailable(problem)
 

@@ -98,6 +98,13 @@ async def test_it_ends_while_the_provider_is_still_down(controller):
     assert stretches(controller) == [(0, 2, {0: 32})]
 
 
+async def test_it_starts_when_a_slow_first_read_comes_back(controller):
+    controller.provider.slow = {"llm": 60}
+    await controller.start()
+    await sleep(10 * MINUTES)
+    assert poll(specs(controller)[0].start_time) == 2
+
+
 async def test_reads_that_are_slow_but_steady_make_one_stretch(controller):
     controller.provider.slow = {"llm": 150}
     await controller.start()
@@ -190,7 +197,7 @@ async def test_an_open_record_from_a_backup_is_not_extended(controller):
     assert [each[:2] for each in stretches(controller)] == [(0, None), (0, 0)]
 
 
-@pytest.mark.parametrize("status", [403, 500])
+@pytest.mark.parametrize("status", [0, 403, 500])
 async def test_while_a_change_cannot_be_stored_the_record_claims_no_later_time(controller, status):
     await controller.start()
     controller.api.refusals[AVAILABILITY, "PATCH"] = KubeError(status, "no")

@@ -36,11 +36,14 @@ class Meter:
         *,
         read: datetime,
         changed_at: datetime,
+        first_arrived: datetime,
         unbroken_since: datetime,
         interval: timedelta,
     ) -> None:
         """Takes a successful read. If the counts are new, they count from `changed_at`.
 
+        `read` is when it began, and `first_arrived` is when a read first came back with this result.
+        A stretch starts no sooner, as a slow first read proves nothing of the time that it took.
         `unbroken_since` is when the poller's present run of successful reads began.
         """
         last, self._period = self._read or read, max(self._period, interval)
@@ -52,7 +55,7 @@ class Meter:
         if self.stretch is None:
             if read == self._read:  # Its stretch has ended for lack of a later read.
                 return
-            self._write(start_stretch(self._cluster, self._source, counts, read))
+            self._write(start_stretch(self._cluster, self._source, counts, max(read, first_arrived)))
         else:
             self._add_seconds(int(read.timestamp()) - int(last.timestamp()))
             written = self.stretch.observed_until

@@ -42,6 +42,7 @@ def meter_reads(
                     view.counts,
                     read=seen.time,
                     changed_at=view.changed_at or seen.time,
+                    first_arrived=seen.unchanged_since or seen.time,
                     unbroken_since=seen.watched_since or seen.time,
                     interval=interval,
                 )

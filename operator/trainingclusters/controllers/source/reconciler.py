@@ -53,6 +53,10 @@ class SourceReconciler(Reconciler):
             if not self._store.holds(record) or record.meta.deleting:
                 return
             self._context.check_clock()
+            # A newer lastSyncTime extends the open stretches, so it must not be stored before their changes.
+            if self._context.incidents.stretches_are_behind(record.meta.namespace):
+                self.requeue(record.key, 1)
+                return
             previous = record.status.unpack()
             result = self._decide(record, previous)
             self._request_reads(record, previous, result)
