@@ -61,7 +61,7 @@ class Token:
             secret, prefix=secrets.BEARER_PREFIX, if_missing=f"{_WHICH_TOKEN}.", if_invalid=_WHICH_TOKEN
         )
         if token.startswith(_STILL_ENCODED):
-            raise InvalidCredentials("The Secret's token is still in base64. Decode it: base64 --decode")
+            raise InvalidCredentials("The token is still in base64. Decode it: base64 --decode")
         subject, self._expires = secrets.token_claims(token, user_claim="sub")
         whose = subject or f"the token with fingerprint {hashlib.sha256(token.encode()).hexdigest()[:8]}"
         self._access = Access(
