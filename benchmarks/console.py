@@ -17,7 +17,23 @@ from trainingclusters.sandbox.operator import confined_env
 
 APPEAR_TARGET, CHANGE_TARGET = 2, 5
 LOADS, CHANGES, TABS_SECONDS = 5, 10, 30
-_PAINTED = "() => new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
+_PAINTED = """async ([selector, least]) => {
+  const frame = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+  const deadline = Date.now() + 120000;
+  while (document.querySelectorAll(selector).length < least) {
+    if (Date.now() > deadline) throw new Error(`The page never had ${least} of ${selector}.`);
+    await new Promise((done) => setTimeout(done, 50));
+  }
+  await frame();
+}"""
+_SHOWN = """(text) => new Promise((done, fail) => {
+  document.addEventListener("refreshed", function look() {
+    if (!document.body.textContent.includes(text)) return;
+    document.removeEventListener("refreshed", look);
+    done();
+  });
+  setTimeout(() => fail(new Error(`The page never showed ${text}.`)), 60000);
+})"""
 
 
 @contextmanager
@@ -28,48 +44,45 @@ def _console(stage: Stage) -> Iterator[tuple[ConsoleProcess, Page]]:
             yield console, page
 
 
-def _appear(page: Page, url: str, selector: str, number: int) -> float:
-    """The seconds from asking for a page until it has been painted with so many of some element."""
-    page.goto("about:blank")
-    began = time.monotonic()
+def _appear(page: Page, url: str, selector: str, number: int) -> tuple[float, float]:
+    """The seconds from asking for a page until the first of some element is painted, and until all are."""
+    began, times = time.monotonic(), []
     page.goto(url)
-    counted = "([selector, number]) => document.querySelectorAll(selector).length == number"
-    page.locator(selector).first.wait_for(state="attached", timeout=60_000)
-    page.evaluate(_PAINTED)
-    took = time.monotonic() - began
-    if not page.evaluate(counted, [selector, number]):
-        raise RuntimeError(f"{url} does not show {number:,} of {selector}.")
-    return took
+    for least in (1, number):
+        page.evaluate(_PAINTED, [selector, least])
+        times.append(time.monotonic() - began)
+    return times[0], times[1]
 
 
 def _loads(
     what: str, console: ConsoleProcess, page: Page, path: str, selector: str, number: int
 ) -> Iterator[Row]:
-    url = console.url + path
-    yield f"{what}, opened as soon as `ui` prints its URL, s", f"{_appear(page, url, selector, number):.1f}"
-    times = []
+    url, times = console.url + path, []
+    first, whole = _appear(page, url, selector, number)
+    yield f"{what}, opened as `ui` starts: until some and until all show, s", f"{first:.1f}; {whole:.1f}"
     for _ in range(LOADS):
         page.goto("about:blank")
         time.sleep(2)  # By then nothing that was computed for the last load is reused.
-        times.append(_appear(page, url, selector, number))
+        times.append(_appear(page, url, selector, number)[1])
+    median = against(statistics.median(times), APPEAR_TARGET)
     yield (
-        f"The same in a running console: median of {LOADS}, s",
-        against(statistics.median(times), APPEAR_TARGET),
+        f"Until all show, in a running console: median of {LOADS}; slowest, s",
+        f"{median}; {max(times):.1f}",
     )
-    yield "The slowest of those, s", against(max(times), APPEAR_TARGET)
 
 
 def _changes(stage: Stage, page: Page, name: str) -> Row:
     """Fails a node in a stored status again and again, at different phases of the page's refresh."""
     path, lags = CLUSTER.path(NAMESPACE, name), []
     status = stage.client.get(path).json()["status"]
+    node = next(each for each in status["nodesStatus"] if each["role"] == "Compute")
     for number in range(CHANGES):
         time.sleep(number * 0.3)
-        status["nodesStatus"][0] |= {"state": "Error", "health": "Unhealthy", "detail": f"change-{number}"}
+        node |= {"state": "Error", "health": "Unhealthy", "detail": f"change-{number}"}
         status["nodeCounts"]["unhealthy"] = 1
         stage.send_all("PATCH", [(f"{path}/status", {"status": status})])
         began = time.monotonic()
-        page.locator("main small", has_text=f"change-{number}").wait_for()
+        page.evaluate(_SHOWN, f"change-{number}")
         lags.append(time.monotonic() - began)
     return f"From a stored status to that page, slowest of {CHANGES}, s", against(max(lags), CHANGE_TARGET)
 

@@ -27,6 +27,7 @@ from trainingclusters.cli.loading.records import LoadedIncidents
 from trainingclusters.cli.options import parse_window
 from trainingclusters.cli.output.printing import to_csv
 from trainingclusters.console.data.loaders import Loader
+from trainingclusters.console.data.readings import once_loaded
 from trainingclusters.console.pages import outages as outages_layout
 from trainingclusters.console.pages.cluster import cluster_page
 from trainingclusters.console.pages.fleet import fleet_page
@@ -68,9 +69,9 @@ def add_routes(app: web.Application, root: str, loader: Loader, prices: Prices) 
     for scope in ("", _CLUSTER):
         add(f"{scope}/nodes", "nodes", _nodes)
         add(f"{scope}/outages", "outages", partial(_outages, prices=prices))
-        add(f"{scope}/outages/report.html", "outages", partial(_report_html, prices=prices))
-        add(f"{scope}/outages/report.csv", "outages", partial(_report_csv, prices=prices))
-        add(f"{scope}/outages/incidents.csv", "outages", _incidents_csv)
+        add(f"{scope}/outages/report.html", "outages", _waiting(partial(_report_html, prices=prices)))
+        add(f"{scope}/outages/report.csv", "outages", _waiting(partial(_report_csv, prices=prices)))
+        add(f"{scope}/outages/incidents.csv", "outages", _waiting(_incidents_csv))
     add("/incidents/{namespace}/{name}", "outages", _incident)
     for name, media_type in _STATIC.items():
         add(f"/static/{name}", "", partial(_static, text=static_file(name), media_type=media_type))
@@ -240,6 +241,11 @@ async def _objects_by_identity(visit: Visit) -> dict[Identity, Key]:
     clusters = [each.cluster for each in reading.value.remotes] if reading else []
     aliases = aliases_of(clusters)
     return {aliases.resolve(each.identity): each.meta.key for each in clusters}
+
+
+def _waiting(download: PageHandler) -> PageHandler:
+    """A file cannot fill in later as a page does, so its request waits for the first read."""
+    return lambda visit: once_loaded(lambda: download(visit))
 
 
 def _download(name: str, media_type: str, text: str) -> web.Response:

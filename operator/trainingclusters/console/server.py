@@ -16,7 +16,7 @@ from aiohttp import web
 from trainingclusters.cli.commands.report.prices import Prices
 from trainingclusters.cli.options import DirectReadOptions, Selection
 from trainingclusters.console.data.loaders import Loader, open_loader
-from trainingclusters.console.data.readings import Loading
+from trainingclusters.console.data.readings import once_loaded
 from trainingclusters.console.guard import Guard
 from trainingclusters.console.routes import add_routes
 from trainingclusters.errors import Fatal, KubeError
@@ -73,10 +73,5 @@ def _has_screen() -> bool:
 async def _preload(loader: Loader) -> None:
     """Starts the slow reads before a page needs them: the clusters, and the nodes of the large ones."""
     with suppress(Fatal, KubeError):  # The first page will say so.
-        while True:
-            with suppress(Loading):
-                remotes = (await loader.clusters()).value.remotes
-                break
-        for remote in remotes:
-            with suppress(Loading):
-                await loader.with_nodes(remote)
+        for remote in (await once_loaded(loader.clusters)).value.remotes:
+            await loader.with_nodes(remote)

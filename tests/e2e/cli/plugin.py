@@ -10,7 +10,10 @@ import yaml
 from typer.testing import CliRunner
 
 from tests.cli import samples
-from trainingclusters.api.kinds import CLUSTER
+from trainingclusters.api import names
+from trainingclusters.api.kinds import CLUSTER, NODE, SOURCE
+from trainingclusters.model.base import API_VERSION
+from trainingclusters.sandbox import manifests
 from trainingclusters.cli.app import build_app
 from trainingclusters.sandbox.operator import confined_env
 from trainingclusters.sandbox.tools import tool
@@ -68,3 +71,14 @@ class Plugin:
         """A TrainingCluster with a status written by hand."""
         self.site.declare(name, "llm")
         self.site.patch(CLUSTER, name, {"status": samples.status(**changes)}, "/status")
+
+    def put_node(self, index, owner, cluster="llm"):
+        site, status = self.site, samples.node(index)
+        labels = {names.SOURCE_LABEL: "s", names.LOCATION_LABEL: "us-central1", names.CLUSTER_LABEL: cluster}
+        uid = site.get(owner, SOURCE)["metadata"]["uid"]
+        owners = [{"apiVersion": API_VERSION, "kind": SOURCE.name, "name": owner, "uid": uid, "controller": True}]
+        manifest = manifests.cluster(status["name"], "s", cluster, namespace=site.namespace) | {"kind": NODE.name}
+        manifest["metadata"] |= {"labels": labels, "ownerReferences": owners}
+        manifest["spec"]["nodeName"] = status["name"]
+        site.apply(manifest)
+        site.patch(NODE, status["name"], {"status": status}, "/status")

@@ -106,18 +106,6 @@ def test_a_status_edited_beyond_reading_is_one_line(bench):
     assert "nodeCounts.ready" in bench.error("show", "llm")
 
 
-def _node_object(bench, index, owner, cluster="llm"):
-    site, status = bench.site, samples.node(index)
-    labels = {names.SOURCE_LABEL: "s", names.LOCATION_LABEL: "us-central1", names.CLUSTER_LABEL: cluster}
-    uid = site.get(owner, SOURCE)["metadata"]["uid"]
-    owners = [{"apiVersion": API_VERSION, "kind": SOURCE.name, "name": owner, "uid": uid, "controller": True}]
-    manifest = manifests.cluster(status["name"], "s", cluster, namespace=site.namespace) | {"kind": NODE.name}
-    manifest["metadata"] |= {"labels": labels, "ownerReferences": owners}
-    manifest["spec"]["nodeName"] = status["name"]
-    site.apply(manifest)
-    site.patch(NODE, status["name"], {"status": status}, "/status")
-
-
 def test_node_objects_give_the_nodes_that_the_status_leaves_out(bench):
     # Real owners, or the garbage collector would take the objects away.
     for name in ("s", "other"):
@@ -129,13 +117,13 @@ def test_node_objects_give_the_nodes_that_the_status_leaves_out(bench):
     assert '{"spec":{"nodeObjects":true}}' in result.stderr
 
     for index in (0, 1):
-        _node_object(bench, index, "s")
-    _node_object(bench, 7, "s", cluster="vlm")
-    _node_object(bench, 8, "other")
+        bench.put_node(index, "s")
+    bench.put_node(7, "s", cluster="vlm")
+    bench.put_node(8, "other")
     assert "1 of the 3 nodes are left out" in (partial := bench("nodes", "llm").stderr)
     assert "not all written yet" in partial
 
-    _node_object(bench, 2, "s")
+    bench.put_node(2, "s")
     document = bench.json("nodes", "llm")
     assert (document["omitted"], document["warnings"]) == (0, [])
     found = [(each["name"], each["health"], each["zone"]) for each in document["items"]]

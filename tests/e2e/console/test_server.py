@@ -13,6 +13,8 @@ import psutil
 from tests.e2e.cli.plugin import Plugin
 from tests.e2e.console.fleet import MARKUP, put_fleet
 from tests.e2e.site import eventually
+from tests.cli.samples import node
+from trainingclusters.api.kinds import SOURCE
 from trainingclusters.sandbox import manifests
 
 
@@ -91,6 +93,20 @@ def test_what_does_not_exist_gets_a_page_that_lists_what_does(own_site, start_co
         reply = get(url + path)
         assert reply.status_code == status, path
         assert [each for each in texts if each not in reply.text] == []
+
+
+def test_a_large_cluster_of_any_namespace_is_completed_from_its_node_objects(own_site, start_console, tmp_path):
+    plugin, namespace = Plugin(own_site, tmp_path), own_site.namespace
+    own_site.source("s")
+    uid = own_site.get("s", SOURCE)["metadata"]["uid"]
+    plugin.put(sourceUID=uid, nodesStatus=[node(0)], nodesOmitted=1)
+    url = start_console(own_site, "-A", KUBECONFIG=str(own_site.plane.kubeconfig)).url
+    topology = f"{url}clusters/{namespace}/llm/topology"
+    assert "1 of the 2 nodes are left out" in get(topology).text
+    plugin.put_node(1, "s")
+    eventually(lambda: "gpu-1: healthy" in get(topology).text)
+    assert "left out" not in get(topology).text
+    assert f">{namespace}/llm</a>" in get(f"{url}nodes?q=gpu-1").text
 
 
 def test_the_downloads_are_what_the_commands_print(own_site, start_console, tmp_path):

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from datetime import timedelta
 
 import pytest
 
@@ -78,8 +79,8 @@ async def test_a_list_that_has_not_been_confirmed_for_a_while_is_not_served(own_
     monkeypatch.setattr(watching, "WATCH_SECONDS", 1)
     async with Client(own_site) as client:
         assert await client.names() == set()
-        later = clock.monotonic() + watching.SILENCE_SECONDS + 1
-        monkeypatch.setattr(clock, "monotonic", lambda: later)
+        later = clock.now() + timedelta(seconds=watching.SILENCE_SECONDS + 1)
+        monkeypatch.setattr(clock, "now", lambda: later)
         with pytest.raises(KubeError, match="does not answer"):
             await client.names()
         await client.until(set())  # The end of the watch confirms it.

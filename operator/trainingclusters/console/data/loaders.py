@@ -21,10 +21,10 @@ from trainingclusters.cli.loading.records import IncidentRecord, LoadedIncidents
 from trainingclusters.cli.loading.sources import LocalSource, longest_interval
 from trainingclusters.cli.options import DirectReadOptions, Selection
 from trainingclusters.cli.output.text import format_duration
-from trainingclusters.console.data.readings import Reading, SharedReads
+from trainingclusters.console.data.readings import Loading, Reading, SharedReads
 from trainingclusters.console.data.stale import as_of, with_unread
 from trainingclusters.console.data.watching import CachingKube
-from trainingclusters.errors import Fatal
+from trainingclusters.errors import Fatal, KubeError
 from trainingclusters.model.base import duration
 from trainingclusters.model.facts import Detail
 
@@ -103,7 +103,12 @@ class StoredLoader(Loader):
 
         if not remote.cluster.status.nodes_omitted:
             return remote
-        reading = await self.reads.get(("nodes", remote.cluster.meta.key), read, interval=STORED_SECONDS)
+        try:
+            reading = await self.reads.get(("nodes", remote.cluster.meta.key), read, interval=STORED_SECONDS)
+        except Loading:  # The status has the worst nodes, which are worth showing at once.
+            return replace(remote, extra_nodes_error="The rest are being read.")
+        except KubeError as error:
+            return replace(remote, extra_nodes_error=str(error))
         if reading.problem and remote.cluster.current:  # Or old nodes would pass for current ones.
             return replace(remote, extra_nodes_error=reading.problem)
         return replace(reading.value, objects=remote.objects)

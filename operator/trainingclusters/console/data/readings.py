@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, TypeVar
@@ -22,6 +23,13 @@ MAX_READS = 64
 
 class Loading(Exception):
     """The first read has not ended yet."""
+
+
+async def once_loaded(call: Callable[[], Awaitable[T]]) -> T:
+    """Repeats a call for as long as it raises `Loading`. Each call waits a while, so this does not spin."""
+    while True:
+        with suppress(Loading):
+            return await call()
 
 
 @dataclass(frozen=True)

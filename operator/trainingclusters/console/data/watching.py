@@ -56,16 +56,19 @@ class _WatchedList:
         self._kube, self._path, self._params = kube, path, params
         self._objects: dict[Key, JsonObject] = {}
         self._error: KubeError | None = None
-        self._confirmed = clock.monotonic()
+        self._confirmed = clock.now()
         self._attempted = asyncio.Event()
         self._task = asyncio.create_task(self._follow())
+        self._task.add_done_callback(lambda _: self._attempted.set())
 
     async def objects(self) -> list[JsonObject]:
         """Raises `KubeError` if the objects are not known to be up to date."""
         await self._attempted.wait()
+        if self._task.done():
+            self._task.result()  # Only a bug ends it, and that must not look like a slow list.
         if self._error:
             raise self._error.with_traceback(None)
-        if clock.monotonic() - self._confirmed > SILENCE_SECONDS:
+        if (clock.now() - self._confirmed).total_seconds() > SILENCE_SECONDS:
             raise KubeError(0, f"The API server at {self._kube.server} does not answer.")
         return list(self._objects.values())
 
@@ -95,7 +98,7 @@ class _WatchedList:
         first = await self._kube.request("GET", self._path, params={**self._params, "limit": "1"})
         objects = Kube.items(self._kube, self._path, params=self._params)
         self._objects = {_key(each): _without_managed_fields(each) async for each in objects}
-        self._error, self._confirmed = None, clock.monotonic()
+        self._error, self._confirmed = None, clock.now()
         self._attempted.set()
         return str(first["metadata"]["resourceVersion"])
 
@@ -120,7 +123,7 @@ class _WatchedList:
                     elif event["type"] != "BOOKMARK":
                         self._objects[_key(body)] = _without_managed_fields(body)
                     version = body["metadata"]["resourceVersion"]
-        self._confirmed = clock.monotonic()
+        self._confirmed = clock.now()
         return version
 
 
