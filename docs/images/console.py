@@ -17,6 +17,7 @@ from trainingclusters.sandbox.simulator.model import Pool, SlurmState
 from trainingclusters.sandbox.simulator.server import Simulator
 
 BUSY = SlurmState("allocated", ("ALLOCATED", "CLOUD"))
+IDLE = SlurmState("idle", ("IDLE", "CLOUD"), accepting=True)
 EAST, EUROPE = "us-east5", "europe-west4"
 
 
@@ -25,6 +26,7 @@ def add_clusters(sim: Simulator) -> None:
     llm = sim.add_cluster("Vertex", "llm", location=EAST, pools=[pool])
     llm.set_node(range(352), slurm=BUSY)
     llm.set_usage(range(352, 384), gpu_percent=0)
+    llm.set_node(range(352, 384), slurm=IDLE)
     llm.set_node([43, 45, 113, 262], slurm=None)
     llm.fail_node(43)
     llm.fail_node(45, "NVLink is down on GPU 6")
@@ -80,10 +82,11 @@ def main() -> None:
         ConsoleProcess(env=confined_env(plane, sim), directory=plane.directory) as console,
         chromium() as browser,
     ):
-        page = browser.new_page(viewport={"width": 1280, "height": 640}, device_scale_factor=2)
+        page = browser.new_page(viewport={"width": 1280, "height": 590}, device_scale_factor=2)
         page.goto(console.url)
         expect(page.get_by_text("%")).to_have_count(5, timeout=60_000)  # Usage is the last detail to be read.
         page.screenshot(path=Path(__file__).with_name("fleet.png"))
+        page.set_viewport_size({"width": 1380, "height": 700})
         page.goto(f"{console.url}clusters/default/research-{EAST}-llm/topology")
         page.screenshot(path=Path(__file__).with_name("topology.png"))
 

@@ -12,9 +12,9 @@ from typer.testing import CliRunner
 from tests.cli import samples
 from trainingclusters.api import names
 from trainingclusters.api.kinds import CLUSTER, NODE, SOURCE
+from trainingclusters.cli.app import build_app
 from trainingclusters.model.base import API_VERSION
 from trainingclusters.sandbox import manifests
-from trainingclusters.cli.app import build_app
 from trainingclusters.sandbox.operator import confined_env
 from trainingclusters.sandbox.tools import tool
 
@@ -76,8 +76,12 @@ class Plugin:
         site, status = self.site, samples.node(index)
         labels = {names.SOURCE_LABEL: "s", names.LOCATION_LABEL: "us-central1", names.CLUSTER_LABEL: cluster}
         uid = site.get(owner, SOURCE)["metadata"]["uid"]
-        owners = [{"apiVersion": API_VERSION, "kind": SOURCE.name, "name": owner, "uid": uid, "controller": True}]
-        manifest = manifests.cluster(status["name"], "s", cluster, namespace=site.namespace) | {"kind": NODE.name}
+        owners = [
+            {"apiVersion": API_VERSION, "kind": SOURCE.name, "name": owner, "uid": uid, "controller": True}
+        ]
+        manifest = manifests.cluster(status["name"], "s", cluster, namespace=site.namespace) | {
+            "kind": NODE.name
+        }
         manifest["metadata"] |= {"labels": labels, "ownerReferences": owners}
         manifest["spec"]["nodeName"] = status["name"]
         site.apply(manifest)

@@ -3,11 +3,9 @@ import typer
 import yaml
 
 from tests.cli import samples
-from trainingclusters.api import names
-from trainingclusters.api.kinds import CLUSTER, NODE, SOURCE
+from trainingclusters.api.kinds import CLUSTER, SOURCE
 from trainingclusters.cli import completion
 from trainingclusters.cli.app import build_app
-from trainingclusters.model.base import API_VERSION
 from trainingclusters.sandbox import manifests
 from trainingclusters.sandbox.processes import free_port
 

@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 import httpx
 import psutil
 
+from tests.cli.samples import node
 from tests.e2e.cli.plugin import Plugin
 from tests.e2e.console.fleet import MARKUP, put_fleet
 from tests.e2e.site import eventually
-from tests.cli.samples import node
 from trainingclusters.api.kinds import SOURCE
 from trainingclusters.sandbox import manifests
 
@@ -95,7 +95,9 @@ def test_what_does_not_exist_gets_a_page_that_lists_what_does(own_site, start_co
         assert [each for each in texts if each not in reply.text] == []
 
 
-def test_a_large_cluster_of_any_namespace_is_completed_from_its_node_objects(own_site, start_console, tmp_path):
+def test_a_large_cluster_of_any_namespace_is_completed_from_its_node_objects(
+    own_site, start_console, tmp_path
+):
     plugin, namespace = Plugin(own_site, tmp_path), own_site.namespace
     own_site.source("s")
     uid = own_site.get("s", SOURCE)["metadata"]["uid"]
