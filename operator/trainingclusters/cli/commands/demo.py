@@ -65,12 +65,12 @@ def demo(
     action: Annotated[
         Action | None,
         typer.Argument(
-            metavar="[ACTION]",
+            metavar="ACTION",
             help="Change the demo that is running: fail, drain, mend, stop-operator or start-operator.",
         ),
     ] = None,
     node: Annotated[
-        str | None, typer.Argument(metavar="[NODE]", help="The node to fail, drain or mend.")
+        str | None, typer.Argument(metavar="NODE", help="The node to fail, drain or mend.")
     ] = None,
     once: Annotated[bool, typer.Option("--once", help="Exit after the story instead of staying up.")] = False,
 ) -> None:

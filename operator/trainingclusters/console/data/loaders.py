@@ -164,7 +164,7 @@ class DirectLoader(Loader):
     async def records(self, key: Key | None) -> Reading[LoadedIncidents]:
         raise NoRecords(
             "Only the operator records outages, and this console reads the providers directly."
-            " Install the operator, and then run `trainingclusters ui` without naming a source."
+            " Install the operator, and then start the console without naming a source."
         )
 
     async def _read_clusters(self) -> LoadedClusters:
