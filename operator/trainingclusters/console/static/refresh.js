@@ -19,7 +19,6 @@ function schedule(delay) {
 
 async function refresh() {
   const own = (request = new AbortController());
-  const began = performance.now();
   let pause = PAUSE_MS;
   try {
     const response = await fetch(location.href, { signal: own.signal });
@@ -30,8 +29,7 @@ async function refresh() {
     document.documentElement.classList.remove("offline");
     document.dispatchEvent(new Event("refreshed"));
     answered = Date.now();
-    // A page that is slow to make gets as long a rest.
-    pause = response.status === 202 ? LOADING_PAUSE_MS : Math.max(pause, performance.now() - began);
+    if (response.status === 202) pause = LOADING_PAUSE_MS;
   } catch {
     if (own.signal.aborted) return;
     markOffline();
