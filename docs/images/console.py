@@ -86,7 +86,7 @@ def main() -> None:
         page.goto(console.url)
         expect(page.get_by_text("%")).to_have_count(5, timeout=60_000)  # Usage is the last detail to be read.
         page.screenshot(path=Path(__file__).with_name("fleet.png"))
-        page.set_viewport_size({"width": 1380, "height": 700})
+        page.set_viewport_size({"width": 1440, "height": 700})
         page.goto(f"{console.url}clusters/default/research-{EAST}-llm/topology")
         page.screenshot(path=Path(__file__).with_name("topology.png"))
 
