@@ -5,6 +5,10 @@ metadata:
 spec:
   sourceRef:
     name: {{ .Values.source | quote }}
-  location: {{ .Values.location | quote }}
-  clusterId: {{ .Values.clusterId | quote }}
+  {{- with .Values.location }}
+  location: {{ quote . }}
+  {{- end }}
+  {{- with .Values.clusterId }}
+  clusterId: {{ quote . }}
+  {{- end }}
   readiness: {{ toJson .Values.readiness }}

@@ -61,6 +61,17 @@ def test_helm_waits_passes_and_fails_fast(site, tmp_path):
     assert "deadline exceeded" not in failed.stderr
 
 
+def test_the_helm_example_can_gate_a_source_that_has_one_cluster(site):
+    """A Slurm or Kubernetes source has neither a location nor a cluster ID to name."""
+    for none in ("", "null"):
+        values = f"--set=location={none},clusterId={none}"
+        helm(
+            "upgrade", "--install", "lab", EXAMPLES / "helm", values, f"-n={site.namespace}", plane=site.plane
+        )
+        spec = site.kubectl("get", "tc/lab", "-o=jsonpath={.spec}").stdout
+        assert [each for each in ("location", "clusterId") if each in spec] == []
+
+
 def test_every_gate_waits_while_the_operator_is_down(own_site, tmp_path):
     site = own_site
     site.sim.add_cluster("Vertex", "llm")
