@@ -4,6 +4,7 @@ import pytest
 import typer
 from hypothesis import given
 from hypothesis import strategies as st
+from typer.testing import CliRunner
 
 from trainingclusters.cli.app import build_app
 
@@ -50,6 +51,17 @@ def parsed(*words):
 )
 def test_each_form_means_what_the_plain_one_does(typed, plain):
     assert parsed(*typed.split()) == parsed(*plain.split())
+
+
+@pytest.mark.parametrize(("command", "arguments"), [("nodes", "[NAME]"), ("node", "[NAME] [NODE]")])
+def test_help_puts_an_optional_argument_in_one_pair_of_brackets(command, arguments):
+    usage = CliRunner().invoke(build_app([command]), [command, "-h"]).output.splitlines()[0]
+    assert usage.endswith(f"[OPTIONS] {arguments}")
+
+
+def test_node_without_an_argument_asks_for_the_node():
+    result = CliRunner().invoke(build_app(["node"]), ["node"])
+    assert (result.exit_code, "Missing argument 'NODE'" in result.output) == (2, True)
 
 
 def test_false_wins_over_a_variable(monkeypatch):

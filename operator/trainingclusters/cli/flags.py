@@ -122,7 +122,7 @@ _Name = Annotated[
 _OptionalName = Annotated[
     str | None,
     typer.Argument(
-        metavar="[NAME]",
+        metavar="NAME",
         callback=parse_name_or_id,
         autocompletion=completion.clusters,
         help="A TrainingCluster, or a remote cluster's ID.",

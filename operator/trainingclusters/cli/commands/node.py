@@ -47,13 +47,13 @@ def node(
     direct: DirectReadFlags,
     output: OutputFlags,
     cluster_name: Annotated[
-        str,
+        str | None,
         typer.Argument(
-            metavar="[NAME]",
+            metavar="NAME",
             autocompletion=completion.clusters_or_nodes,
             help="A TrainingCluster, or a remote cluster's ID. By default, the one that has the node.",
         ),
-    ],
+    ] = None,
     node_name: Annotated[
         str | None,
         typer.Argument(
@@ -62,6 +62,8 @@ def node(
     ] = None,
 ) -> None:
     """Show one node: what is wrong, where it sits, its incidents and its neighbours."""
+    if cluster_name is None:
+        ctx.fail("Missing argument 'NODE'.")
     if node_name is None:
         first, slash, rest = re.sub(f"^{KIND_PREFIX}", "", cluster_name, flags=re.IGNORECASE).partition("/")
         cluster_name, node_name = (first, rest) if slash else ("", first)
