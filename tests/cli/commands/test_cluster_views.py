@@ -345,3 +345,22 @@ def test_a_health_filter_says_what_it_cannot_see(healths, asked, warning):
     found = stored_cluster(nodesStatus=[node(index, health=health) for index, health in enumerate(healths)])
     said = [each.message.partition(",")[0] for each in listed(found, healths=asked).warnings]
     assert said == ([warning] if warning else [])
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"recentFailures": 1}, "it failed once in 28 days"),
+        ({"recentFailures": 1, "topology": {"host": "h"}}, "its host failed once in 28 days"),
+        ({"recentFailures": 1, "health": "Unhealthy", "drain": {}}, "it failed once in 28 days"),
+        ({"recentFailures": 1, "state": "Error", "health": "Unhealthy"}, None),
+        ({"recentFailures": 2, "state": "Error", "health": "Unhealthy"}, "it failed 2 times in 28 days"),
+    ],
+)
+def test_the_present_failure_does_not_pass_for_an_earlier_one(fields, words):
+    listed = inventory(stored_cluster(nodesStatus=[node(0, **fields)]))
+    for text in (
+        draw(build_node_list(listed, NodeFilter()), listing),
+        draw(build_topology(listed, by="health"), topology.render_grid),
+    ):
+        assert words in text if words else "28 days" not in text

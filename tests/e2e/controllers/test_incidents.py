@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -8,6 +9,7 @@ from tests.e2e.cli.plugin import Plugin
 from tests.e2e.site import eventually
 from trainingclusters.api import crds
 from trainingclusters.api.kinds import AVAILABILITY, INCIDENT, KINDS, SOURCE
+from trainingclusters.model.base import stamp
 from trainingclusters.sandbox.simulator.model import MARKER, Pool
 
 
@@ -44,7 +46,9 @@ def test_an_outage_from_its_cause_to_the_report(recording_site, tmp_path, provid
     )
     site.until(name, lambda found: found.node(vm.name).get("recentFailures") == 1)
     for view in ("nodes", "topology"):
-        assert "its host failed once in 28 days" in plugin(view, name).stdout
+        text = plugin(view, name).stdout
+        assert "=Xid 79" in text
+        assert "28 days" not in text  # Its only failure is the present one.
     table = site.kubectl(
         "get",
         "ti",
@@ -112,6 +116,9 @@ def test_a_report_ends_at_the_last_read_of_a_dead_operator(own_site, tmp_path):
     with site.start():
         only(site, state="Open")
         site.reason("s", "Succeeded", SOURCE)
+    # A read that finds no change is not stored in the source, so the stretch may end later than that says.
+    earlier = json.dumps({"status": {"lastSyncTime": stamp(datetime.now(UTC) - timedelta(minutes=1))}})
+    site.kubectl("patch", "tcs/s", "--subresource=status", "--type=merge", "--patch", earlier)
     first = eventually(lambda: "Expired" in str((found := plugin.json("report"))["warnings"]) and found)
     later = eventually(
         lambda: (
@@ -121,6 +128,8 @@ def test_a_report_ends_at_the_last_read_of_a_dead_operator(own_site, tmp_path):
         )
     )
     assert [each["reason"] for each in later["warnings"]] == ["Expired", "NotCovered"]
+    last_read = max(each["spec"]["observedUntil"] for each in site.all(AVAILABILITY).values())
+    assert f"since {last_read}." in later["warnings"][0]["message"]
     (was,), (now,) = first["clusters"], later["clusters"]
     assert now["lostAcceleratorSeconds"] == was["lostAcceleratorSeconds"]
     assert now["observedSeconds"] == was["observedSeconds"]

@@ -86,11 +86,12 @@ async def list_incidents(kube: Kube, selection: Selection, *, for_report: bool =
         records = [each for each in records if each.spec.identity.whole_cluster in chosen]
         stretches = [each for each in stretches if each.spec.identity in named]
     sources = await _list_sources(kube, namespace, warnings)
+    stretches = with_reach(stretches, {key: status for key, (_, status) in (sources or {}).items()}, now)
     implied, mirrored = [], set()
     if sources is not None:
         by_location = _by_location(sources, aliases)
         watched = {key: each for key, each in by_location.items() if not locations or key[1] in locations}
-        implied = list(_implied_gaps(watched, now))
+        implied = list(_implied_gaps(watched, stretches, now))
         if not (selection.selector or selection.name):  # A selector is about the labels of records.
             mirrored = _mirrored(objects, watched, aliases)
         warnings += _unwatched_warnings(records, implied, watched, has_stretches=bool(stretches))
@@ -98,7 +99,7 @@ async def list_incidents(kube: Kube, selection: Selection, *, for_report: bool =
         scope=scope,
         records=records,
         implied=implied,
-        stretches=with_reach(stretches, {key: status for key, (_, status) in (sources or {}).items()}, now),
+        stretches=stretches,
         named=named,
         mirrored=mirrored,
         models=models,
@@ -238,8 +239,14 @@ def _by_location(sources: Sources, aliases: Aliases) -> dict[NamespacedLocation,
 
 
 def _implied_gaps(
-    sources: Mapping[NamespacedLocation, Sequence[SourceStatus]], now: datetime
+    sources: Mapping[NamespacedLocation, Sequence[SourceStatus]],
+    stretches: Sequence[StretchRecord],
+    now: datetime,
 ) -> Iterator[IncidentRecord]:
+    """A source does not store every read, so a stretch that a clean stop closed may show a later one."""
+    ends: dict[NamespacedLocation, list[datetime]] = defaultdict(list)
+    for namespace, _, stretch in stretches:
+        ends[namespace, stretch.identity.whole_location].append(min(stretch.observed_until, now))
     for (namespace, location), statuses in sources.items():
         reads = [each.last_sync_time for each in statuses if each.last_sync_time]
         if reads and not any(each.valid_until and each.valid_until > now for each in statuses):
@@ -247,7 +254,7 @@ def _implied_gaps(
                 **location._asdict(),
                 type=IncidentType.UNOBSERVED,
                 state="Open",
-                start_time=max(reads),
+                start_time=max(reads + ends[namespace, location]),
                 detail="The source's status has expired: no operator is reading it.",
             )
             yield IncidentRecord(namespace, "", spec)

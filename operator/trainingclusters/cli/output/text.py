@@ -136,6 +136,9 @@ def format_due(maintenance: Maintenance, now: datetime) -> str:
 
 
 def format_failures(node: Node) -> str | None:
+    """Says nothing of a node whose only failure is the present one, which would read as an earlier one."""
+    if node.recent_failures == 1 and node.shows_fault:
+        return None
     whose = "its host" if node.topology and node.topology.host else "it"
     times = "once" if node.recent_failures == 1 else f"{node.recent_failures} times"
     return f"{whose} failed {times} in 28 days" if node.recent_failures else None
