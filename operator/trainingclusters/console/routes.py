@@ -244,8 +244,13 @@ async def _objects_by_identity(visit: Visit) -> dict[Identity, Key]:
 
 
 def _waiting(download: PageHandler) -> PageHandler:
-    """A file cannot fill in later as a page does, so its request waits for the first read."""
-    return lambda visit: once_loaded(lambda: download(visit))
+    """A file cannot fill in later as a page does, so its request waits for the read."""
+
+    async def answer(visit: Visit) -> web.Response:
+        visit.wants_file = True
+        return await once_loaded(lambda: download(visit))
+
+    return answer
 
 
 def _download(name: str, media_type: str, text: str) -> web.Response:

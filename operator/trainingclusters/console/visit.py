@@ -9,8 +9,8 @@ from aiohttp import web
 
 from trainingclusters import clock
 from trainingclusters.cli.loading.clusters import LoadedClusters, RemoteCluster
-from trainingclusters.console.data.loaders import Loader, NoRecords
-from trainingclusters.console.data.readings import Loading, Reading
+from trainingclusters.console.data.loaders import DirectLoader, Loader, NoRecords
+from trainingclusters.console.data.readings import OVERDUE, Loading, Reading
 from trainingclusters.console.links import Links
 from trainingclusters.console.pages.fleet import readiness
 from trainingclusters.console.pages.lists import BadQuery
@@ -38,6 +38,8 @@ class Visit:
         named = request.match_info
         self.key = (named["namespace"], named["name"]) if "name" in named else None
         """The namespace and name in the URL's path, if it has them."""
+        self.wants_file = False
+        """A file cannot be marked as stale as a page can, so it is made only from an up-to-date read."""
         self._section = section
         self._remote: RemoteCluster | None = None
         self._outdated: Reading[Any] | None = None
@@ -51,17 +53,19 @@ class Visit:
         except NotFound as error:
             return self._notice(404, "Not found", str(error), error.choices)
         except (BadQuery, typer.BadParameter) as error:
-            return self._notice(
-                400, "Bad URL", str(error), [("Start again", self.links.page(self.links.path))]
-            )
+            flag = getattr(error, "param_hint", None)
+            message = f"{flag.lstrip('-')}: {error}" if flag else str(error)
+            return self._notice(400, "Bad URL", message, [("Start again", self.links.page(self.links.path))])
         except NoRecords as error:
-            return self._notice(200, "No outages are recorded", str(error))
+            return self._notice(404 if self.wants_file else 200, "No outages are recorded", str(error))
         except (Fatal, KubeError) as error:
             return self._notice(503, "Cannot be read", str(error))
 
     async def read(self, reading: Awaitable[Reading[T]]) -> T:
         """Returns the value. If it may be out of date, the whole page is marked as stale."""
         done = await reading
+        if done.problem and self.wants_file:
+            raise Loading if done.problem == OVERDUE else Fatal(done.problem)
         self._outdated = self._outdated or (done if done.problem else None)
         return done.value
 
@@ -99,6 +103,7 @@ class Visit:
             query=self.query,
             now=clock.now(),
             origin=self.loader.origin,
+            direct=isinstance(self.loader, DirectLoader),
             namespaces=self.loader.selection.all_namespaces,
             section=self._section,
             outdated=self._outdated,

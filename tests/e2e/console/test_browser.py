@@ -186,8 +186,9 @@ def test_nothing_stale_is_green(page, lone_site, start_console):
     visit(page, f"{console.url}clusters/default/old/topology")
     expect(page.locator("main")).to_contain_text("no operator is updating it")
     assert page.evaluate(GREEN) == 0
+    assert page.title().startswith("Stale")
     visit(page, f"{console.url}nodes?q=old")
-    assert page.evaluate(GREEN.replace("main *", "tbody *")) == 0
+    assert page.evaluate(GREEN) == 0
 
     tabs = [page, *(context.new_page() for _ in range(3))]
     for tab, path in zip(
@@ -209,8 +210,14 @@ def test_nothing_stale_is_green(page, lone_site, start_console):
     lone_site.plane.stop_apiserver()
     assert_all(stale="Cannot reach the API server")
     assert_usable(page)
+    for file in ("report.html", "report.csv", "incidents.csv"):  # A file cannot be marked as stale.
+        reply = context.request.get(f"{console.url}outages/{file}")
+        assert (reply.status, "Cannot reach the API server" in reply.text()) == (503, True)
+    visit(refused := context.new_page(), f"{console.url}outages/report.csv?since=7d")
     lone_site.plane.start_apiserver()
     assert_all(stale=None)
+    expect(refused).to_have_url(f"{console.url}outages?since=7d")
+    refused.close()
 
     console.signal(signal.SIGSTOP)
     context.clock.install()

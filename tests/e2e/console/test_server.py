@@ -87,6 +87,7 @@ def test_what_does_not_exist_gets_a_page_that_lists_what_does(own_site, start_co
         (f"{llm}/topology?by=nope", 400, ["health, maintenance, cpu, gpu, tpu"]),
         (f"{llm}/nodes?pool=nope", 400, ["gpu, login"]),
         ("outages?since=nope", 400, ["is not a duration or a time"]),
+        ("outages?since=1h&until=2h", 400, ["since: must be earlier"]),
         (f"{llm}/usage", 503, ["There is no TrainingClusterSource s", "Create it"]),
         ("outages?until=0001-01-01", 200, ["None is on record"]),
     ]:

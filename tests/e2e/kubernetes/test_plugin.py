@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from tests.e2e.cli.plugin import Plugin
+from tests.e2e.console.test_server import get
 from tests.e2e.kubernetes.remote import PODS
 from tests.e2e.site import eventually
 from tests.providers.kubernetes.objects import P5, container, node, pod, resource_slice
@@ -17,6 +18,7 @@ from trainingclusters.providers.http import Http
 from trainingclusters.providers.kubernetes import api, wire
 from trainingclusters.providers.kubernetes.credentials import Kubeconfig
 from trainingclusters.sandbox import manifests
+from trainingclusters.sandbox.console import ConsoleProcess
 from trainingclusters.sandbox.slurm.cluster import Slurm
 
 DRA = "/apis/resource.k8s.io/v1"
@@ -31,6 +33,20 @@ def plugin(own_site, remote, tmp_path):
     config.write_text(text)
     made.env["KUBECONFIG"] += f":{config}"
     return made
+
+
+def test_the_console_follows_a_context_and_claims_nothing_of_the_past(plugin, remote, tmp_path):
+    remote.add(node("a"))
+    flags = ("--kubernetes", plugin.context, "--interval=1s")
+    with ConsoleProcess(*flags, env=plugin.env, directory=tmp_path) as console:
+        prod = f"{console.url}clusters/default/prod"
+        overview = get(prod).text
+        assert 'good">Ready' in overview
+        assert [each for each in ('title="Since', ">Changed<", "Valid until") if each in overview] == []
+        assert get(f"{console.url}outages/report.csv").status_code == 404
+        remote.add(node("b", gpus=7))
+        eventually(lambda: "It offers 7 of its 8 accelerators" in get(f"{prod}/node?name=b").text)
+        assert 'bad">Not ready' in get(console.url).text
 
 
 def test_one_fleet_has_slurm_kubernetes_and_vertex(plugin, remote, needs_slurm):

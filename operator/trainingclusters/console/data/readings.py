@@ -19,6 +19,7 @@ GRACE_SECONDS = 30
 RETRY_SECONDS = 30
 """The longest pause after a read that failed."""
 MAX_READS = 64
+OVERDUE = "A new read is under way."
 
 
 class Loading(Exception):
@@ -79,7 +80,7 @@ class _SharedRead(Generic[T]):
             raise self._error.with_traceback(None) if self._error else Loading
         # By the wall clock, because the monotonic one stands still while a laptop sleeps.
         overdue = (clock.now() - self._last.time).total_seconds() > interval + GRACE_SECONDS
-        problem = str(self._error) if self._error else "A new read is under way." if overdue else None
+        problem = str(self._error) if self._error else OVERDUE if overdue else None
         return Reading(self._last.value, self._last.time, problem)
 
     def cancel(self) -> None:

@@ -22,6 +22,11 @@ async function refresh() {
   let pause = PAUSE_MS;
   try {
     const response = await fetch(location.href, { signal: own.signal });
+    if (response.headers.has("Content-Disposition")) {
+      // This page said why a file could not be had. Now it can, so go back to the page that offers it.
+      location.pathname = location.pathname.replace(/\/[^/]+$/, "");
+      return;
+    }
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
     if (!fresh.getElementById("main")) throw new Error(`HTTP ${response.status} without a page`);
     update(document.body, fresh.body);
