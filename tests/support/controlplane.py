@@ -38,6 +38,7 @@ class ControlPlane(controlplane.ControlPlane):
         self._ca = trustme.CA()
         self._write_credentials()
         self._start_etcd()
+        self.start_apiserver()
 
     def start_scheduler(self) -> None:
         """The real scheduler binds pods to Nodes, though no kubelet then runs them."""
@@ -70,4 +71,4 @@ class ControlPlane(controlplane.ControlPlane):
         if self._version and name in _SERVERS:
             package, _ = tools.PACKAGES[name]
             return tools.tool(name, {name: (package, self._version)})
-        return tool(name)
+        return tool(name) if name == "kube-scheduler" else super()._program(name)

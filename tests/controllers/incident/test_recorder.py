@@ -131,7 +131,9 @@ async def test_without_stretches_only_an_expired_status_proves_that_no_operator_
 
 
 @pytest.mark.parametrize("recovers", [False, True])
-async def test_a_short_gap_is_on_record_if_an_outage_ended_in_it(controller, recovers):
+@pytest.mark.parametrize("slow", [{}, {"llm": 3}])
+async def test_a_short_gap_is_on_record_if_an_outage_ended_in_it(controller, recovers, slow):
+    controller.provider.slow = slow
     show(controller, 0)
     await controller.start()
     await sleep(1 * MINUTES)

@@ -125,7 +125,7 @@ def test_a_watched_cluster_that_has_no_record_is_unobserved(recording_site, tmp_
     site.source("blind", locations=["europe-west4"])
     site.reason("blind-europe-west4-odd", "Succeeded", of="Synced")
     eventually(lambda: site.all(AVAILABILITY))
-    site.polls(4)
+    site.polls(10)  # Each of the two sources then has been polled for longer than the window.
     found = plugin.json("report", "--since=2s")
     assert {each["clusterId"]: each["unobservedSeconds"] for each in found["clusters"]} == {
         "llm": 0,

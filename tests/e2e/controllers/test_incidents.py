@@ -64,7 +64,13 @@ def test_an_outage_from_its_cause_to_the_report(recording_site, tmp_path, provid
         site.delete(SOURCE, source)
     (cost,) = plugin.json("report", "llm")["clusters"]
     assert (cost["outages"], cost["reservation"]) == (1, record["reservation"])
-    assert cost["lostAcceleratorSeconds"] == 8 * cost["medianRecoverySeconds"] > 0
+    # The other source may see the start, and the end, a poll apart from the one that the incident is from.
+    assert (
+        0
+        < cost["medianRecoverySeconds"]
+        <= cost["lostAcceleratorSeconds"] / 8
+        <= cost["medianRecoverySeconds"] + 2
+    )
     (row,) = csv.DictReader(io.StringIO(plugin.kubectl("trainingclusters", "incidents", "-o", "csv")))
     assert (row["nodeName"], row["detail"]) == (vm.name, "'=Xid 79")
     assert MARKER not in site.all_output()
@@ -103,7 +109,8 @@ def test_records_come_back_whole_from_a_backup_without_status(own_site, tmp_path
     site.start()
     tir.recover_node(1)
     eventually(lambda: not site.all(INCIDENT, fieldSelector="spec.state=Open"))
-    after = plugin.json("incidents")["items"]
+    # A slow restart also leaves an Unobserved record, because the outage ended while nothing was watching.
+    after = plugin.json("incidents", "--type=Failure")["items"]
     assert [(each["name"], each["startTime"]) for each in after] == [
         (each["name"], each["startTime"]) for each in before
     ]

@@ -11,7 +11,11 @@ LLM = "s-us-central1-llm"
 
 def writes_but_for_stretches(site):
     """A new operator starts a stretch for each cluster, because the time before it was not observed."""
-    return site.writes() - site.writes(kind="TrainingAvailability", verb="create")
+    return sum(
+        each.value
+        for each in site.samples("kubernetes_writes_total")
+        if (each.labels["kind"], each.labels["verb"]) != ("TrainingAvailability", "create")
+    )
 
 
 def test_errors_that_differ_only_in_a_request_id_cost_one_write_and_one_event(site):

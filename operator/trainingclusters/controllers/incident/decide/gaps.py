@@ -46,7 +46,7 @@ def gap_with_a_recovery(
     as lost.
     """
     start, end = missed
-    if any(each.start_time <= start and each.end and end <= each.end < end + interval for each in decided):
+    if any(each.end and each.start_time <= start < each.end < end + interval for each in decided):
         why = "Polls were missed, and an outage ended meanwhile."
         return _opened(cluster, start, why).closed(end, Outcome.RECOVERED)
     return None
