@@ -53,13 +53,14 @@ class Options:
 
 
 def _on_stray_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """Logs the errors that reach the event loop, except those of connections."""
+    """Logs the errors that reach the event loop, except those of connections and of its own end."""
     # A connection that breaks is reported by the request that was using it.
     # uvloop also leaves the error of a TLS handshake in a future, if that request has been cancelled.
     handshake = isinstance(context.get("exception"), OSError) and not isinstance(
         context.get("future"), asyncio.Task
     )
-    if "transport" not in context and not handshake:
+    # When the loop ends, it closes kopf's nested generators in any order, and the outer one may then raise.
+    if not {"transport", "asyncgen"} & context.keys() and not handshake:
         loop.default_exception_handler(context)
 
 

@@ -188,6 +188,26 @@ async def test_after_a_crash_it_does_not_reach_into_the_time_of_the_cluster_that
     assert [each[:2] for each in stretches(controller)][:2] == [(0, 10), (10, poll(stored.last_sync_time))]
 
 
+async def test_a_leader_that_could_not_close_it_does_not_extend_it_for_the_next(controller):
+    await controller.start()
+    await sleep(20 * MINUTES)
+    await controller.stop()
+    stored = source_status(controller)
+    await sleep(30 * MINUTES)
+    controller.api.refusals[AVAILABILITY, "PATCH"] = KubeError(0, "no answer")
+    await controller.restart()
+    await controller.stop()
+    assert source_status(controller).last_sync_time == stored.last_sync_time
+
+
+async def test_it_ends_as_soon_as_its_cluster_has_gone(controller):
+    await controller.start()
+    await sleep(1 * MINUTES)
+    del controller.provider.clusters["llm"]
+    await sleep(1 * MINUTES)
+    assert stretches(controller) == [(0, 2, {0: 32})]
+
+
 async def test_an_open_record_from_a_backup_is_not_extended(controller):
     await controller.start()
     await sleep(20 * MINUTES)

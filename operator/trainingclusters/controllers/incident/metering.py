@@ -13,7 +13,7 @@ from trainingclusters.controllers.incident.coverage import WatchedCluster, Watch
 from trainingclusters.model.base import duration
 from trainingclusters.model.facts import Detail
 from trainingclusters.model.identity import Aliases, Identity
-from trainingclusters.model.observation import Observation
+from trainingclusters.model.observation import Absent, Observation
 from trainingclusters.polling.poller import Poller
 
 
@@ -53,6 +53,8 @@ def meter_reads(
         if key in cluster.meters:
             if seen.fault or (judged and not counted):
                 cluster.meters[key].miss(interval)
+            if isinstance(seen.result, Absent):
+                cluster.meters[key].end()
             cluster.meters[key].end_if_overdue(now)
 
 

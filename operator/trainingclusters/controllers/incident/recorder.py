@@ -126,7 +126,7 @@ class Recorder:
 
     def stretches_are_behind(self, namespace: str) -> bool:
         """Whether a change to a stretch has yet to be stored, though `faults` names no cause."""
-        return self._stretches.is_catching_up(namespace)
+        return self._enabled and self._stretches.is_catching_up(namespace)
 
     def _is_started(self, namespace: str) -> bool:
         return EVERYWHERE in self._started or namespace in self._started

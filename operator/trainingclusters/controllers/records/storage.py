@@ -80,8 +80,9 @@ class Storage(Generic[StoreT]):
         self.problems = Problems(store_type, changed=on_state)
         self._loaded_at: dict[str, float] = {}
         self._written_at = 0.0
-        self._retrying: set[RecordKey] = set()
-        """Those whose last write failed without being refused, as while the API server restarts."""
+        self._behind: set[RecordKey] = set()
+        """Those with a change that is overdue: an earlier leader left it, or its last write failed without
+        being refused, as while the API server restarts."""
         self._on_state, self._on_stored = on_state, on_stored
         self._checks = WorkQueue(self._check, workers=1, flow=lambda scope: (scope, ""))
         self._writes = WorkQueue(self._write, workers=WORKERS, flow=lambda key: (key[0], key[1].location))
@@ -101,8 +102,9 @@ class Storage(Generic[StoreT]):
             await asyncio.sleep(0.02)
 
     def is_catching_up(self, namespace: str) -> bool:
-        """Whether a write has failed and is about to be tried again, and `problems` does not say so."""
-        return any(key[0] == namespace for key in self._retrying) and not self.problems.of(namespace)
+        """Whether the records are unread or a change is overdue, and `problems` does not say so."""
+        behind = not self.is_loaded(namespace) or any(key[0] == namespace for key in self._behind)
+        return behind and not self.problems.of(namespace)
 
     def is_loaded(self, namespace: str) -> bool:
         return EVERYWHERE in self._loaded_at or namespace in self._loaded_at
@@ -129,8 +131,9 @@ class Storage(Generic[StoreT]):
                 or await self._differs(scope)
             ):
                 await self._compare(scope)
-                for store in self._within(scope).values():
+                for namespace, store in self._within(scope).items():
                     store.loaded()
+                    self._behind.update((namespace, each) for each in store.unsaved if first)
                 self._loaded_at[scope] = clock.monotonic()
             elif self._open_selector:
                 await self._compare(scope, open_selector=self._open_selector)
@@ -214,7 +217,7 @@ class Storage(Generic[StoreT]):
         namespace, identity = key
         store = self.store(namespace)
         if identity not in store.unsaved or not self.is_loaded(namespace):
-            self._retrying.discard(key)
+            self._behind.discard(key)
             return
         entry = min(store.unsaved[identity], key=lambda each: each.version is None)
         spec, verb = entry.spec, _verb(entry)
@@ -231,7 +234,7 @@ class Storage(Generic[StoreT]):
             else:
                 reply = await self._writer.create_object(self._kind, _manifest(namespace, entry, store))
         except KubeError as error:
-            self._retrying.discard(key)
+            self._behind.discard(key)
             if error.status == 409 or (error.status == 404 and entry.version):
                 await self._refetch(namespace, entry)
                 self._writes.add_after(key, 0.1)
@@ -242,10 +245,10 @@ class Storage(Generic[StoreT]):
             elif self.problems.failed(namespace, verb, error):
                 raise Reported from error
             else:
-                self._retrying.add(key)
+                self._behind.add(key)
                 raise
             return
-        self._retrying.discard(key)
+        self._behind.discard(key)
         self._written_at = clock.monotonic()
         if store.holds(entry):
             entry.uid, entry.version = reply["metadata"]["uid"], reply["metadata"]["resourceVersion"]
