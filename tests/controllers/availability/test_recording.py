@@ -288,6 +288,22 @@ async def test_a_drain_counts_from_its_read_and_stale_health_is_not_observed(con
     assert datetime.fromisoformat(incident["spec"]["startTime"]) == specs(controller)[0].steps[1].time
 
 
+@pytest.mark.parametrize(("failed_nodes", "last_poll"), [([0, 1, 2], 20), ([0, 1, 2, 3], None)])
+async def test_with_stale_health_nothing_ready_is_observed_only_if_no_recovery_could_hide(
+    controller, failed_nodes, last_poll
+):
+    def denied(*_):
+        raise ProviderUnavailable("down")
+
+    nodes = {f"n{n}": {"slurm": {"unhealthy": True}} for n in range(4)}
+    show(controller, *failed_nodes, slurm_state_missing="Add Health.")
+    controller.provider.details = lambda *_: {"llm": pack(DetailData(nodes=nodes))}
+    await controller.start(details=["Health"])
+    controller.provider.details = denied
+    await sleep(30 * MINUTES)
+    assert stretches(controller) == [(0, last_poll, {0: 0})]
+
+
 async def test_closed_stretches_are_deleted_after_the_retention(controller):
     controller.retention = timedelta(minutes=10)
     await controller.start()

@@ -30,6 +30,7 @@ class SourceView:
     """What the `Health` detail had given by then."""
     sees_nodes: bool = False
     counts: tuple[Counts, ...] | None = None
+    unready_by_health: bool = False
     changed_at: datetime | None = None
     """When the read began that brought the news for that diff. Its incidents start and end then too."""
 
@@ -41,7 +42,15 @@ class SourceView:
         else:
             self.changed_at = read.attempted if read and health != self.health else observation.time
         self.baseline, self.sees_nodes, self.counts = diff.baseline, diff.sees_nodes, diff.counts
-        self.judged, self.health = observation.result, health
+        self.judged, self.health, self.unready_by_health = observation.result, health, diff.unready_by_health
+
+    @property
+    def counts_need_health(self) -> bool:
+        """Whether a new read of `Health` could change the counts, by a drain or by the end of one."""
+        return any(
+            each.ready != 0 or (self.unready_by_health and each.desired != 0 and not each.cause)
+            for each in self.counts or ()
+        )
 
 
 @dataclass(slots=True)

@@ -35,8 +35,7 @@ def meter_reads(
             if key not in cluster.meters:
                 cluster.meters[key] = Meter(identity, key[1], partial(_put, store, watched.aliases))
             meter = cluster.meters[key]
-            # A lost sight of drains and GPU faults must not pass for health. It changes nothing about a 0.
-            if _health_is_fresh(poller, identity, seen.time) or all(each.ready == 0 for each in view.counts):
+            if _health_is_fresh(poller, identity, seen.time) or not view.counts_need_health:
                 before, counted = meter.stretch, True
                 meter.observe(
                     view.counts,

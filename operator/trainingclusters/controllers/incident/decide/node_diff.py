@@ -56,6 +56,8 @@ class NodeDiff:
     """False if the read lacked the nodes, so that its time counts as a gap."""
     counts: tuple[Counts, ...] | None = None
     """The accelerators that this read shows to be desired and delivered, or None if it cannot tell."""
+    unready_by_health: bool = False
+    """Whether some node is unready only on the word of the `Health` detail, present or remembered."""
     down: dict[str, IncidentSpec] = field(default_factory=dict)
     """By node name, the incident that this read would open for each node that is down."""
     faulty: set[str] = field(default_factory=set)
@@ -118,7 +120,11 @@ def diff_nodes(
         return NodeDiff(baseline=baseline, retry=True)
 
     judged = None if drains_are_unseen(snapshot, nodes, details) else nodes
-    diff = NodeDiff(baseline=None, counts=count_accelerators(snapshot, judged))
+    diff = NodeDiff(
+        baseline=None,
+        counts=count_accelerators(snapshot, judged),
+        unready_by_health=any(not node.ready and signals_of(node) <= FROM_HEALTH for node in nodes),
+    )
     _Comparison(
         cluster=cluster,
         snapshot=snapshot,
