@@ -19,7 +19,9 @@ from tests.faults.checker import (
 from tests.faults.incidents import SOURCES
 from tests.faults.timeline import Place
 
-# Three missed polls end a stretch, and one more interval allows for a poll that is slow.
+# A stretch goes on across two missed polls, and ends with the third.
+LONGEST_BRIDGED = 3.5 * INTERVAL
+# This also allows for a poll that is slow.
 LONGEST_BLIND = 5 * INTERVAL
 # How old the last good read of Health may be, before it is stale.
 HEALTH_LIFETIME = DETAILS_INTERVAL + STALE_AFTER
@@ -161,27 +163,35 @@ class AvailabilityChecker:
         return Counts(*map(min, zip(*least, strict=True))), Counts(*map(max, zip(*most, strict=True)))
 
     def _sums(self, place, recorded):
-        """Each change may count a poll late, or a detail's interval late if only Health shows it."""
+        """Each change may be off by a poll, or late by a detail's interval if only Health shows it.
+
+        A change is dated to the second in which the poll that shows it began, so it can be early too. Under
+        faults, the next poll that succeeds may be as far away as a stretch bridges.
+        """
+
+        def observed(start, end):
+            return sum(max(0, min(end, second + 1) - max(start, second)) for second in recorded)
+
         true, allowed = Counter(), Counter()
         changes = self._timeline.changes(place, 0, math.inf)
         for (start, truth), (end, after) in pairwise([*changes, (math.inf, None)]):
-            covered = sum(max(0, min(end, second + 1) - max(start, second)) for second in recorded)
+            covered = observed(start, end)
             true.update({name: covered * value for name, value in true_counts(truth)._asdict().items()})
             if after is None:
                 continue
             by_health = place.source == "vertex" and truth.drained != after.drained
             lag = DETAILS_INTERVAL if by_health else INTERVAL
-            # A change in time that was not observed excuses nothing.
-            if any(second in recorded for second in range(int(end), int(end + lag) + 1)):
-                for name, old, new in zip(
-                    Counts._fields, true_counts(truth), true_counts(after), strict=True
-                ):
-                    allowed[name] += abs(new - old) * lag
+            if end < self._timeline.calm[0]:
+                lag += LONGEST_BRIDGED - INTERVAL
+            # Time that was not observed excuses nothing.
+            off = max(observed(math.floor(end - INTERVAL), end), observed(end, end + lag))
+            for name, old, new in zip(Counts._fields, true_counts(truth), true_counts(after), strict=True):
+                allowed[name] += abs(new - old) * off
         for name in Counts._fields:
             total = sum(getattr(each, name) for each in recorded.values())
             self._checker.checked["sum of accelerator-seconds"] += bool(total)
             if abs(total - true[name]) > allowed[name] + 0.01:
-                yield f"has {total} {name} accelerator-seconds, and not {true[name]:.0f} ± {allowed[name]}"
+                yield f"has {total} {name} accelerator-seconds, not {true[name]:.0f} ± {allowed[name]:.0f}"
 
     def _coverage(self, place, recorded):
         """Records that cover nothing would break no other rule."""

@@ -22,6 +22,7 @@ _DRAINED = Place("director", "d0")
 _GROWN = Place("vertex", "v0")
 _CHANGES = {"node": 7, "slurm": 7, "phase": 5, "resize": 2, "replace": 2, "remove": 2, "recreate": 1}
 _ROWS = {SlurmState(word, row.flags): row for row in MEASURED for word in (row.short, row.long)}
+_DRAINING = next(state for state, row in _ROWS.items() if row.short == "drng")
 # So that each list of clusters, operations or nodes takes several pages.
 PAGE_SIZE = 2
 
@@ -36,6 +37,10 @@ class Remote(Simulator):
         for place in PLACES:
             self._add(place, "running")
             self._note(place)
+        # So that every run has a cluster that only a drain keeps from being Ready.
+        cluster = self._present[_DRAINED]
+        cluster.set_node(cluster.nodes[-1].name, slurm=_DRAINING)
+        self._note(_DRAINED)
 
     def change(self, random):
         place = random.choice(PLACES)
@@ -68,9 +73,8 @@ class Remote(Simulator):
 
     def change_for_good(self):
         """Fails a node, takes another out of Slurm's service, and removes a cluster."""
-        refusing = next(state for state, row in _ROWS.items() if row.short == "drng")
         with self.lock:
-            for place, change in ((_KEPT, {"state": "failed"}), (_DRAINED, {"slurm": refusing})):
+            for place, change in ((_KEPT, {"state": "failed"}), (_DRAINED, {"slurm": _DRAINING})):
                 if place not in self._present:
                     self._add(place, "running")
                 cluster = self._present[place]
