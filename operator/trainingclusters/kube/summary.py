@@ -1,6 +1,7 @@
 """The few values of a stored status that are needed often, as by metrics, so as not to unpack it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from sys import intern
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from trainingclusters.model.facts import Detail, Health, Placement, State, missi
 from trainingclusters.model.faults import Reason
 from trainingclusters.model.identity import Identity, identify
 
-Amounts = tuple[tuple[str, int], ...]
+Amounts = Mapping[str, int]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -45,10 +46,10 @@ class StatusSummary:
     endpoint: str | None = None
     remote: RemoteRef | None = None
     state: str | None = None
-    nodes: Amounts = ()
+    nodes: Amounts = field(default_factory=dict)
     missing_nodes: int | None = None
-    accelerators: Amounts = ()
-    usage: Amounts = ()
+    accelerators: Amounts = field(default_factory=dict)
+    usage: Amounts = field(default_factory=dict)
     bad_nodes: tuple[BadNode, ...] = ()
     has_recent_failures: bool = False
     maintenance_nodes: int | None = None
@@ -135,8 +136,8 @@ def _missing(status: ClusterStatus) -> int | None:
 def _usage(status: ClusterStatus) -> Amounts:
     """Nothing while Usage cannot be read: the status keeps old figures, which a graph would show as new."""
     faults = {each.detail for each in status.unavailable if each.reason != Reason.NOT_OFFERED}
-    return () if Detail.USAGE in faults else _amounts(status.usage)
+    return {} if Detail.USAGE in faults else _amounts(status.usage)
 
 
 def _amounts(model: Model | None) -> Amounts:
-    return tuple(each for each in vars(model).items() if isinstance(each[1], int)) if model else ()
+    return {name: value for name, value in vars(model).items() if isinstance(value, int)} if model else {}

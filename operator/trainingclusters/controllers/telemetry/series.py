@@ -63,50 +63,52 @@ class Row:
 
 
 class Gauge(NamedTuple):
+    """A metric with one series for each object."""
+
     name: str
     help: str
-    samples: Callable[[Row], Samples]
+    value: Callable[[Row], float | None]
 
 
-def _plain(name: str, help: str, value: Callable[[Row], float | None]) -> Gauge:
-    return Gauge(name, help, lambda row: [({}, value(row))])
+class Info(NamedTuple):
+    """A metric whose series are all 1, and say what they have to say in further labels."""
+
+    name: str
+    help: str
+    labels: Callable[[Row], Iterable[Labels]]
 
 
 def _nodes(name: str, field: str, help: str) -> Gauge:
-    return _plain(name, help, lambda row: dict(row.summary.nodes).get(field))
+    return Gauge(name, help, lambda row: row.summary.nodes.get(field))
 
 
 def _accelerators(name: str, field: str, help: str) -> Gauge:
-    return _plain(name, help, lambda row: dict(row.summary.accelerators).get(field))
+    return Gauge(name, help, lambda row: row.summary.accelerators.get(field))
 
 
 def _usage(name: str, field: str, help: str) -> Gauge:
     def value(row: Row) -> float | None:
-        figure = dict(row.summary.usage).get(field)
+        figure = row.summary.usage.get(field)
         return figure / 100 if figure is not None and name.endswith("_ratio") else figure
 
-    return _plain(name, f"{help}, averaged over the compute nodes.", value)
+    return Gauge(name, f"{help}, averaged over the compute nodes.", value)
 
 
 _COMMON_GAUGES = (
-    _plain(
+    Gauge(
         "ready",
         "1 when Ready is True and has not expired, else 0.",
         lambda row: row.ready["status"] == "True",
     ),
+    Info("ready_info", "1, with the status and reason of the Ready condition.", lambda row: [row.ready]),
+    Gauge("synced", "1 when the Synced condition is True, else 0.", lambda row: row.summary.synced),
     Gauge(
-        "ready_info",
-        "1, with the status and reason of the Ready condition.",
-        lambda row: [(row.ready, 1)],
-    ),
-    _plain("synced", "1 when the Synced condition is True, else 0.", lambda row: row.summary.synced),
-    _plain(
         "stale",
         "1 when the status has expired, or no read has succeeded within staleAfter, else 0.",
         lambda row: row.stale,
     ),
-    _plain("expired", "1 when the stored status is past its validUntil, else 0.", lambda row: row.expired),
-    _plain(
+    Gauge("expired", "1 when the stored status is past its validUntil, else 0.", lambda row: row.expired),
+    Gauge(
         "data_age_seconds",
         "Time since the last successful read.",
         lambda row: None if row.age is None else round(row.age.total_seconds(), 1),
@@ -115,29 +117,29 @@ _COMMON_GAUGES = (
 
 _SOURCE_GAUGES = (
     *_COMMON_GAUGES,
-    _plain("suspended", "1 when the source is suspended, else 0.", lambda row: row.suspended),
-    _plain(
+    Gauge("suspended", "1 when the source is suspended, else 0.", lambda row: row.suspended),
+    Gauge(
         "failing_objects",
         "Objects of the source, itself included, whose status is refused or whose reconcile raises an error.",
         lambda row: row.failing_objects,
     ),
-    Gauge(
+    Info(
         "detail_unavailable",
         "1 for each detail that cannot be read, with the reason.",
-        lambda row: [({"detail": detail, "reason": reason}, 1) for detail, reason in row.summary.unavailable],
+        lambda row: [{"detail": detail, "reason": reason} for detail, reason in row.summary.unavailable],
     ),
 )
 
 _CLUSTER_GAUGES = (
     *_COMMON_GAUGES,
-    _plain("declared", "1 for an object that discovery did not make, else 0.", lambda row: row.declared),
+    Gauge("declared", "1 for an object that discovery did not make, else 0.", lambda row: row.declared),
 )
 
 _FRESH_CLUSTER_GAUGES = (
-    Gauge(
+    Info(
         "state",
         "1, with the cluster's state.",
-        lambda row: [({"state": row.summary.state}, 1)] if row.summary.state else [],
+        lambda row: [{"state": row.summary.state}] if row.summary.state else [],
     ),
     _nodes("nodes", "total", "Compute nodes that exist."),
     _nodes("nodes_desired", "desired", "Compute nodes that should always exist."),
@@ -146,20 +148,18 @@ _FRESH_CLUSTER_GAUGES = (
     _nodes("nodes_unhealthy", "unhealthy", "Compute nodes that are Unhealthy."),
     _nodes("nodes_suspect", "suspect", "Compute nodes that are Suspect."),
     _nodes("nodes_idle", "idle", "Ready compute nodes with no job."),
-    _plain(
-        "nodes_missing", "Desired compute nodes that do not exist.", lambda row: row.summary.missing_nodes
-    ),
+    Gauge("nodes_missing", "Desired compute nodes that do not exist.", lambda row: row.summary.missing_nodes),
     _accelerators("accelerators_desired", "desired", "Accelerators on the desired nodes."),
     _accelerators("accelerators", "total", "GPUs or TPU chips on the compute nodes."),
     _accelerators("accelerators_ready", "ready", "Accelerators on ready nodes."),
     _accelerators("accelerators_allocated", "allocated", "Accelerators claimed by workloads."),
     _accelerators("accelerators_free", "free", "Accelerators that a new job could have now."),
-    _plain(
+    Gauge(
         "maintenance_nodes",
         "Nodes with maintenance ahead or under way.",
         lambda row: row.summary.maintenance_nodes,
     ),
-    _plain(
+    Gauge(
         "maintenance_start_timestamp_seconds",
         "When the first maintenance window opens.",
         lambda row: start.timestamp() if (start := row.summary.next_maintenance) else None,
@@ -195,11 +195,14 @@ def exposition(*, sources: Sequence[Row], clusters: Sequence[Row]) -> Iterator[b
         ("cluster", _FRESH_CLUSTER_GAUGES, fresh),
     ):
         for gauge in gauges:
-            samples = (
-                (",".join(sorted(pairs + _label_pairs(labels))) if labels else joined, value)
-                for row, pairs, joined in rows
-                for labels, value in gauge.samples(row)
-            )
+            if isinstance(gauge, Gauge):
+                samples = [(joined, gauge.value(row)) for row, _, joined in rows]
+            else:
+                samples = [
+                    (",".join(sorted(pairs + _label_pairs(labels))), 1)
+                    for row, pairs, _ in rows
+                    for labels in gauge.labels(row)
+                ]
             yield _family(f"{kind}_{gauge.name}", gauge.help, samples)
     bad = _bad_nodes([row for row, _, _ in fresh])
     yield family("node_bad", "1 for each remote node that is Unhealthy or Suspect.", bad)
