@@ -13,7 +13,7 @@ TIMERS = {
     "kube.leaderelection.RETRY_SECONDS": 0.3,
     "kube.leaderelection.REQUEST_SECONDS": 1.3,
     "polling.state.LONGEST_BACKOFF": 3,
-    "kube.resync.RESYNC_SECONDS": 15,
+    "kube.resync.RETRY_SECONDS": 2,
     "controllers.workload.reconciler.MAX_BACKOFF": 5,
     "controllers.workload.claims.AFTER_PODS": timedelta(seconds=2),
     "controllers.records.storage.CHECK_SECONDS": 8,

@@ -177,7 +177,7 @@ class Operator:
         await startup.retrying(partial(resync, kube, cache, namespaces))
         await asyncio.gather(
             *(
-                resync_pods_periodically(kube, cache.pods, each, on_first=manager.groups.start)
+                resync_pods_periodically(kube, cache, each, on_first=manager.groups.start)
                 for each in namespaces or [EVERYWHERE]
             )
         )

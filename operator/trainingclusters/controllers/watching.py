@@ -8,6 +8,7 @@ import asyncio
 import itertools
 import logging
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import Any, cast
 from weakref import WeakSet
 
@@ -114,6 +115,15 @@ async def _retry_as_outage(
     return response
 
 
+async def _count_listings(
+    cache: Cache, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """Tells `resync` when objects may have been deleted unseen. Only kopf's listings have a `limit`."""
+    response = await handler(request)
+    cache.listings += response.ok and "limit" in request.url.query
+    return response
+
+
 async def _flatten_replies(
     request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
@@ -132,7 +142,9 @@ def _registry(
     async def login(**_: Any) -> kopf.AiohttpSession:
         # kopf logs in again after each 401, with no pause of its own.
         await asyncio.sleep(next(pauses))
-        session = kube.new_session(requesters, _flatten_replies, _retry_as_outage)
+        session = kube.new_session(
+            requesters, partial(_count_listings, cache), _flatten_replies, _retry_as_outage
+        )
         return kopf.AiohttpSession(aiohttp_session=session, server=kube.server)
 
     register_handlers(registry, cache, leader, pods=pods)

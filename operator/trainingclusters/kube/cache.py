@@ -277,6 +277,8 @@ class Cache:
         """It is not among `stores`, because mirroring must go on where pods cannot be listed."""
         self.refused_namespaces: set[str] = set()
         """The namespaces that the operator is to serve, and in which it is not allowed to list."""
+        self.listings = 0
+        """How many pages of objects kopf has listed. It lists at the start, and after each gap in a watch."""
 
     def source(self, key: Key) -> Source | None:
         """None for a source that does not exist, is invalid or is being deleted."""

@@ -1,21 +1,25 @@
-"""Checks the cache against the API server, because a watch never tells of a deletion during a gap."""
+"""Checks the cache against the API server, because a watch never tells of a deletion during a gap.
+
+After a gap, kopf lists the objects again, and passes on only those that exist. So a resync follows each of
+its listings. One also runs every few minutes, to notice a restored etcd or a role that was taken away.
+"""
 
 import asyncio
 import logging
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from trainingclusters import clock
 from trainingclusters.api.kinds import EVERYWHERE
 from trainingclusters.api.meta import Key, Meta
 from trainingclusters.errors import KubeError
-from trainingclusters.kube.cache import BaseStore, Cache, PodStore
+from trainingclusters.kube.cache import BaseStore, Cache
 from trainingclusters.kube.client import METADATA_LIST, Kube
 from trainingclusters.logs import warn_throttled
 
 logger = logging.getLogger(__name__)
 
-RESYNC_SECONDS = 60
+RESYNC_SECONDS = 300
 RETRY_SECONDS = 5
 # An object that a listing shows is left to the watch, and is fetched only if that stalls for this long.
 WATCH_WAIT_SECONDS = 3
@@ -113,15 +117,30 @@ async def _catch_up(kube: Kube, store: BaseStore[Any], versions: dict[Key, str])
         await refetch(kube, store, key)
 
 
+class _LastResync(NamedTuple):
+    """When a resync began, and how many listings kopf had made by then."""
+
+    time: float
+    listings: int
+
+    @classmethod
+    def now(cls, cache: Cache) -> Self:
+        return cls(clock.monotonic(), cache.listings)
+
+    def is_outdated(self, cache: Cache) -> bool:
+        return cache.listings != self.listings or clock.monotonic() >= self.time + RESYNC_SECONDS
+
+
 async def resync_periodically(kube: Kube, cache: Cache, namespaces: Sequence[str]) -> None:
-    """A namespace that has refused is tried more often, so that it is soon served again."""
-    due = clock.monotonic() + RESYNC_SECONDS
+    """Follows a first `resync`. A namespace that has refused is tried often, to serve it again soon."""
+    last = _LastResync.now(cache)
     while True:
         await asyncio.sleep(RETRY_SECONDS)
         try:
-            if clock.monotonic() >= due:
-                due = clock.monotonic() + RESYNC_SECONDS
+            if last.is_outdated(cache):
+                began = _LastResync.now(cache)
                 await resync(kube, cache, namespaces)
+                last = began
             elif cache.refused_namespaces:
                 await resync(kube, cache, sorted(cache.refused_namespaces))
         except KubeError as error:
@@ -129,14 +148,15 @@ async def resync_periodically(kube: Kube, cache: Cache, namespaces: Sequence[str
 
 
 async def resync_pods_periodically(
-    kube: Kube, pods: PodStore, namespace: str, *, on_first: Callable[[str], None]
+    kube: Kube, cache: Cache, namespace: str, *, on_first: Callable[[str], None]
 ) -> None:
-    """Calls `on_first` with the namespace, once the store has all its labelled pods.
+    """Calls `on_first` with the namespace, once the cache has all its labelled pods.
 
     This also reports a missing right, which the watch would only retry in silence.
     """
-    listed = False
+    pods, last = cache.pods, None
     while True:
+        began = _LastResync.now(cache)
         held = {key: pod.meta for key, pod in pods.records.items() if namespace in (EVERYWHERE, key[0])}
         try:
             await _apply_listing(kube, pods, held, await _versions(kube, pods, namespace))
@@ -147,7 +167,9 @@ async def resync_pods_periodically(
                 logger, f"Cannot list the pods to release: {error}.{advice}", ("pods", error.status)
             )
         else:
-            if not listed:
+            if last is None:
                 on_first(namespace)
-            listed = True
-        await asyncio.sleep(RESYNC_SECONDS if listed else RETRY_SECONDS)
+            last = began
+        await asyncio.sleep(RETRY_SECONDS)
+        while last and not last.is_outdated(cache):
+            await asyncio.sleep(RETRY_SECONDS)
