@@ -7,7 +7,8 @@ spec:
   provider: Vertex
   project: my-project
   locations: [us-central1]
-  # It is read as the operator's own identity. To use a key instead: secretRef: {name: gcp-viewer}
+  # It is read as the operator's own identity, which the chart value ambientIdentities must allow.
+  # To use a key instead: secretRef: {name: gcp-viewer}
   discovery:
     template:
       readiness:
