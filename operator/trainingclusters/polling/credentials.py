@@ -147,5 +147,6 @@ class Credentials:
         return Fault(
             Reason.INVALID_CREDENTIALS,
             "The source has no secretRef, and may not use the operator's own identity. Add spec.secretRef,"
-            f" or run the operator with --ambient-identity {namespace}={spec.project or '*'}.",
+            f" or run the operator with --ambient-identity {namespace}={spec.project or '*'}"
+            " (the chart value ambientIdentities).",
         )

@@ -203,12 +203,13 @@ class _SourceChecker:
         elif spec.endpoint == LOCAL:
             self._notes.append(
                 "The operator will read the cluster that it runs in, as itself."
-                f" It must run with --allow-endpoint {namespace}={LOCAL}."
+                f" It must run with --allow-endpoint {namespace}={LOCAL} (the chart value allowedEndpoints)."
             )
         elif spec.info.sign_in:
             self._notes.append(
                 "Without a secretRef the operator will use its own identity, which may have other"
-                f" permissions. It must run with --ambient-identity {namespace}={spec.project or '*'}."
+                f" permissions. It must run with --ambient-identity {namespace}={spec.project or '*'}"
+                " (the chart value ambientIdentities)."
             )
         else:
             message = f"{spec.provider} needs spec.secretRef: the operator has no identity of its own there."
@@ -217,7 +218,9 @@ class _SourceChecker:
     def _note_outcome(self) -> None:
         if address := Address.parse(self._spec.endpoint or ""):
             allowed = f"{self._source.namespace or 'NAMESPACE'}={address.origin}"
-            self._notes.append(f"The operator must run with --allow-endpoint {allowed}.")
+            self._notes.append(
+                f"The operator must run with --allow-endpoint {allowed} (the chart value allowedEndpoints)."
+            )
         if self._spec.suspend:
             self._notes.append("The source is suspended, so the operator will make none of these calls.")
         if not self._spec.discovery.enabled:
