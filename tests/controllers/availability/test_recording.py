@@ -174,18 +174,19 @@ async def test_after_a_crash_it_reaches_to_the_last_stored_read_and_no_further(c
     assert [each[:2] for each in stretches(controller)] == [(0, poll(stored.last_sync_time)), (100, None)]
 
 
-async def test_after_a_crash_it_does_not_reach_into_the_time_of_the_cluster_that_replaced_it(controller):
+@pytest.mark.parametrize("fingerprint", [None, "of another cluster"])
+async def test_after_a_crash_it_is_not_extended_if_a_later_one_has_begun(controller, fingerprint):
     await controller.start()
     await sleep(20 * MINUTES)
     await controller.stop()
     (body,), (left,), stored = controller.api.stretches.values(), specs(controller), source_status(controller)
     replaced = START + timedelta(minutes=5)
     steps = tuple(each.replace(time=replaced) for each in left.steps)
-    new = left.replace(fingerprint="new", start_time=replaced, observed_until=replaced, steps=steps)
+    new = left.replace(fingerprint=fingerprint, start_time=replaced, observed_until=replaced, steps=steps)
     name = availability_name(new.identity, new.source, replaced)
     controller.api.stretches[name] = {"metadata": body["metadata"] | {"name": name}, "spec": new.to_wire()}
     await controller.restart()
-    assert [each[:2] for each in stretches(controller)][:2] == [(0, 10), (10, poll(stored.last_sync_time))]
+    assert [each[:2] for each in stretches(controller)][:2] == [(0, 0), (10, poll(stored.last_sync_time))]
 
 
 async def test_a_leader_that_could_not_close_it_does_not_extend_it_for_the_next(controller):

@@ -51,10 +51,10 @@ class StretchStore(RecordStore[StretchEntry]):
         self._revise(self.entries.setdefault(name, Entry(name, StretchSummary.of(spec), spec)), spec)
 
     def loaded(self) -> None:
-        """Ends a stretch that was found open no later than its source began another under that cluster ID.
+        """Takes back the extension of a stretch if its source has since begun another under that cluster ID.
 
-        A leader may have crashed after storing the first stretch of a new cluster, and before closing that
-        of the cluster which it replaced.
+        The source's status then tells of the later one. A leader may have crashed before it closed the
+        stretch of a replaced cluster, or its write may have arrived after another leader had taken over.
         """
         extended, self._extended = self._extended, []
         by_id: dict[Identity, list[StretchEntry]] = defaultdict(list)
@@ -65,7 +65,7 @@ class StretchStore(RecordStore[StretchEntry]):
                 identity, start, _ = other.summary
                 follows = other is not entry and stored.observed_until <= start < (entry.summary.end or start)
                 if follows and other.name == availability_name(identity, stored.source or "", start):
-                    self._revise(entry, closed(stored, start))
+                    self._revise(entry, closed(stored, stored.observed_until))
 
     def trim(self, entry: StretchEntry) -> None:
         if entry.summary.end and not self._is_unsaved(entry):

@@ -91,13 +91,13 @@ class SourceReconciler(Reconciler):
     def _mirrors(self, source: Key) -> list[MirroredCluster]:
         return [
             MirroredCluster(
-                location=each.cluster.location,
-                cluster_id=each.cluster.cluster_id,
+                location=cluster.location,
+                cluster_id=cluster.cluster_id,
                 ready=each.summary.ready == "True",
                 in_error=each.summary.state == State.ERROR,
             )
             for each in self._cache.clusters.of_source(source)
-            if each.cluster
+            if (cluster := each.cluster)
         ]
 
     def _locations(self, source: Source, now: datetime) -> dict[str, LocationStatus]:
