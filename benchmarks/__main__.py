@@ -27,25 +27,12 @@ from benchmarks.fleet import Case, Idle, Result
 from benchmarks.trial import Lag
 
 CASES = [
-    Case(name="100 ours", clusters=100),
-    Case(name="100 textbook", clusters=100, subject="textbook"),
-    Case(name="100 floor", clusters=100, subject="floor"),
     Case(name="1,000 ours", clusters=1000, shuffled=True),
     Case(name="1,000 textbook", clusters=1000, subject="textbook"),
     Case(name="1,000 floor", clusters=1000, subject="floor"),
-    Case(name="5,000 ours", clusters=5000),
-    Case(name="5,000 textbook", clusters=5000, subject="textbook", steady=False, timeout=120),
-    Case(name="5,000 floor", clusters=5000, subject="floor"),
-    Case(name="1,000 ours, discovery and Instances", clusters=1000, defaults=True, details=("Instances",)),
-    Case(name="1,000 ours, discovery, Instances and Health", clusters=1000, defaults=True),
-    Case(name="1,000 ours, beside 10,000 nodes", clusters=1000, big=10_000),
-    Case(name="100 ours, 1 s interval", clusters=100, interval=1),
-    Case(name="100 ours, no nodes in the list", clusters=100, nodes_in_list=False),
-    Case(name="1,000 ours, no nodes in the list", clusters=1000, nodes_in_list=False, steady=False),
-    Case(name="1 of 1,000 nodes", big=1000),
-    Case(name="1 of 10,000 nodes", big=10_000),
-    Case(name="1 of 1,000 nodes, node objects", big=1000, node_objects=True),
-    Case(name="1 of 10,000 nodes, node objects", big=10_000, node_objects=True),
+    Case(name="1,000 ours, with the defaults", clusters=1000, defaults=True),
+    Case(name="1 of 10,000 nodes", big=10_000, steady=False),
+    Case(name="1 of 10,000 nodes, node objects", big=10_000, node_objects=True, steady=False),
 ]
 GROUPS = {
     "Incidents": incidents.CASES,

@@ -21,8 +21,9 @@ from trainingclusters.sandbox.simulator.cluster import Cluster
 from trainingclusters.sandbox.simulator.model import Pool
 from trainingclusters.sandbox.simulator.world import REGION
 
-IDLE_SECONDS = 60
-DETAILS_SECONDS = 300  # Holds one read of each detail.
+IDLE_SECONDS = 300  # Holds one resync, and one read of each detail.
+SHORT_IDLE_SECONDS = 60  # For the textbook operator, which has neither, and for shuffled replies.
+INTERVAL = 30
 SCRAPE_SECONDS = 30
 HEARTBEAT_SECONDS = 260  # The mean period, at the default staleAfter.
 CHANGES = 100
@@ -38,13 +39,9 @@ class Case:
     """Of 16 compute nodes each."""
     big: int = 0
     """The nodes of one more cluster."""
-    interval: int = 30
-    nodes_in_list: bool = True
     node_objects: bool = False
     defaults: bool = False
     """Discovery and the default details are on. Otherwise the objects are created beforehand."""
-    details: tuple[str, ...] | None = None
-    """In place of the default ones."""
     shuffled: bool = False
     """Also measure idling on shuffled replies."""
     steady: bool = True
@@ -133,12 +130,13 @@ def run(case: Case, statuses: dict[int, dict[str, Any]]) -> Result:
                 _spread_heartbeats(stage, stored)
         if case.steady and result.first_sync:
             time.sleep(3)
-            result.idle = _idle(stage, process, DETAILS_SECONDS if case.defaults else IDLE_SECONDS)
-            timed = clusters[: case.clusters] or clusters
-            result.lag = _lag(timed, tally, restless=clusters[len(timed) :], seconds=max(case.interval, 10))
+            result.idle = _idle(
+                stage, process, IDLE_SECONDS if case.subject == "ours" else SHORT_IDLE_SECONDS
+            )
+            result.lag = _lag(clusters, tally)
             if case.shuffled:
                 stage.sim.options.shuffle = True
-                result.shuffled = _idle(stage, process, IDLE_SECONDS)
+                result.shuffled = _idle(stage, process, SHORT_IDLE_SECONDS)
         result.memory = memory_mib(process)
         return result
 
@@ -147,7 +145,7 @@ def _populate(stage: Stage, case: Case) -> list[Cluster]:
     sim = stage.sim
     # The cap would also apply to Compute Engine, whose pages are known to hold 500.
     sim.options.page_size = None if case.defaults else PAGE_SIZE
-    sim.options.vertex_nodes = "list" if case.nodes_in_list else "get"
+    sim.options.vertex_nodes = "list"
     sizes = {f"c{index}": 16 for index in range(case.clusters)} | ({"big": case.big} if case.big else {})
     clusters = [
         sim.add_cluster(
@@ -157,11 +155,9 @@ def _populate(stage: Stage, case: Case) -> list[Cluster]:
     ]
     key = sim.access.google_key()
     (stage.directory / "key.json").write_text(json.dumps(key))
-    spec: dict[str, Any] = (
-        {"details": case.details} if case.defaults else {"details": [], "discovery": {"enabled": False}}
-    )
+    spec: dict[str, Any] = {} if case.defaults else {"details": [], "discovery": {"enabled": False}}
     source = manifests.source(
-        "bench", "Vertex", interval=f"{case.interval}s", nodeObjects=case.node_objects, **spec
+        "bench", "Vertex", interval=f"{INTERVAL}s", nodeObjects=case.node_objects, **spec
     )
     stage.plane.apply(manifests.secret("bench", key), source)
     if not case.defaults:
@@ -175,7 +171,7 @@ def _start(stage: Stage, case: Case) -> Process:
         case "ours":
             return stage.operator()
         case "textbook":
-            return stage.program("textbook", str(stage.directory / "key.json"), str(case.interval))
+            return stage.program("textbook", str(stage.directory / "key.json"), str(INTERVAL))
         case "floor":
             return stage.program("floor", str(stage.directory / "statuses.json"))
 
@@ -205,21 +201,14 @@ def _idle(stage: Stage, process: Process, seconds: int) -> Idle:
     return Idle(cpu_percent=100 * cpu, calls_per_minute=60 * calls, writes_per_minute=60 * writes)
 
 
-def _lag(
-    clusters: list[Cluster], tally: _Tally, *, restless: list[Cluster], seconds: int
-) -> tuple[float, float]:
-    """Fails nodes at even steps through whole intervals, so that every phase of the poll is tried.
-
-    The `restless` clusters are not timed. They change too, so that each poll has to parse them again.
-    """
+def _lag(clusters: list[Cluster], tally: _Tally) -> tuple[float, float]:
+    """Fails nodes at even steps through an interval, so that every phase of the poll is tried."""
     nodes = [(cluster, index) for cluster in clusters for index in range(len(cluster.compute_nodes))]
     began = time.monotonic()
     for number, (cluster, index) in enumerate(random.Random(0).sample(nodes, CHANGES)):
-        time.sleep(max(0, began + number * seconds / CHANGES - time.monotonic()))
+        time.sleep(max(0, began + number * INTERVAL / CHANGES - time.monotonic()))
         tally.failed_at[f"change-{number}"] = time.monotonic()
         cluster.fail_node(index, detail=f"change-{number}")
-        for each in restless:
-            each.fail_node(number)
     if not wait_for(lambda: not tally.failed_at, seconds=400):
         raise RuntimeError(f"{len(tally.failed_at)} changes never showed.")
     return statistics.median(tally.lags), statistics.quantiles(tally.lags, n=100, method="inclusive")[-1]

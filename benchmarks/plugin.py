@@ -19,6 +19,15 @@ from trainingclusters.sandbox.tools import tool
 
 PLUGIN = (sys.executable, "-m", "trainingclusters")
 CLUSTER_NAME = f"bench-{REGION}-llm"
+# As the plugin imports them: without garbage collection, and without loading the system's authorities.
+LIBRARIES = """
+import gc; gc.disable()
+from trainingclusters import network
+with network.no_default_authorities(): import aiohttp
+import rich.console, typer, yaml
+from pydantic import BaseModel, Field
+gc.freeze()
+"""
 
 
 def mirror_cluster(stage: Stage, nodes: int, *, objects: bool = False) -> None:
@@ -88,16 +97,18 @@ def small() -> Iterator[Row]:
     with new_stage() as stage:
         mirror_cluster(stage, 4)
         kubectl = str(tool("kubectl"))
-        get, direct, through = median_cpu(
+        get, direct, through, libraries = median_cpu(
             stage,
             ([kubectl, "get", "trainingcluster", CLUSTER_NAME], 2),
             ([*PLUGIN, "nodes", CLUSTER_NAME], 5),
             ([kubectl, "trainingclusters", "nodes", CLUSTER_NAME], 5),
+            ([sys.executable, "-c", LIBRARIES], 0),
             runs=15,
         )
         yield "`kubectl get` of one cluster, s", f"{get:.2f}"
         yield "`nodes` of 4 nodes, s (times `kubectl get`)", f"{direct:.2f} ({direct / get:.1f})"
         yield "The same when kubectl starts it", f"{through:.2f} ({through / get:.1f})"
+        yield "Importing its libraries, and nothing else", f"{libraries:.2f} ({libraries / get:.1f})"
 
 
 def _large(nodes: int, runs: int) -> Iterator[Row]:

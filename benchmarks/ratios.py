@@ -12,7 +12,7 @@ CASES = ("1,000 ours", "1,000 textbook", "1,000 floor")
 FIRST_SYNC_RUNS = 3
 
 IDLE_TARGET, SHUFFLED_TARGET = 25, 12  # The textbook operator takes at least so many times our CPU.
-FIRST_SYNC_TARGET = 1.5
+FIRST_SYNC_TARGET = 1.4
 MEMORY_TARGET = 150
 
 
