@@ -155,10 +155,6 @@ class AvailabilityChecker:
         up = set().union(*(each.up for each in polled))
         drained = frozenset.intersection(*(each.drained for each in detailed))
         least = [true_counts(each, ready=len(always)) for each in polled]
-        # A node that was last seen unready stays so while the list that reported it is refused.
-        recent = self._timeline.reads(place, second - LONGEST_BLIND, second)
-        if place.source == "director" and not any(read.has_nodes for read in recent):
-            least = [each._replace(ready=0) for each in least]
         most = [true_counts(each, ready=len(up - drained)) for each in polled]
         return Counts(*map(min, zip(*least, strict=True))), Counts(*map(max, zip(*most, strict=True)))
 

@@ -21,7 +21,7 @@ class Replay:
             "Health" in spec.get("details", ()),
         )
         self.baseline, self.details, self.latest, self.earlier = None, {}, {}, []
-        self.stretches = []
+        self.stretches, self.counts = [], None
 
     def detail(self, detail, fault=None, **nodes):
         """Sets the data of a detail. It takes effect with the next read."""
@@ -42,6 +42,7 @@ class Replay:
             now=self.now,
         )
         self.baseline = diff.baseline
+        self.counts = diff.counts
         if diff.counts:
             last = (
                 self.stretches.pop() if self.stretches else start_stretch(CLUSTER, "s", diff.counts, self.now)

@@ -11,7 +11,7 @@ from trainingclusters.controllers.incident.decide.history import IncidentSummary
 from trainingclusters.controllers.incident.decide.node_diff import diff_nodes
 from trainingclusters.controllers.incident.decide.outages import decide_outages
 from trainingclusters.model.base import pack
-from trainingclusters.model.facts import Detail
+from trainingclusters.model.facts import Detail, State
 from trainingclusters.model.observation import Observation
 from trainingclusters.model.vm_events import Cause, VmEvent
 from trainingclusters.providers import slurm_states
@@ -127,6 +127,31 @@ def test_a_drain_stands_while_the_nodes_list_is_refused(restart, vm, cause):
     replay.baseline = None if restart else replay.baseline
     replay.see(vms("RUNNING")).detail(Detail.HEALTH, **{NAME: health("drained")}).see(vms(vm))
     assert (replay.summary, causes(replay)) == ([(NAME, "Failure", "Open")], [cause])
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize(
+    ("in_list", "vm", "in_health", "ready"),
+    [
+        ("IDLE", ["RUNNING"], "idle", 8),
+        ("IDLE+DRAIN", ["RUNNING"], "idle", None),
+        ("IDLE FAILED RUNNING", ["RUNNING"], "idle", None),
+        ("IDLE+DRAIN", ["RUNNING"], "drained", 0),
+        ("IDLE+DRAIN", ["TERMINATED"], "idle", 0),
+        ("IDLE+DRAIN", [], "idle", 0),
+    ],
+)
+def test_time_is_not_counted_as_lost_on_the_last_word_of_a_refused_nodes_list(
+    restart, in_list, vm, in_health, ready
+):
+    def running(cluster):
+        pools = tuple(pool.replace(accelerator_count=8) for pool in cluster.pools)
+        return cluster.replace(state=State.RUNNING, pools=pools)
+
+    replay = Replay(details=["Health"]).detail(Detail.HEALTH).see(running(listed(in_list)))
+    replay.baseline = None if restart else replay.baseline
+    replay.detail(Detail.HEALTH, **{NAME: health(in_health)}).see(running(vms(*vm)))
+    assert (replay.counts and replay.counts[0].ready) == ready
 
 
 def test_health_shows_the_fault_of_a_drained_node_that_has_lost_its_vm():

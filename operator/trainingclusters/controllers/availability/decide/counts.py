@@ -7,7 +7,7 @@ from trainingclusters.api.availability import CapacityKey, Counts
 from trainingclusters.controllers.cluster.status.capacity import why_no_login
 from trainingclusters.controllers.cluster.status.enrichment import Details
 from trainingclusters.controllers.cluster.status.rollups import exact_sum
-from trainingclusters.controllers.cluster.status.unready import with_partitions
+from trainingclusters.controllers.cluster.status.unready import FROM_NODES_LIST, signals_of, with_partitions
 from trainingclusters.model.facts import Detail, Node, NodeState, Pool, State, compute_pools
 from trainingclusters.model.faults import Reason
 from trainingclusters.model.observation import Snapshot
@@ -21,6 +21,21 @@ def drains_are_unseen(snapshot: Snapshot, nodes: Sequence[Node], details: Detail
         return False
     compute = [node for node in nodes if node.computes]
     return any(node.ready for node in compute) and not any(map(details.has_slurm_state, compute))
+
+
+def recoveries_are_unseen(snapshot: Snapshot, nodes: Sequence[Node]) -> bool:
+    """Whether the counts rest on the last word of a nodes list that is now refused.
+
+    They do if they would change once the nodes that only that list had as unready were taken for their VMs.
+    """
+    if not snapshot.vms_only:
+        return False
+    vms = {node.name: node for node in snapshot.nodes or ()}
+    at_best = [
+        vms.get(node.name, node) if not node.ready and signals_of(node) <= FROM_NODES_LIST else node
+        for node in nodes
+    ]
+    return count_accelerators(snapshot, at_best) != count_accelerators(snapshot, nodes)
 
 
 def count_accelerators(snapshot: Snapshot, nodes: Sequence[Node] | None) -> tuple[Counts, ...] | None:

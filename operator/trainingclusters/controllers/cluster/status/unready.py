@@ -16,6 +16,8 @@ from trainingclusters.wording import join_truncated
 
 FROM_HEALTH = frozenset[str]({Signal.HEALTH, Signal.ACCELERATOR})
 """The signals that the `Health` detail gives."""
+FROM_NODES_LIST = frozenset[str]({Signal.NODES, Signal.SLURM})
+"""The signals that a list of VMs cannot give or clear."""
 
 _IN_TRANSIT = (NodeState.PREPARING, NodeState.STOPPING)
 
@@ -166,7 +168,7 @@ class UnlistedNodes:
     def still_reported(self, node: Node) -> bool:
         """Whether a stored node has an unready signal that a list of VMs cannot clear."""
         signals = signals_of(node)
-        if signals & {Signal.NODES, Signal.SLURM}:
+        if signals & FROM_NODES_LIST:
             return True
         if self._health is None or Signal.HEALTH not in signals or node.health != Health.UNHEALTHY:
             return False

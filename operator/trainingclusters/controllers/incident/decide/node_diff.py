@@ -12,7 +12,11 @@ from trainingclusters.api.availability import Counts
 from trainingclusters.api.cluster import ClusterStatus
 from trainingclusters.api.incident import DRAINED, IncidentSpec, IncidentType, Outcome
 from trainingclusters.api.source import SourceSpec
-from trainingclusters.controllers.availability.decide.counts import count_accelerators, drains_are_unseen
+from trainingclusters.controllers.availability.decide.counts import (
+    count_accelerators,
+    drains_are_unseen,
+    recoveries_are_unseen,
+)
 from trainingclusters.controllers.cluster.status.enrichment import (
     Details,
     details_due,
@@ -119,10 +123,10 @@ def diff_nodes(
     if details.pending(Detail.HEALTH) or now < (details_due(source, observation) or now):
         return NodeDiff(baseline=baseline, retry=True)
 
-    judged = None if drains_are_unseen(snapshot, nodes, details) else nodes
+    unseen = drains_are_unseen(snapshot, nodes, details) or recoveries_are_unseen(snapshot, nodes)
     diff = NodeDiff(
         baseline=None,
-        counts=count_accelerators(snapshot, judged),
+        counts=count_accelerators(snapshot, None if unseen else nodes),
         unready_by_health=any(not node.ready and signals_of(node) <= FROM_HEALTH for node in nodes),
     )
     _Comparison(
