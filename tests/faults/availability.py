@@ -153,6 +153,10 @@ class AvailabilityChecker:
             *({name for name, ready in each.nodes.items() if ready} for each in detailed)
         )
         up = set().union(*(each.up for each in polled))
+        # While the nodes list is refused, no reply shows a failure that leaves the VM and Slurm working.
+        recent = self._timeline.reads(place, second - LONGEST_BLIND, second)
+        if place.source == "director" and not any(read.has_nodes for read in recent):
+            up = up.union(*(each.vms & each.accepting for each in polled))
         drained = frozenset.intersection(*(each.drained for each in detailed))
         least = [true_counts(each, ready=len(always)) for each in polled]
         most = [true_counts(each, ready=len(up - drained)) for each in polled]
