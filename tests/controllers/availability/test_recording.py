@@ -174,6 +174,33 @@ async def test_after_a_crash_it_reaches_to_the_last_stored_read_and_no_further(c
     assert [each[:2] for each in stretches(controller)] == [(0, poll(stored.last_sync_time)), (100, None)]
 
 
+@pytest.mark.parametrize("blind", [snapshot(None, desired=4), snapshot(4, state="Unknown"), "hanging"])
+async def test_after_a_crash_it_reaches_no_further_than_the_first_poll_that_only_listed_its_cluster(
+    controller, blind
+):
+    await controller.start()
+    await sleep(10 * MINUTES)
+    if blind == "hanging":
+        controller.provider.slow = {"llm": 60 * MINUTES}
+    else:
+        controller.provider.clusters["llm"] = blind
+    await sleep(60)
+    before = source_status(controller)
+    controller.api.create(manifests.cluster("absent", "s", "absent"))  # The source's status has to change.
+    await sleep(30)
+    await controller.stop()
+    assert source_status(controller).valid_until > before.valid_until
+    await controller.restart()
+    assert stretches(controller)[0][:2] in [(0, 20), (0, 21)]
+
+
+async def test_the_last_sync_time_goes_on_once_a_cluster_that_cannot_be_read_has_no_open_stretch(controller):
+    await controller.start()
+    controller.provider.clusters["llm"] = snapshot(None, desired=4)
+    await sleep(20 * MINUTES)
+    assert poll(source_status(controller).last_sync_time) >= 30
+
+
 @pytest.mark.parametrize("fingerprint", [None, "of another cluster"])
 async def test_after_a_crash_it_is_not_extended_if_a_later_one_has_begun(controller, fingerprint):
     await controller.start()

@@ -13,6 +13,9 @@ from trainingclusters.controllers.availability.decide.stretches import (
 )
 from trainingclusters.model.identity import Identity
 
+# Half a period allows for jitter.
+_LATE_AFTER_PERIODS = 1.5
+
 
 class Meter:
     def __init__(self, cluster: Identity, source: str, put: Callable[[AvailabilitySpec], None]) -> None:
@@ -67,6 +70,11 @@ class Meter:
     def miss(self, interval: timedelta) -> None:
         """Takes a poll that gave no counts. The wait for the next good read is then not mere slowness."""
         self._period, self._missed = interval, True
+
+    def interrupted_at(self, now: datetime) -> datetime | None:
+        """The last good read, if the stretch is still open though the next read has failed or is late."""
+        late = self._read is not None and now - self._read > _LATE_AFTER_PERIODS * self._period
+        return self._read if self.stretch and (self._missed or late) else None
 
     def end_if_overdue(self, now: datetime) -> None:
         if self._read and now - self._read > longest_gap(self._period):

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from trainingclusters import clock
@@ -21,7 +22,7 @@ from trainingclusters.controllers.records.storage import Options, RecordKey, Sto
 from trainingclusters.kube.cache import Cache, ClusterKey
 from trainingclusters.kube.workqueue import WorkQueue
 from trainingclusters.kube.writer import Writer
-from trainingclusters.model.base import Packed
+from trainingclusters.model.base import Packed, earliest
 from trainingclusters.model.faults import Fault
 from trainingclusters.model.identity import Identity
 from trainingclusters.model.observation import RecentFailures
@@ -127,6 +128,12 @@ class Recorder:
     def stretches_are_behind(self, namespace: str) -> bool:
         """Whether a change to a stretch has yet to be stored, though `faults` names no cause."""
         return self._enabled and self._stretches.is_catching_up(namespace)
+
+    def stretches_interrupted_at(self, source: Key, now: datetime) -> datetime | None:
+        """The earliest last good read among the source's open stretches that have missed a poll."""
+        locations = filter(None, map(self.coverage.locations.get, self.coverage.of_source(source)))
+        meters = (each.meters.get(source) for watched in locations for each in watched.clusters.values())
+        return earliest(*(each.interrupted_at(now) for each in meters if each))
 
     def _is_started(self, namespace: str) -> bool:
         return EVERYWHERE in self._started or namespace in self._started

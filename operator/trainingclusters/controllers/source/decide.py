@@ -43,12 +43,14 @@ def decide_source(
     failures: Sequence[str] = (),
     record_faults: Mapping[str, Fault] = {},
     causes_fault: Fault | None = None,
+    stretches_interrupted_at: datetime | None = None,
 ) -> Result[SourceStatus]:
     """Computes a source's status, and whether to write it.
 
     `read_requested_at` is when the spec or a refresh last called for a new read. Each of `failures` is a
     sentence about an object of this source that the operator cannot keep up to date. `record_faults` say why
     incidents or availability cannot be recorded, and `causes_fault` why causes cannot be looked up.
+    `stretches_interrupted_at` is the last good read of a cluster that has missed a poll in an open stretch.
     """
     meta, spec, stale_after = source.meta, source.spec, source.spec.effective_stale_after
     observation = Observation(fault=freshness.SUSPENDED)
@@ -65,6 +67,11 @@ def decide_source(
     fresh = freshness.assess(
         observation, previous, meta, last_sync=last_sync, stale_after=stale_after, now=now
     )
+    # After a crash, open stretches are extended to this time. So it waits until a cluster that has missed a
+    # poll is read again, or its stretch has ended, which takes three polls at most.
+    if last_sync and stretches_interrupted_at:
+        good_read = to_second(stretches_interrupted_at)
+        last_sync = min(last_sync, max(good_read, previous.last_sync_time or good_read))
     settled = not spec.suspend and all(each.settled for each in locations.values())
     failures = [*failures, *{each.message for each in record_faults.values()}]
     degraded = _degraded(locations, mirrors, failures)

@@ -77,6 +77,7 @@ class SourceReconciler(Reconciler):
             failures=[*self._failures.of(key, skip=SOURCE), *self._adoption.problems(key)],
             record_faults=self._context.incidents.faults(record.meta.namespace),
             causes_fault=self._context.incidents.causes_fault(key),
+            stretches_interrupted_at=self._context.incidents.stretches_interrupted_at(key, now),
         )
 
     def _request_reads(
