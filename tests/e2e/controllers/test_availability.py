@@ -1,6 +1,8 @@
 """Availability from a simulated provider to the report, on a real API server."""
 
 import json
+import time
+from datetime import datetime
 from signal import Signals
 
 import pytest
@@ -30,6 +32,13 @@ def latest_ready(site):
     return [each["spec"]["steps"][-1]["ready"] for each in site.all(AVAILABILITY).values()]
 
 
+def let_pass(site, seconds):
+    """Waits until a window of so many seconds, ending now, lies after every step that is stored."""
+    steps = (each["spec"]["steps"][-1] for each in site.all(AVAILABILITY).values())
+    last = max(datetime.fromisoformat(each["time"]).timestamp() for each in steps)
+    eventually(lambda: time.time() >= last + seconds)
+
+
 def test_from_a_healthy_cluster_through_each_of_its_own_faults(recording_site, tmp_path):
     site, plugin = recording_site, Plugin(recording_site, tmp_path)
     llm = site.sim.add_cluster("Vertex", "llm")
@@ -39,7 +48,7 @@ def test_from_a_healthy_cluster_through_each_of_its_own_faults(recording_site, t
         lambda: [each.get("availabilityPercent") for each in plugin.json("report")["clusters"]] == [100, 100]
     )
     assert reasons(plugin) == ["NotCovered"] and plugin.json("incidents", "tpu")["items"] == []
-    site.polls(3)
+    let_pass(site, 2)
     assert reasons(plugin, "llm", "--since=2s") == []
     table = site.kubectl("get", "ta", "--field-selector=spec.open=true,spec.clusterId=llm").stdout
     assert table.splitlines()[1].split()[1:5] == ["llm", "us-central1", "s", "true"]
@@ -75,6 +84,7 @@ def test_a_stop_just_after_300_nodes_vanish(lone_site, tmp_path, signal):
     site.start()
     eventually(lambda: len(site.all(AVAILABILITY)) == 2)
     site.polls(4)
+    let_pass(site, 2)
     (row,) = plugin.json("report", "--since=2s")["clusters"]
     assert row["lostAcceleratorSeconds"] == 2400 * row["observedSeconds"] == 8 * 300 * 2
     assert "NotDelivered" not in causes(plugin)["B200"]
@@ -110,7 +120,7 @@ def test_an_incident_that_was_edited_to_end_in_the_future_is_skipped(recording_s
     (name,) = eventually(lambda: site.all(INCIDENT, fieldSelector="spec.state=Closed"))
     eventually(lambda: latest_ready(site) == [32])
     site.patch(INCIDENT, name, {"spec": {"endTime": "2999-01-01T00:00:00Z"}})
-    site.polls(4)
+    let_pass(site, 1)
     found = plugin.json("report", "--since=1s")
     assert found["clusters"][0]["lostAcceleratorSeconds"] == 0
     assert f"edited: ti/{name}" in found["warnings"][0]["message"]
@@ -143,8 +153,9 @@ def test_a_project_that_is_named_by_id_and_by_number_counts_once(recording_site,
     llm.fail_node(0)
     site.source()
     site.source("by-number", project=project_number(llm.project))
-    eventually(lambda: latest_ready(site) == [24, 24])
+    eventually(lambda: latest_ready(site) == [24, 24] and site.all(INCIDENT))
     site.polls(4)
+    let_pass(site, 2)
     (row,) = plugin.json("report", "--since=2s")["clusters"]
     assert (row["desiredAcceleratorSeconds"], row["lostAcceleratorSeconds"], row["outages"]) == (64, 16, 1)
 
