@@ -156,6 +156,24 @@ async def test_a_cluster_deleted_after_the_listing_is_gone_and_no_refusal(sim, r
     assert not (await reader.read("llm")).unpack().vms_only
 
 
+async def test_a_cluster_deleted_before_its_vms_are_listed_is_gone_and_has_not_lost_them(sim, reader):
+    sim.options.director_nodes_status = 403
+    doomed = sim.add_cluster(DIRECTOR, "doomed")
+    await poll(reader)
+    await reader.list()
+    sim.remove_cluster(doomed)
+    sim.fail(403, action="nodes")
+    assert await reader.read("doomed") is None
+
+
+async def test_a_cluster_that_has_no_vms_is_checked_to_exist_only_once(sim, reader):
+    sim.options.director_nodes_status = 403
+    sim.add_cluster(DIRECTOR, "llm", nodes=0, login_nodes=0)
+    for _ in range(3):
+        assert (await snapshot(reader)).nodes == ()
+    assert sim.traffic.count(action="get") == 1
+
+
 async def test_no_cluster_is_given_the_vms_of_another(sim, reader):
     sim.options.director_nodes_status = 403
     sim.add_cluster(DIRECTOR, "a", pools=[Pool("b-c", 1), Pool("b", 1)], login_nodes=0).remove_node("a-b-c-0")

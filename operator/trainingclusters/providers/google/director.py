@@ -71,6 +71,7 @@ class _ClusterCache:
     config: PoolConfigReader = field(default_factory=PoolConfigReader)
     vm_refs: Mapping[str, VmRef] = field(default_factory=dict)
     nodes_listed: bool = False
+    had_no_vms: bool = False
 
 
 class DirectorReader(GoogleReader):
@@ -188,7 +189,7 @@ class DirectorReader(GoogleReader):
 
     async def _assemble_from_vms(
         self, cluster_id: str, poll: _Poll, config: PoolConfig, refusal: Unavailable
-    ) -> Packed[Snapshot]:
+    ) -> Packed[Snapshot] | None:
         base = config.base.unpack()
         why = "the cluster names no zone" if director.has_slurm(base) else "only Slurm's VMs have known names"
         outcome = f"Nodes cannot be seen, as {why}."
@@ -196,7 +197,11 @@ class DirectorReader(GoogleReader):
             vms = await poll.fallback.vms(cluster_id, base)
         except (PermissionDenied, ApiDisabled, NotFound, NotServed) as error:  # Retrying would not help.
             vms, outcome = None, f"Nodes cannot be seen through Compute Engine either. {error}"
-        pages = None
+        cache = self._caches[cluster_id]
+        # A cluster that has gone since it was listed has no VMs either, and must not seem to have lost them.
+        if vms == [] and not cache.had_no_vms and await self._clusters.get(cluster_id) is None:
+            return None
+        cache.had_no_vms, pages = vms == [], None
         if vms is not None:
             outcome = "Until then, nodes are read from Compute Engine, which knows nothing of their health."
             with fields.parsing(f"Cluster {cluster_id}"):
