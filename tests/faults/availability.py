@@ -165,8 +165,8 @@ class AvailabilityChecker:
     def _sums(self, place, recorded):
         """Each change may be off by a poll, or late by a detail's interval if only Health shows it.
 
-        A change is dated to the second in which the poll that shows it began, so it can be early too. Under
-        faults, the next poll that succeeds may be as far away as a stretch bridges.
+        A change can be early too: it is dated to a whole second, and two that are judged together share a
+        date. Under faults, the next poll that succeeds may be as far away as a stretch bridges.
         """
 
         def observed(start, end):

@@ -194,6 +194,10 @@ def earliest(*times: datetime | None) -> datetime | None:
     return min((time for time in times if time is not None), default=None)
 
 
+def latest(*times: datetime | None) -> datetime | None:
+    return max((time for time in times if time is not None), default=None)
+
+
 def clip(text: str, limit: int) -> str:
     """One printable line of at most `limit` characters: remote text ends up in terminals and logs."""
     if len(text) > limit:

@@ -238,6 +238,8 @@ class DetailObservation:
     fault: Fault | None = None
     attempted: datetime | None = None
     """When the latest attempt began."""
+    arrived: datetime | None = None
+    """When the reply or the fault of the latest attempt arrived."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -122,9 +122,10 @@ class DetailPoller:
         if clusters and (reader := self._reader()):
             when = clock.now()
             result = await attempt(self._key, reader.detail(detail, clusters))
+            arrived = clock.now()
             for cluster_id, snapshot in clusters.items():
                 found = result if isinstance(result, Fault) else result.get(cluster_id) or pack(DetailData())
-                self._record(detail, cluster_id, found, read_for=snapshot, when=when)
+                self._record(detail, cluster_id, found, read_for=snapshot, when=when, arrived=arrived)
             ended = clock.monotonic()
             # Pause for as long as the read took, so that clusters that appear one by one cannot keep it busy.
             self._paused_until[detail] = min(2 * ended - began, self._next_round[detail])
@@ -140,6 +141,7 @@ class DetailPoller:
         *,
         read_for: Packed[Snapshot],
         when: datetime,
+        arrived: datetime,
     ) -> None:
         """Keeps a cluster's part of a read that began at `when`, when its snapshot was `read_for`."""
         if (current := self._snapshot(cluster_id)) is None:
@@ -150,9 +152,9 @@ class DetailPoller:
         if current == read_for or not is_outdated(detail, old, read_for.unpack(), current.unpack()):
             self._pending[detail].discard(cluster_id)
         if isinstance(found, Fault):
-            new = replace(old, fault=found, attempted=when)
+            new = replace(old, fault=found, attempted=when, arrived=arrived)
         else:
-            new = DetailObservation(data=found, time=when, attempted=when)
+            new = DetailObservation(data=found, time=when, attempted=when, arrived=arrived)
         known[cluster_id] = new
         was_stale = old.time is not None and clock.now() - old.time > self._spec.detail_lifetime
         changed = (new.data, new.fault) != (old.data, old.fault) or (was_stale and not new.fault)

@@ -67,14 +67,71 @@ async def test_it_is_written_on_a_change_once_an_hour_and_at_a_clean_stop(contro
     assert stretches(controller) == [(0, 304, {0: 32, 2: 24, 4: 32})]
 
 
+def outage_times(controller):
+    """The start and end of the only outage, in seconds since the first poll. The steps must have the same."""
+    (incident,), (stretch,) = controller.api.incidents.values(), specs(controller)
+    times = [datetime.fromisoformat(incident["spec"][each]) for each in ("startTime", "endTime")]
+    assert [each.time for each in stretch.steps[1:]] == times
+    return [(each - START).total_seconds() for each in times]
+
+
 async def test_a_step_has_the_time_of_its_incident(controller):
     await controller.start()
     for down in ([1], []):
         show(controller, *down)
         await sleep(30)
-    (incident,), (stretch,) = controller.api.incidents.values(), specs(controller)
-    times = [datetime.fromisoformat(incident["spec"][each]) for each in ("startTime", "endTime")]
-    assert [each.time for each in stretch.steps[1:]] == times
+    assert outage_times(controller) == [30, 60]
+
+
+async def test_a_change_during_a_slow_read_is_dated_to_the_reply(controller):
+    controller.provider.slow = {"llm": 20}
+    await controller.start()
+    for second, down in ((315, [1]), (615, [])):  # The polls begin at 300 and at 600.
+        await sleep(second - (clock.now() - START).total_seconds())
+        show(controller, *down)
+    await sleep(30)
+    assert outage_times(controller) == [320, 620]
+
+
+async def test_a_change_during_a_slow_read_of_health_is_dated_to_the_reply(controller):
+    drained = set()
+
+    async def slowly(*_):
+        await sleep(20)
+        nodes = {f"n{n}": {"slurm": {"unhealthy": n in drained}} for n in range(4)}
+        return {"llm": pack(DetailData(nodes=nodes))}
+
+    show(controller, slurm_state_missing="Add Health.")
+    controller.provider.detail = slowly
+    await controller.start(details=["Health"])
+    for second in (315, 615):  # The reads begin at 300 and at 600.
+        await sleep(second - (clock.now() - START).total_seconds())
+        drained ^= {0}
+    await sleep(30)
+    assert outage_times(controller) == [320, 620]
+
+
+async def test_a_reply_that_is_as_late_as_three_missed_polls_proves_nothing_of_the_wait(controller):
+    await controller.start()
+    show(controller, 1)
+    controller.provider.slow = {"llm": 85}
+    await sleep(1 * MINUTES)
+    controller.provider.slow = {"llm": 0}
+    await sleep(5 * MINUTES)
+    assert stretches(controller) == [(0, 0, {0: 32}), (4, None, {4: 24})]
+
+
+async def test_an_outage_that_ended_in_a_gap_does_not_last_into_the_slow_read_after_it(controller):
+    show(controller, 0)
+    await controller.start()
+    await controller.stop(clean=True)
+    show(controller)
+    controller.provider.slow = {"llm": 20}
+    await sleep(10 * MINUTES)
+    await controller.restart()
+    await sleep(1 * MINUTES)
+    ends = {each["spec"]["type"]: each["spec"]["endTime"] for each in controller.api.incidents.values()}
+    assert ends["Failure"] == ends["Unobserved"]
 
 
 @pytest.mark.parametrize(

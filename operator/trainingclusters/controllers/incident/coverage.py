@@ -12,7 +12,7 @@ from trainingclusters.controllers.availability.meter import Meter
 from trainingclusters.controllers.incident.decide.node_diff import Baseline, NodeDiff
 from trainingclusters.controllers.records.storage import RecordKey
 from trainingclusters.kube.cache import Cache
-from trainingclusters.model.base import earliest
+from trainingclusters.model.base import latest
 from trainingclusters.model.facts import Detail
 from trainingclusters.model.identity import Aliases, Identity, RemoteName
 from trainingclusters.model.observation import Absent, Excluded, Observation
@@ -32,15 +32,17 @@ class SourceView:
     counts: tuple[Counts, ...] | None = None
     unready_by_health: bool = False
     changed_at: datetime | None = None
-    """When the read began that brought the news for that diff. Its incidents start and end then too."""
+    """When the reply arrived that brought the news for that diff. Its incidents start and end then too."""
 
     def update(self, observation: Observation, diff: NodeDiff) -> None:
         read = observation.details.get(Detail.HEALTH)
         health = read and (read.data, read.fault)
         if observation.result != self.judged:
-            self.changed_at = earliest(observation.time, observation.unchanged_since)
+            self.changed_at = observation.unchanged_since
+        elif read and health != self.health:
+            self.changed_at = read.arrived
         else:
-            self.changed_at = read.attempted if read and health != self.health else observation.time
+            self.changed_at = latest(observation.time, observation.unchanged_since)
         self.baseline, self.sees_nodes, self.counts = diff.baseline, diff.sees_nodes, diff.counts
         self.judged, self.health, self.unready_by_health = observation.result, health, diff.unready_by_health
 

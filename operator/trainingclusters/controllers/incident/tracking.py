@@ -25,7 +25,7 @@ from trainingclusters.controllers.incident.metering import end_stretches, meter_
 from trainingclusters.controllers.incident.store import IncidentStore
 from trainingclusters.controllers.records.storage import RecordKey, Storage, flow
 from trainingclusters.kube.workqueue import WorkQueue
-from trainingclusters.model.base import duration
+from trainingclusters.model.base import duration, latest
 from trainingclusters.model.facts import Detail
 from trainingclusters.model.identity import Identity
 from trainingclusters.model.observation import Observation
@@ -100,7 +100,7 @@ class Tracking:
         watched.reviewed = True
         listings = [poller.list_state.observation for poller in watched.pollers.values()]
         if listings:
-            read = _latest(each.time for each in listings)
+            read = latest(*(each.time for each in listings))
             why = _first_fault_message(listings) or _NOT_READ
             watched.accounted_until = _record_gap(
                 store, location, watched.accounted_until, read, watched.stale_after, why
@@ -135,7 +135,7 @@ class Tracking:
             store.aliases.forget(identity)
             # An Unobserved record starts at the last read, which may have been an earlier leader's.
             gaps = (store.latest(location), store.latest(identity))
-            read = gone.read or _latest((gone.stored_read, *(each.summary.start for each in gaps if each)))
+            read = gone.read or latest(gone.stored_read, *(each.summary.start for each in gaps if each))
             for each in opened:
                 store.put(
                     each.closed((read or each.start_time) if each.node_name else now, Outcome.UNTRACKED)
@@ -148,7 +148,7 @@ class Tracking:
             for key, _, seen in covering
             if (view := cluster.views.get(key)) and view.sees_nodes and view.judged == seen.result
         )
-        before, cluster.read = cluster.read, _latest((cluster.read, *shown))
+        before, cluster.read = cluster.read, latest(cluster.read, *shown)
         if opened and before and cluster.read and cluster.read - before <= stale_after:
             _add_lost(cluster, opened, since=before, until=cluster.read)
         # This is the usual case: the nodes are seen, and the cluster has no incident.
@@ -217,10 +217,6 @@ class Tracking:
         if (retry := any(each.retry for each in diffs)) or is_disputed(diffs):
             shortest = min(duration(poller.source.spec.interval).total_seconds() for _, poller, _ in covering)
             self._diffs.add_after(record_key, max(RETRY_SECONDS, shortest / 10) if retry else shortest)
-
-
-def _latest(times: Iterable[datetime | None]) -> datetime | None:
-    return max(filter(None, times), default=None)
 
 
 def _first_fault_message(observations: Iterable[Observation]) -> str | None:

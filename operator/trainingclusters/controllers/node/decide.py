@@ -9,7 +9,7 @@ from trainingclusters.controllers.cluster.status import unready
 from trainingclusters.controllers.cluster.status.enrichment import Details, empty_list_trusted_at, enrich
 from trainingclusters.controllers.cluster.status.evaluation import absence_is_proven
 from trainingclusters.controllers.common.result import Result
-from trainingclusters.model.base import Packed
+from trainingclusters.model.base import Packed, latest
 from trainingclusters.model.facts import Health, Node, Pool
 from trainingclusters.model.observation import Absent, Excluded, Observation
 
@@ -37,7 +37,7 @@ class NodeSet:
     def proves_gone(self, name: str, meta: Meta, previous: NodeStatus) -> bool:
         """Whether the read proves that the node has gone, and does not merely fail to show it."""
         if isinstance(self._result, Absent):
-            last_seen = max(filter(None, (self._result.last_seen, self._last_seen)), default=None)
+            last_seen = latest(self._result.last_seen, self._last_seen)
             return absence_is_proven(self._result, self._source, meta=meta, last_seen=last_seen)
         listed = self._snapshot is not None and self._snapshot.nodes is not None
         if not listed or name in self.nodes or self.empty_list_trusted_at:

@@ -25,7 +25,7 @@ from trainingclusters.fairness import Flow
 from trainingclusters.kube.cache import ClusterKey, Record
 from trainingclusters.kube.workqueue import WorkQueue
 from trainingclusters.logs import warn_throttled
-from trainingclusters.model.base import clip, duration, pack
+from trainingclusters.model.base import clip, duration, latest, pack
 from trainingclusters.model.observation import Excluded, Observation
 from trainingclusters.polling.poller import Poller
 from trainingclusters.wording import cluster_path
@@ -133,7 +133,7 @@ class NodeReconciler(Reconciler):
         """The latest time at which a `TrainingCluster` shows the cluster to have existed."""
         created = (each.meta.created for each in self._cache.clusters.owned(cluster, source))
         seen = (each.summary.last_seen for each in self._cache.clusters.of_cluster(cluster))
-        return max(filter(None, (*created, *seen)), default=None)
+        return latest(*created, *seen)
 
     def _observation(self, cluster: ClusterKey, poller: Poller | None, *, first: bool) -> Observation | None:
         """The observation to plan from, or None to leave the objects as they are for now.
