@@ -3,11 +3,17 @@ import gc
 import socket
 import ssl
 from contextlib import suppress
+from datetime import timedelta
 
+import kopf
 import pytest
 import uvloop
 
-from trainingclusters.controllers.operator import _on_stray_error
+from trainingclusters.controllers import operator
+from trainingclusters.controllers.operator import Operator, Options, _on_stray_error
+from trainingclusters.controllers.watching import register_handlers
+from trainingclusters.kube.flags import ConnectionFlags
+from trainingclusters.sandbox import manifests
 
 
 async def abandon_handshakes():
@@ -46,3 +52,40 @@ def test_only_a_bug_is_logged_as_a_stray_error(caplog, handler, work, logged):
 
     uvloop.run(main())
     assert ("never retrieved" in caplog.text) == logged
+
+
+@pytest.mark.looptime
+async def test_a_watch_event_at_the_end_of_a_term_starts_no_poller_on_the_standby(controller, monkeypatch):
+    api, provider = controller.api, controller.provider
+    api.flags = ConnectionFlags()
+    monkeypatch.setattr(operator, "Kube", lambda _: api)
+    monkeypatch.setattr(operator, "Cache", lambda: api.cache)
+    monkeypatch.setattr(operator.protocol, "load", lambda *_, **__: provider)
+    monkeypatch.setattr(Operator, "_follow_pods", lambda *_: asyncio.Event().wait())
+    replica = Operator(
+        Options(
+            connection=api.flags,
+            namespaces=(),
+            endpoints={},
+            ambient_identities=(("*", "*"),),
+            allowed_endpoints=(),
+            requests_per_second=5,
+            http_address=("127.0.0.1", 0),
+            leader_elect=False,
+            lease_namespace=None,
+            lease_name="",
+            incident_retention=timedelta(),
+            release_jobs=True,
+        )
+    )
+    register_handlers(kopf.OperatorRegistry(), api.cache, lambda: replica._manager, pods=True)
+    api.create(manifests.source("s", "Vertex", secretRef=None, details=[]))
+    term = asyncio.create_task(replica._lead())
+    await asyncio.sleep(45)
+    polls = len(provider.listings)
+    term.cancel()
+    while not term.done():
+        await asyncio.sleep(0)
+        api.cache.sources.replay()
+    await asyncio.sleep(300)
+    assert len(provider.listings) == polls >= 2

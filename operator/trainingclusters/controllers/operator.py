@@ -163,13 +163,14 @@ class Operator:
                 retention=self._options.incident_retention,
             ),
         )
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                if self._options.release_jobs:
-                    tasks.create_task(self._follow_pods(self._manager))
+        async with asyncio.TaskGroup() as tasks:
+            if self._options.release_jobs:
+                tasks.create_task(self._follow_pods(self._manager))
+            try:
                 await self._manager.run()
-        finally:
-            self._manager = None
+            finally:
+                # Before the group waits for its task: a watch event in that time would restart the pollers.
+                self._manager = None
 
     async def _follow_pods(self, manager: Manager) -> None:
         """Lets pods be released once the cache has every claim and every release of the last leader."""
