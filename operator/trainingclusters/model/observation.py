@@ -13,7 +13,7 @@ from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator
 
-from trainingclusters.model.base import LineText, LongText, Model, Packed, ShortText
+from trainingclusters.model.base import LineText, LongText, Model, Packed, ShortText, latest
 from trainingclusters.model.facts import (
     Detail,
     Drain,
@@ -297,3 +297,11 @@ class Observation:
     """The details whose read has been attempted."""
     recent_failures: RecentFailures | None = None
     """The counts of recent failures, or None until the stored incidents have been loaded."""
+
+    @property
+    def record_time(self) -> datetime | None:
+        """The time that incidents and availability give to the last successful read.
+
+        If that read brought news, it is the time of its reply, as the change may have come while it ran.
+        """
+        return latest(self.time, self.unchanged_since)

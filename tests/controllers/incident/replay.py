@@ -39,6 +39,7 @@ class Replay:
             baseline=self.baseline,
             records=self.latest,
             health_is_read=self.health_is_read,
+            after_a_gap=False,
             now=self.now,
         )
         self.baseline = diff.baseline

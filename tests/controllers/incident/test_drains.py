@@ -184,6 +184,7 @@ def test_a_fault_through_another_source_clears_the_cause_and_the_actor(opened):
             baseline=None,
             records=replay.latest,
             health_is_read=False,
+            after_a_gap=False,
             now=replay.now,
         )
         for each in (DRAINED, snapshot([failed(0)]))

@@ -46,11 +46,11 @@ class Meter:
         """Takes a successful read. If the counts are new, they count from `changed_at`.
 
         `read` is when it began, and `first_arrived` is when a read first came back with this result.
-        A stretch starts no sooner, as a slow read proves nothing of the time that it took.
+        A stretch starts no sooner than its counts arrived, as a slow read proves nothing of its own time.
         `unbroken_since` is when the poller's present run of successful reads began.
         """
         last, self._period = self._read or read, max(self._period, interval)
-        if read < last or max(read, first_arrived) - last > longest_gap(self._period):
+        if read < last or max(read - last, first_arrived - read) > longest_gap(self._period):
             self.end()
         if read != self._read:
             steady, self._missed = unbroken_since <= last and not self._missed, False
@@ -58,7 +58,8 @@ class Meter:
         if self.stretch is None:
             if read == self._read:  # Its stretch has ended for lack of a later read.
                 return
-            self._write(start_stretch(self._cluster, self._source, counts, max(read, first_arrived)))
+            start = max(read, first_arrived, changed_at)
+            self._write(start_stretch(self._cluster, self._source, counts, start))
         else:
             self._add_seconds(int(read.timestamp()) - int(last.timestamp()))
             written = self.stretch.observed_until

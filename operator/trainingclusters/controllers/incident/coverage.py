@@ -12,7 +12,6 @@ from trainingclusters.controllers.availability.meter import Meter
 from trainingclusters.controllers.incident.decide.node_diff import Baseline, NodeDiff
 from trainingclusters.controllers.records.storage import RecordKey
 from trainingclusters.kube.cache import Cache
-from trainingclusters.model.base import latest
 from trainingclusters.model.facts import Detail
 from trainingclusters.model.identity import Aliases, Identity, RemoteName
 from trainingclusters.model.observation import Absent, Excluded, Observation
@@ -32,7 +31,8 @@ class SourceView:
     counts: tuple[Counts, ...] | None = None
     unready_by_health: bool = False
     changed_at: datetime | None = None
-    """When the reply arrived that brought the news for that diff. Its incidents start and end then too."""
+    """When the reply arrived that brought the news for that diff. Within a stretch, its incidents start and
+    end then too."""
 
     def update(self, observation: Observation, diff: NodeDiff) -> None:
         read = observation.details.get(Detail.HEALTH)
@@ -42,7 +42,7 @@ class SourceView:
         elif read and health != self.health:
             self.changed_at = read.arrived
         else:
-            self.changed_at = latest(observation.time, observation.unchanged_since)
+            self.changed_at = observation.record_time
         self.baseline, self.sees_nodes, self.counts = diff.baseline, diff.sees_nodes, diff.counts
         self.judged, self.health, self.unready_by_health = observation.result, health, diff.unready_by_health
 
@@ -60,7 +60,7 @@ class WatchedCluster:
     accounted_until: datetime
     """Up to this time, the nodes were either observed or the gap is in an `Unobserved` incident."""
     read: datetime | None = None
-    """When the last read that showed the nodes began."""
+    """The `record_time` of the last read that showed the nodes."""
     stored_read: datetime | None = None
     """The `lastSyncTime` in the cluster's stored status when this replica began to lead."""
     views: dict[Key, SourceView] = field(default_factory=dict)
@@ -69,6 +69,9 @@ class WatchedCluster:
     """The latest gap between two stretches, if it was too short for an `Unobserved` incident."""
     lost: dict[str, float] | None = None
     """The accelerator-seconds lost since this replica began to lead, by type of incident."""
+
+    def has_open_stretch(self, source: Key) -> bool:
+        return source in self.meters and self.meters[source].stretch is not None
 
 
 @dataclass(slots=True)

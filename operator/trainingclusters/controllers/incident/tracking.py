@@ -144,7 +144,7 @@ class Tracking:
         meter_reads(self._stretches.store(namespace), watched, identity, covering, now)
         cluster, stale_after = watched.cluster(identity), watched.stale_after
         shown = (
-            seen.time
+            seen.record_time
             for key, _, seen in covering
             if (view := cluster.views.get(key)) and view.sees_nodes and view.judged == seen.result
         )
@@ -199,6 +199,7 @@ class Tracking:
                 baseline=view.baseline,
                 records=records,
                 health_is_read=health_is_read,
+                after_a_gap=not watched.cluster(identity).has_open_stretch(key),
                 now=now,
             )
             view.update(observation, diff)

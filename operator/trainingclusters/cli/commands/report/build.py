@@ -34,7 +34,7 @@ def build_report(
 ) -> Report:
     window = to_second(min(since, loaded.now)), to_second(min(until, loaded.now))
     records = [*loaded.records, *loaded.implied]
-    downtime = Downtime(records, window, to_second(loaded.now))
+    downtime = Downtime(records, loaded.stretches, window, to_second(loaded.now))
     inside = [
         each
         for each in group_into_outages(records, loaded.now)

@@ -7,7 +7,6 @@ is in neither group, so its incident stays as it is. `outages` combines the diff
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple
 
 from trainingclusters.api.availability import Counts
 from trainingclusters.api.cluster import ClusterStatus
@@ -53,26 +52,6 @@ kept instead, which saves building and packing a status."""
 _CREATING_OR_STOPPING = (State.CREATING, State.STOPPING)
 
 
-class _ReadTimes(NamedTuple):
-    """A read shows the nodes as they were at some moment between its start and its reply.
-
-    A change is dated to the reply, so that it is never dated to before it happened.
-    """
-
-    began: datetime
-    """The read can overrule only what is dated to this time or earlier."""
-    outages_start: datetime
-    outages_end: datetime
-
-    @classmethod
-    def of(cls, observation: Observation, now: datetime) -> "_ReadTimes":
-        began = observation.time or now
-        first_arrived = min(observation.unchanged_since or began, now)
-        # An outage that ended while nothing could be read ends with that gap, at the start of the next read.
-        after_a_gap = observation.watched_since == began
-        return cls(began, first_arrived, began if after_a_gap else max(began, first_arrived))
-
-
 @dataclass(slots=True, kw_only=True)
 class NodeDiff:
     baseline: Baseline | None
@@ -107,15 +86,20 @@ def diff_nodes(
     baseline: Baseline | None,
     records: Mapping[str, IncidentSpec],
     health_is_read: bool,
+    after_a_gap: bool,
     now: datetime,
 ) -> NodeDiff:
     """Finds the outages that one source's latest read shows to have begun, to last or to have ended.
 
     `records` has the latest incident of each node, if it is open or can still be revised or continued.
     `health_is_read` says whether any source of this cluster reads the `Health` detail.
+
+    An outage starts and ends with the reply that shows it. But `after_a_gap`, when the time before this read
+    was not observed, it ends where that gap does: at the start of the poll.
     """
-    read, result = _ReadTimes.of(observation, now), observation.result
-    removed = {name: (read.outages_end, Outcome.REMOVED) for name, each in records.items() if each.is_open}
+    read, result = min(observation.record_time or now, now), observation.result
+    gap_end = observation.time if after_a_gap else None
+    removed = {name: (gap_end or read, Outcome.REMOVED) for name, each in records.items() if each.is_open}
     if not isinstance(result, Packed):
         return NodeDiff(baseline=None, ended=removed, ready_again={*untracked(records)})
     snapshot = result.unpack()
@@ -161,6 +145,8 @@ def diff_nodes(
         continuation=Continuation(records, snapshot, None if baseline is None else known),
         other_source_reads_health=health_is_read and Detail.HEALTH not in source.polled_details,
         read=read,
+        unchanged_since=min(read, observation.unchanged_since or read),
+        gap_end=gap_end,
         now=now,
         diff=diff,
     ).run(same_node_source=known.node_source == snapshot.node_source)
@@ -253,7 +239,9 @@ class _Comparison:
     records: Mapping[str, IncidentSpec]
     continuation: Continuation
     other_source_reads_health: bool
-    read: _ReadTimes
+    read: datetime
+    unchanged_since: datetime
+    gap_end: datetime | None
     now: datetime
     diff: NodeDiff
 
@@ -338,20 +326,18 @@ class _Comparison:
         )
         return self._was_ready(node.name) and not starting
 
-    def _read_of(self, signals: set[str]) -> _ReadTimes:
-        """The read of `Health` if all of the signals come from that detail, or else the cluster's."""
+    def _health_read_time(self, signals: set[str]) -> datetime | None:
+        """When the reply about `Health` arrived, if all of the signals come from that detail."""
         health = self.details.observations.get(Detail.HEALTH)
-        if not (health and health.time and signals and signals <= FROM_HEALTH):
-            return self.read
-        arrived = min(health.arrived or health.time, self.now)
-        return _ReadTimes(health.time, arrived, arrived)
+        if health and health.time and signals and signals <= FROM_HEALTH:
+            return min(health.arrived or health.time, self.now)
+        return None
 
     def _mark_down(self, node: Node, *, continues: IncidentSpec | None = None) -> None:
         last, signals = self.records.get(node.name), signals_of(node)
-        read = self._read_of(signals)
-        start = read.outages_start
+        start = self._health_read_time(signals) or self.unchanged_since
         if last and last.end and last.end <= self.now:
-            if read.began < last.end:
+            if (self._health_read_time(signals) or self.read) < last.end:
                 self.diff.retry = True  # Another source has since seen that outage end.
                 return
             start = max(start, last.end)
@@ -393,8 +379,7 @@ class _Comparison:
 
     def _incident_type(self, node: Node, was: Node) -> IncidentType:
         if window := node.maintenance or was.maintenance:
-            read = self.read.began
-            due = window.window_start and window.window_start <= read <= (window.window_end or read)
+            due = window.window_start and window.window_start <= self.read <= (window.window_end or self.read)
             if due or is_under_way(window):
                 return IncidentType.MAINTENANCE
         if self.snapshot.state == State.UPDATING and node.state != NodeState.ERROR:
@@ -420,7 +405,7 @@ class _Comparison:
             if Signal.HEALTH not in signals or not self._awaits_health(node):
                 self._mark_ended(record, self.read, Outcome.REPLACED)
         elif Detail.HEALTH in self.details.wanted or not _only_health_clears(signals):
-            self._mark_ended(record, self._read_of(signals), Outcome.RECOVERED)
+            self._mark_ended(record, self._health_read_time(signals) or self.read, Outcome.RECOVERED)
         elif not self.other_source_reads_health:
             self._mark_ended(record, self.read, Outcome.UNTRACKED)
 
@@ -440,8 +425,8 @@ class _Comparison:
             return Outcome.RECOVERED  # Such a node is left out only while it is sound and idle.
         return Outcome.REPLACED if gone.pool in pools_with_new_nodes else Outcome.REMOVED
 
-    def _mark_ended(self, record: IncidentSpec, read: _ReadTimes, outcome: Outcome) -> None:
-        if to_second(read.began) < record.start_time <= self.now:
+    def _mark_ended(self, record: IncidentSpec, read: datetime, outcome: Outcome) -> None:
+        if to_second(read) < record.start_time <= self.now:
             self.diff.retry = True  # This read is older than the one that showed the outage.
         else:
-            self.diff.ended[record.node_name or ""] = read.outages_end, outcome
+            self.diff.ended[record.node_name or ""] = self.gap_end or read, outcome
