@@ -120,7 +120,7 @@ def test_an_incident_that_was_edited_to_end_in_the_future_is_skipped(recording_s
     (name,) = eventually(lambda: site.all(INCIDENT, fieldSelector="spec.state=Closed"))
     eventually(lambda: latest_ready(site) == [32])
     site.patch(INCIDENT, name, {"spec": {"endTime": "2999-01-01T00:00:00Z"}})
-    let_pass(site, 1)
+    site.polls(4)
     found = plugin.json("report", "--since=1s")
     assert found["clusters"][0]["lostAcceleratorSeconds"] == 0
     assert f"edited: ti/{name}" in found["warnings"][0]["message"]

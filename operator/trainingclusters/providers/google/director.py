@@ -201,7 +201,8 @@ class DirectorReader(GoogleReader):
         # A cluster that has gone since it was listed has no VMs either, and must not seem to have lost them.
         if vms == [] and not cache.had_no_vms and await self._clusters.get(cluster_id) is None:
             return None
-        cache.had_no_vms, pages = vms == [], None
+        cache.had_no_vms = vms == []
+        pages = None
         if vms is not None:
             outcome = "Until then, nodes are read from Compute Engine, which knows nothing of their health."
             with fields.parsing(f"Cluster {cluster_id}"):

@@ -14,6 +14,7 @@ from trainingclusters.api.cluster import (
     TopologyGroup,
     UsageRange,
 )
+from trainingclusters.model.base import latest
 from trainingclusters.model.facts import (
     Allocation,
     Figures,
@@ -188,7 +189,7 @@ def _usage_range(nodes: Sequence[Node]) -> UsageRange | None:
 
 def _average(nodes: Sequence[Node]) -> dict[str, Any]:
     samples = [node.usage for node in nodes if node.usage]
-    newest = max((sample.sample_time for sample in samples if sample.sample_time), default=None)
+    newest = latest(*(sample.sample_time for sample in samples))
     return _figures(samples, fmean) | {"sample_time": newest}
 
 
